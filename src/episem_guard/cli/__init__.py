@@ -1,0 +1,1 @@
+"""The `episem-guard` command: one thin module for each subcommand."""
