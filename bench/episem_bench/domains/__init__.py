@@ -1,0 +1,1 @@
+"""The task families: a package for each domain, a module for each family."""

@@ -1,0 +1,1 @@
+"""The scripted reference agents, which calibrate the benchmark."""

@@ -1,0 +1,1 @@
+"""Executable worlds: episodes, their tools and their state."""
