@@ -1,0 +1,1 @@
+"""The checks behind `validate`. Each yields a sentence for every fault that it finds."""
