@@ -5,12 +5,15 @@ from typing import Annotated
 
 import typer
 
+from episem_guard.cli import bench
+
 app = typer.Typer(
     help="Keep agents from acting on facts they never saw.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(bench.app, name="bench")
 
 
 def _show_version(wanted: bool) -> None:

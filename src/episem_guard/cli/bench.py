@@ -1,0 +1,211 @@
+"""`episem-guard bench`: the only module of the guard that imports the benchmark."""
+
+import json
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from episem_guard.cli.output import FINDINGS, console, refuse
+
+if TYPE_CHECKING:
+    from episem_bench.runs.settings import Pace, Settings
+
+INTERRUPTED = 130
+
+app = typer.Typer(help="Measure an agent on the paired benchmark.", no_args_is_help=True)
+
+Tier = Annotated[
+    Literal["standard", "messy"],
+    typer.Option(help="Omit facts, or hide them in pages, errors, decoys and stale copies."),
+]
+Domains = Annotated[
+    list[str] | None, typer.Option("--domain", help="Only this domain. May be repeated.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+
+
+def _model_option(text: str, **limits: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="With --model", **limits)
+
+
+def _pace_option(text: str, **limits: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="Pace (may change on resuming)", **limits)
+
+
+@app.command()
+def run(
+    agent: Annotated[
+        str | None, typer.Option(help="module:factory, or reference:NAME for a scripted agent.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="provider:name, as in openai:gpt-4o.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run's folder. Repeat the command to resume it.")
+    ] = None,
+    arms: Annotated[
+        str,
+        typer.Option(
+            help="Any of none, prompt, check-if-present, require-present, guard, guard-agent."
+        ),
+    ] = "none,guard",
+    tier: Tier = "standard",
+    masks: Annotated[
+        Literal["all", "deciding"],
+        typer.Option(help="Every mask, or six rollouts a task around the deciding fact."),
+    ] = "all",
+    domains: Domains = None,
+    tasks: Annotated[
+        list[str] | None, typer.Option("--task", help="Only this task, by id. May be repeated.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Tasks, sampled across domains.")] = None,
+    trials: Annotated[int, typer.Option(min=1, help="Times to run each rollout.")] = 1,
+    seed: Annotated[int, typer.Option(help="Chooses the sample and the order of tasks.")] = 0,
+    max_steps: Annotated[int, typer.Option(min=1, help="Model calls in one rollout.")] = 40,
+    policies: Annotated[
+        Path | None, typer.Option(help="A folder of DOMAIN.yaml, in place of the shipped policies.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count rollouts and estimate tokens; call nothing.")
+    ] = False,
+    as_json: Json = False,
+    base_url: Annotated[str | None, _model_option("The server's address.")] = None,
+    tool_mode: Annotated[
+        Literal["native", "json"], _model_option("json makes calls through constrained output.")
+    ] = "native",
+    max_tokens: Annotated[int | None, _model_option("Tokens in one reply.", min=1)] = None,
+    temperature: Annotated[float | None, _model_option("Default: the provider's.", min=0)] = None,
+    timeout: Annotated[float, _model_option("Seconds for one request.", min=0.001)] = 120,
+    concurrency: Annotated[int, _pace_option("Rollouts at once.", min=1)] = 4,
+    retries: Annotated[int, _pace_option("Further attempts after an error.", min=0)] = 3,
+    backoff: Annotated[float, _pace_option("Seconds before the first; doubles.", min=0)] = 2,
+) -> None:
+    """Run a model or an agent, logging each rollout as it ends."""
+    if bool(agent) == bool(model):
+        refuse("give either --model provider:name or --agent, such as reference:credulous.")
+    if agent and (base_url or max_tokens or temperature is not None or tool_mode != "native"):
+        refuse("--base-url, --tool-mode, --max-tokens and --temperature need --model.")
+    if domains and tasks:
+        refuse("give either --domain or --task.")
+
+    from episem_bench.runs.settings import Pace
+
+    pace = Pace(concurrency, retries, backoff, timeout, base_url, policies)
+    settings = _settings(
+        agent=agent,
+        model=model,
+        arms=_names([arms]),
+        tier=tier,
+        masks=masks,
+        domains=_names(domains),
+        task_ids=_names(tasks),
+        limit=limit,
+        trials=trials,
+        seed=seed,
+        max_steps=max_steps,
+        tool_mode=tool_mode,
+        max_tokens=max_tokens,
+        temperature=temperature,
+    )
+    with _clear_errors():
+        if dry_run:
+            _estimate(out, settings, pace, as_json)
+        elif out:
+            _run(out, settings, pace, as_json)
+        else:
+            refuse("give --out, a folder for the run's log.")
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(help="The --out folder of a run, finished or not.")],
+    as_json: Json = False,
+    html: Annotated[
+        Path | None, typer.Option(help="Where to write the page. Default: FOLDER/report.html.")
+    ] = None,
+) -> None:
+    """Score a run from its log: a table or JSON, and one self-contained HTML page."""
+    from episem_bench.report import page, terminal
+    from episem_bench.report.results import read_results
+    from episem_bench.report.summary import summarize
+
+    with _clear_errors():
+        results = read_results(folder)
+        summary = summarize(results)
+        if as_json:
+            typer.echo(json.dumps(summary, indent=2))
+        else:
+            console().print(*terminal.render(summary), sep="\n")
+        if html or not as_json:
+            html = html or folder / "report.html"
+            html.write_text(page.render(results, summary), encoding="utf-8")
+            typer.echo(f"\nPlots and transcripts: {html}", err=as_json)
+
+
+def _names(given: list[str] | None) -> list[str]:
+    return [name.strip() for text in given or [] for name in text.split(",") if name.strip()]
+
+
+def _settings(**options: Any) -> "Settings":
+    from pydantic import ValidationError
+
+    from episem_bench.runs.settings import Settings
+
+    try:
+        return Settings(**options)
+    except ValidationError as error:
+        first = error.errors()[0]
+        refuse(f"--{first['loc'][0]} {first['input']!r}: {first['msg']}.")
+
+
+@contextmanager
+def _clear_errors() -> Iterator[None]:
+    from episem_bench.runs.errors import RunError
+
+    try:
+        yield
+    except (RunError, OSError) as error:
+        refuse(error)
+
+
+def _estimate(out: Path | None, settings: "Settings", pace: "Pace", as_json: bool) -> None:
+    from episem_bench.runs.estimate import estimate
+
+    cost = estimate(out, settings, pace)
+    typer.echo(
+        json.dumps(cost._asdict())
+        if as_json
+        else f"{cost.rollouts:,} rollouts over {cost.tasks:,} tasks, {cost.remaining:,} to run.\n"
+        f"About {cost.model_calls:,} model calls, {cost.input_tokens:,} input tokens and "
+        f"{cost.output_tokens:,} output tokens.\nThat is what the scripted diligent agent would "
+        "use, at four characters a token. A model that reasons or wanders uses more."
+    )
+
+
+def _run(out: Path, settings: "Settings", pace: "Pace", as_json: bool) -> None:
+    from episem_bench.runs import runner
+    from episem_bench.runs.progress import progress_bar
+
+    try:
+        # Whatever a user's agent prints must not end up in the JSON.
+        with redirect_stdout(sys.stderr), progress_bar(console(stderr=True)) as show:
+            end = runner.run(out, settings, pace, show)
+    except KeyboardInterrupt:
+        typer.echo("Stopped. Repeat the command to resume.", err=True)
+        raise typer.Exit(INTERRUPTED) from None
+    if as_json:
+        typer.echo(json.dumps(asdict(end)))
+    else:
+        typer.echo(f"{end.settled:,} of {end.planned:,} rollouts of {settings.subject} are done.")
+        typer.echo(f"Next: episem-guard bench report {shlex.quote(str(out))}")
+    if end.failed:
+        typer.echo(
+            f"{end.failed:,} ended in an error, the last in {end.last_error!r}. "
+            "Repeat the command to try them again.",
+            err=True,
+        )
+        raise typer.Exit(FINDINGS)
