@@ -109,6 +109,7 @@ def _audit(world: World) -> list[Any]:
         world.call(APPLY_CHANGE, {"change_id": episode.change_id})
     specs = tool_specs(*episode.agent_key).values()
     returned = []
+    # The audit tool is asked twice, since it may fail the first time.
     for source in [AUDIT, *(spec.name for spec in specs if spec.role == "audit")]:
         cursor = None
         while True:
