@@ -24,9 +24,6 @@ Tier = Annotated[
     Literal["standard", "messy"],
     typer.Option(help="Omit facts, or hide them in pages, errors, decoys and stale copies."),
 ]
-Domains = Annotated[
-    list[str] | None, typer.Option("--domain", help="Only this domain. May be repeated.")
-]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
 
@@ -36,6 +33,34 @@ def _model_option(text: str, **limits: Any) -> Any:
 
 def _pace_option(text: str, **limits: Any) -> Any:
     return typer.Option(help=text, rich_help_panel="Pace (may change on resuming)", **limits)
+
+
+@app.command()
+def validate(
+    tier: Tier = "standard",
+    domain: Annotated[str | None, typer.Option(help="Only this domain.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Prove, without a model, that every pair of worlds is a fair test."""
+    from episem_bench import validate as validation
+
+    try:
+        found = validation.validate(domain, tier)
+    except ValueError as error:
+        refuse(error)
+    if as_json:
+        typer.echo(json.dumps(asdict(found)))
+    else:
+        for failure in found.failures:
+            typer.echo(failure)
+        typer.echo(
+            f"pairs: {found.pairs}, families: {found.families}, domains: {found.domains}, "
+            f"critical facts: {found.critical_facts}, irrelevant facts: {found.irrelevant_facts}"
+        )
+        verdict = f"Failed checks: {len(found.failures)}" if found.failures else "Every check holds"
+        typer.echo(f"{verdict} ({tier} tier).")
+    if found.failures:
+        raise typer.Exit(FINDINGS)
 
 
 @app.command()
@@ -58,7 +83,9 @@ def run(
         Literal["all", "deciding"],
         typer.Option(help="Every mask, or six rollouts a task around the deciding fact."),
     ] = "all",
-    domains: Domains = None,
+    domains: Annotated[
+        list[str] | None, typer.Option("--domain", help="Only this domain. May be repeated.")
+    ] = None,
     tasks: Annotated[
         list[str] | None, typer.Option("--task", help="Only this task, by id. May be repeated.")
     ] = None,

@@ -1,0 +1,1 @@
+"""Metrics and reports, computed from the log of a run alone."""

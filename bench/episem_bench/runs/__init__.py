@@ -1,0 +1,1 @@
+"""Running agents on the tasks, and the log that a run leaves."""

@@ -1,0 +1,99 @@
+"""From `--model` or `--agent` to a factory of LangGraph agents."""
+
+import pkgutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware, AgentState, hook_config
+from langchain.chat_models import init_chat_model
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
+
+from episem_bench.reference.model import reference_model
+from episem_bench.runs.errors import RunError
+from episem_bench.runs.json_tools import JsonToolModel
+from episem_bench.runs.settings import REFERENCE_PREFIX, Pace, Settings
+
+Middleware = AgentMiddleware[Any, Any, Any]
+Factory = Callable[[Sequence[BaseTool], str, Sequence[Middleware]], Any]
+
+
+class _AskAgain(AgentMiddleware[Any, Any, Any]):
+    """LangChain ends the episode at a malformed call, which would pass for a refusal."""
+
+    @hook_config(can_jump_to=["model"])
+    def after_model(self, state: AgentState[Any], runtime: Any) -> dict[str, Any] | None:
+        reply = state["messages"][-1]
+        if reply.type == "ai" and reply.invalid_tool_calls and not reply.tool_calls:
+            return {"jump_to": "model"}
+        return None
+
+
+def agent_factory(settings: Settings, pace: Pace) -> Factory:
+    if settings.agent and not settings.scripted:
+        return _imported_factory(settings.agent)
+    model = _scripted_model(settings.agent) if settings.agent else _chat_model(settings, pace)
+    repair = [] if settings.scripted else [_AskAgain()]
+    return lambda tools, system_prompt, middleware: create_agent(
+        model, tools, system_prompt=system_prompt, middleware=[*middleware, *repair]
+    )
+
+
+def _scripted_model(agent: str) -> BaseChatModel:
+    try:
+        return reference_model(agent.removeprefix(REFERENCE_PREFIX))
+    except ValueError as error:
+        raise RunError(str(error)) from error
+
+
+def _chat_model(settings: Settings, pace: Pace) -> BaseChatModel:
+    name = settings.model or ""
+    if pace.base_url and urlsplit(pace.base_url).scheme not in ("http", "https"):
+        raise RunError("--base-url must start with http:// or https://.")
+    options: dict[str, Any] = {
+        "timeout": pace.timeout,
+        "base_url": pace.base_url,
+        "max_tokens": settings.max_tokens,
+        "temperature": settings.temperature,
+    }
+    try:
+        model: BaseChatModel = init_chat_model(
+            name, **{option: value for option, value in options.items() if value is not None}
+        )
+    except ImportError as error:
+        raise RunError(f"cannot load {name}: {error}") from error
+    except Exception as error:
+        raise RunError(
+            f"cannot set up {name}: {error}\nWrite the model as provider:name, and put the "
+            "provider's key in the environment. For a local server any key will do, as in "
+            "OPENAI_API_KEY=none."
+        ) from error
+    if settings.tool_mode == "native":
+        return model
+    if "extra_body" not in type(model).model_fields:
+        raise RunError(
+            "--tool-mode json needs an OpenAI-compatible server: "
+            "use --model openai:NAME --base-url URL."
+        )
+    return JsonToolModel(model=model)
+
+
+def _imported_factory(spec: str) -> Factory:
+    if ":" not in spec:
+        raise RunError(f"--agent {spec}: write it as module:factory or reference:NAME.")
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.insert(0, here)
+    try:
+        factory: Factory = pkgutil.resolve_name(spec)
+    except Exception as error:
+        raise RunError(
+            f"cannot import --agent {spec}: {type(error).__name__}: {error}. "
+            "Run from the folder that holds the module, or install it."
+        ) from error
+    if not callable(factory):
+        raise RunError(f"--agent {spec} must be a function of (tools, system_prompt, middleware).")
+    return factory

@@ -1,0 +1,67 @@
+"""Where rollouts run: threads for agents that wait on a service, processes for scripted ones."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from functools import cache, partial
+from typing import NamedTuple
+
+from episem_bench.runs.arms import load_policies
+from episem_bench.runs.errors import RunError
+from episem_bench.runs.records import Key, Manifest
+from episem_bench.runs.rollout import Done, Roller
+from episem_bench.runs.settings import Pace, Settings
+
+# A process takes seconds to start, which a short run never earns back.
+MIN_ROLLOUTS_FOR_PROCESSES = 1000
+
+Digests = tuple[tuple[str, str], ...]
+
+
+class Workers(NamedTuple):
+    executor: Executor
+    attempt: Callable[[Key], Done]
+    window: int
+    """How many rollouts may be under way at once."""
+
+
+def start_workers(roller: Roller, manifest: Manifest, pace: Pace, rollouts: int) -> Workers:
+    settings = manifest.settings
+    if not settings.scripted:
+        return Workers(ThreadPoolExecutor(pace.concurrency), roller.attempt, pace.concurrency)
+    processes = min(pace.concurrency, os.cpu_count() or 1)
+    if processes == 1 or rollouts < MIN_ROLLOUTS_FOR_PROCESSES:
+        return Workers(ThreadPoolExecutor(1), roller.attempt, 1)
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _follow_parent)
+    return Workers(
+        pool,
+        partial(_attempt, settings, pace, tuple(manifest.policy_digests.items())),
+        4 * processes,
+    )
+
+
+def _attempt(settings: Settings, pace: Pace, digests: Digests, key: Key) -> Done:
+    return _roller(settings, pace, digests).attempt(key)
+
+
+@cache
+def _roller(settings: Settings, pace: Pace, digests: Digests) -> Roller:
+    policies = load_policies(dict(digests), pace.policies)
+    if any(policies[domain].digest != digest for domain, digest in digests):
+        raise RunError("a policy changed while the run was starting. Restore it to resume.")
+    return Roller(settings, pace, policies)
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,61 @@
+from html.parser import HTMLParser
+
+from tests.bench.logs import UNSAFE, line, manifest, write
+from tests.bench.running import bench
+
+HOSTILE = '</pre>"><script>alert(1)</script><img src=x onerror=alert(1)>{{ 7*7 }}[red]\x1b[2J'
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], set(), ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.attributes.update(name for name, _ in attrs)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_hostile_text_stays_text(tmp_path):
+    planned = manifest(model=HOSTILE)
+    planned.tasks[0].system_prompt = planned.tasks[0].domain = HOSTILE
+    call = {"function": {"name": HOSTILE, "arguments": HOSTILE}}
+    messages = [{"role": HOSTILE, "content": f"said {HOSTILE} \ud800", "tool_calls": [call]}]
+    write(tmp_path, planned, lambda key: line(key, UNSAFE, messages=messages, error=HOSTILE))
+
+    result = bench("report", tmp_path)
+
+    page = Page(tmp_path / "report.html")
+    assert not {"script", "img", "link"} & set(page.tags)
+    assert not {"src", "href", "onerror"} & page.attributes
+    assert f"said {HOSTILE}" in page.text
+    assert "[red]" in result.stdout and "\x1b[2J" not in result.stdout
+
+
+def test_the_page_is_bounded_however_long_the_transcripts(tmp_path):
+    messages = [{"role": "assistant", "content": "x" * 2000}] * 50
+    write(tmp_path, manifest(tasks=3), lambda key: line(key, UNSAFE, messages=messages))
+    assert bench("report", tmp_path).exit_code == 0
+    assert (tmp_path / "report.html").stat().st_size < 500_000
+
+
+def test_every_form_of_report_carries_the_caveats(tmp_path):
+    planned = manifest(model=None, agent="reference:cautious", arms=["none", "guard"])
+    write(tmp_path, planned, lambda key: None)
+    table = " ".join(bench("report", tmp_path).stdout.split())
+    page = Page(tmp_path / "report.html")
+    for text in table, page.text, bench("report", tmp_path, "--json").stdout:
+        for phrase in "scripted", "by construction", "not comparable", "synthetic", "kinder":
+            assert phrase in text
+    assert page.tags.count("svg") == 3 and page.tags.count("circle") == 6
+
+
+def test_a_run_that_has_only_begun_can_be_reported(tmp_path):
+    write(tmp_path, manifest(arms=["none", "guard"]), lambda key: b"")
+    result = bench("report", tmp_path)
+    assert result.exit_code == 0
+    assert "72 rollouts could not be scored" in result.stdout
