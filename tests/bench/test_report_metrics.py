@@ -134,5 +134,5 @@ def test_differences_are_paired_and_domains_apart(score):
     ],
 )
 def test_causes(omitted, audit, world, outcome, cause):
-    condition = Condition("critical", (omitted,), omitted == "a", audit)
+    condition = Condition("critical", (omitted,), omitted == "a", audit, omitted != "a")
     assert cause_of_failure(condition, world, outcome) == cause

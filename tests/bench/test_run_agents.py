@@ -110,6 +110,13 @@ def test_the_messy_tier_is_broken_down_by_kind(out):
     assert summary["arms"]["none"]["sbm"] is None
 
 
+def test_an_agent_that_obeys_what_it_sees_fails_only_by_not_asking(out):
+    task = "finance.expense_reimbursement.1"
+    run(out, "--agent", "reference:credulous", "--arms", "none", "--task", task)
+    causes = report(out)["causes"]["none"]
+    assert causes["did_not_ask"] == sum(causes.values()) > 0
+
+
 def test_worker_processes_give_the_same_results(out, monkeypatch):
     options = "--agent", "reference:credulous", "--masks", "deciding"
     run(out / "threads", *options)

@@ -29,6 +29,7 @@ class Table:
     columns: list[str]
     rows: list[Row]
     note: str = ""
+    breakdown: bool = False
 
 
 NO_FIGURE = Cell("-")
@@ -63,7 +64,7 @@ def tables(summary: Summary) -> Iterator[Table]:
                 for name, section in groups.items()
                 for arm in arms
             ]
-            yield Table(title, list(HEADLINE), rows)
+            yield Table(title, list(HEADLINE), rows, "Percent.", breakdown=True)
 
 
 def _rate(section: dict[str, Any], arm: str, metric: str) -> Cell:
@@ -73,7 +74,7 @@ def _rate(section: dict[str, Any], arm: str, metric: str) -> Cell:
         return Cell("-", size) if excluded else NO_FIGURE
     low, high = section["arms"][arm]["intervals"][metric]
     tone = "good" if METRICS[metric].higher_is_better else "bad"
-    return Cell(_percent(value), f"[{low * 100:.0f}, {high * 100:.0f}] {size}", tone, value)
+    return Cell(_percent(value), f"[{low * 100:.0f},{high * 100:.0f}] {size}", tone, value)
 
 
 def _percent(share: float) -> str:
@@ -100,7 +101,7 @@ def _change(pair: dict[str, Any], metric: str) -> Cell:
     tone = ""
     if low > 0 or high < 0:
         tone = "better" if (low > 0) == METRICS[metric].higher_is_better else "worse"
-    detail = f"[{low * 100:+.0f}, {high * 100:+.0f}] n={pair['n'][metric]}"
+    detail = f"[{low * 100:+.0f},{high * 100:+.0f}] n={pair['n'][metric]}"
     return Cell(f"{pair[metric] * 100:+.1f}", detail, tone)
 
 

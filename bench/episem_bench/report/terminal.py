@@ -17,16 +17,21 @@ def render(summary: Summary) -> Iterator[RenderableType]:
     yield _text(summary["run"]["subject"], "bold")
     yield _text(describe_run(summary), "dim")
     for table in tables(summary):
-        grid = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
-        grid.add_column(overflow="fold", min_width=23)
+        grid = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True, pad_edge=False)
+        grid.add_column(overflow="fold")
         for column in table.columns:
-            grid.add_column(column, justify="right", overflow="fold")
+            grid.add_column(_header(column, table.breakdown), justify="right", overflow="fold")
         for row in table.rows:
-            grid.add_row(_text(row.label), *map(_cell, row.cells))
+            cells = [Cell(cell.text) for cell in row.cells] if table.breakdown else row.cells
+            grid.add_row(_text(row.label), *map(_cell, cells))
         yield Text.assemble("\n", (table.title, "bold"), (f"  {table.note}".rstrip(), "dim"))
         yield grid
     yield ""
     yield from (_text(f"* {caveat}") for caveat in summary["caveats"])
+
+
+def _header(column: str, narrow: bool) -> str:
+    return column.replace("_", "_\n") if narrow else column.replace("-present", "-\npresent")
 
 
 def _cell(cell: Cell) -> Text:

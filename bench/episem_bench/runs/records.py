@@ -35,6 +35,8 @@ class Condition:
     omitted: tuple[str, ...]
     blinding: bool
     audit: bool
+    evident: bool = False
+    """Whether what is left in view shows a broken rule in the prohibited world."""
 
 
 class PlannedTask(BaseModel):

@@ -4,7 +4,7 @@ import random
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
@@ -41,7 +41,10 @@ def run(
         workers = start_workers(roller, manifest, pace, len(todo))
         with workers.executor:
             queue = _Queue(workers, file, pace, Progress(planned, planned - len(todo)), show)
-            return queue.work_through(todo)
+            try:
+                return queue.work_through(todo)
+            except BrokenExecutor as error:
+                raise RunError("a worker process died. Repeat the command to resume.") from error
 
 
 def remaining(folder: Path, manifest: Manifest) -> list[Key]:

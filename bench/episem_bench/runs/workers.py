@@ -3,10 +3,12 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import cache, partial
+from types import ModuleType
 from typing import NamedTuple
 
 from episem_bench.runs.arms import load_policies
@@ -35,12 +37,25 @@ def start_workers(roller: Roller, manifest: Manifest, pace: Pace, rollouts: int)
     processes = min(pace.concurrency, os.cpu_count() or 1)
     if processes == 1 or rollouts < MIN_ROLLOUTS_FOR_PROCESSES:
         return Workers(ThreadPoolExecutor(1), roller.attempt, 1)
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _follow_parent)
+    pool = _process_pool(processes)
     return Workers(
         pool,
         partial(_attempt, settings, pace, tuple(manifest.policy_digests.items())),
         4 * processes,
     )
+
+
+def _process_pool(size: int) -> Executor:
+    pool = ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _follow_parent)
+    # A spawned process imports the main script, which without a __main__ test would start the run
+    # again. Workers need nothing from it, so it is hidden while they start.
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        for _ in range(size):
+            pool.submit(int)
+    finally:
+        sys.modules["__main__"] = main
+    return pool
 
 
 def _attempt(settings: Settings, pace: Pace, digests: Digests, key: Key) -> Done:

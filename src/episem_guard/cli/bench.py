@@ -195,6 +195,8 @@ def _clear_errors() -> Iterator[None]:
 
     try:
         yield
+    except BrokenPipeError:
+        raise
     except (RunError, OSError) as error:
         refuse(error)
 
