@@ -1,0 +1,212 @@
+"""Parsing and type-checking by Google's CEL library, and the syntax tree that it yields."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, Literal
+
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
+from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
+
+from episem_guard.spelling import hint
+
+MAX_LENGTH = 10_000
+
+Kind = Literal["constant", "name", "select", "has", "call", "method", "list", "map", "loop"]
+Signature = tuple[Sequence[str], str]
+"""A function's parameter types and result type, by their JSON Schema names."""
+
+
+class ExpressionError(ValueError):
+    """An expression cannot be used. The message gives the cause."""
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """One node of an expression, with macros such as `all` already expanded into loops.
+
+    A method's first child is its receiver. A map's children alternate keys and values. A loop's
+    are its range, start, condition, step and result, and its `value` is the accumulator's name.
+    For a list or map, `value` holds the positions of its optional entries.
+    """
+
+    kind: Kind
+    name: str = ""
+    children: tuple["Node", ...] = ()
+    value: Any = None
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+class Parser:
+    """Checks expressions against the variables and fact functions that they may use."""
+
+    def __init__(self, variables: Iterable[str], facts: Mapping[str, Signature]) -> None:
+        self._variables = list(variables)
+        self._facts = facts
+        signatures = {**facts, "sum": (["array"], "number")}
+        self._env = environment(
+            {
+                name: cel.Type.TIMESTAMP if name == "now" else cel.Type.DYN
+                for name in self._variables
+            },
+            [_declaration(name, *signature) for name, signature in signatures.items()],
+        )
+
+    def parse(self, text: str) -> Node:
+        if len(text) > MAX_LENGTH:
+            raise ExpressionError(f"it is longer than {MAX_LENGTH:,} characters; split it with let")
+        try:
+            packed = any_pb2.Any.FromString(self._env.compile(text).serialize())
+            return _node(message_type("CheckedExpr").FromString(packed.value).expr)
+        except RuntimeError as error:
+            raise ExpressionError(self._explain(str(error))) from None
+        except (DecodeError, RecursionError):
+            raise ExpressionError(_TOO_DEEP) from None
+
+    def _explain(self, report: str) -> str:
+        if "recursion limit" in report:
+            return _TOO_DEEP
+        if found := re.search(r"undeclared reference to '([^']+)'", report):
+            name = found[1]
+            if name in self._facts:
+                return f"'{name}' is a fact; call it: {name}({', '.join(self._facts[name][0])})"
+            known = [*self._variables, *self._facts]
+            advice = hint(name.split(".")[0], [*known, *_COMMON_FUNCTIONS])
+            return f"unknown name '{name}'.{advice or ' Names here: ' + ', '.join(known)}"
+        found = re.search(r"<input>:\d+:(\d+): (.*)", report)
+        if not found:
+            return report.splitlines()[0]
+        cause = f"{found[2]} (at character {found[1]})"
+        if overload := re.search(r"overload for '(.*)' applied to '(.*)'", cause):
+            name, given = overload.groups()
+            if name in self._facts:
+                return f"the fact {name} takes ({', '.join(self._facts[name][0])}), not {given}"
+            mixed = given in ("(int, double)", "(double, int)")
+            advice = "; write both as doubles, such as 2.0 or double(n)" if mixed else ""
+            return f"{name.strip('_@')} cannot be applied to {given}{advice}"
+        return cause
+
+
+_TOO_DEEP = "it is nested more than 32 levels deep; split it with let"
+_COMMON_FUNCTIONS = [
+    *("size", "sum", "timestamp", "duration", "double", "int", "string", "has"),
+    *("all", "exists", "exists_one", "map", "filter", "contains", "startsWith", "endsWith"),
+    *("matches", "lowerAscii", "upperAscii", "true", "false"),
+]
+_TYPES = {
+    "string": cel.Type.STRING,
+    "integer": cel.Type.INT,
+    "boolean": cel.Type.BOOL,
+    "array": cel.Type.LIST,
+}
+
+
+def _declaration(name: str, parameters: Sequence[str], result: str) -> cel.FunctionDecl:
+    returned = _TYPES[result] if result in ("string", "boolean") else cel.Type.DYN
+    overload = cel.Overload(f"fact_{name}", returned, [_TYPES[kind] for kind in parameters])
+    return cel.FunctionDecl(name, [overload])
+
+
+@lru_cache(maxsize=1024)
+def is_builtin(function: str) -> bool:
+    try:
+        Parser([], {function: ([], "any")}).parse("true")
+    except ExpressionError:
+        return True
+    return function == "sum"
+
+
+def environment(
+    variables: Mapping[str, cel.Type], functions: Sequence[cel.FunctionDecl] = ()
+) -> cel.Env:
+    extensions = [
+        ext_bindings.ExtBindings(),
+        ext_lists.ExtLists(),
+        ext_math.ExtMath(),
+        ext_optional.ExtOptional(),
+        ext_strings.ExtStrings(),
+    ]
+    return cel.NewEnv(variables=variables, extensions=extensions, functions=functions)
+
+
+# The library hands over its trees only as serialized cel.expr messages, and ships no Python
+# classes for them. These are the fields we read, by number. `*` is repeated, `?` one of a kind.
+_MESSAGES = {
+    "CheckedExpr": "4 expr Expr",
+    "ParsedExpr": "2 expr Expr",
+    "Expr": "2 id int64, 3 constant ?Constant, 4 name ?Name, 5 select ?Select, 6 call ?Call,"
+    " 7 list ?List, 8 map ?Map, 9 loop ?Loop",
+    "Constant": "1 null ?int32, 2 flag ?bool, 3 signed ?int64, 4 unsigned ?uint64,"
+    " 5 real ?double, 6 text ?string, 7 data ?bytes",
+    "Name": "1 name string",
+    "Select": "1 operand Expr, 2 field string, 3 test_only bool",
+    "Call": "1 target Expr, 2 function string, 3 args *Expr",
+    "List": "1 elements *Expr, 2 optional *int32",
+    "Map": "1 message_name string, 2 entries *Entry",
+    "Entry": "3 key Expr, 4 value Expr, 5 optional bool",
+    "Loop": "1 item string, 2 range Expr, 3 accumulator string, 4 start Expr,"
+    " 5 condition Expr, 6 step Expr, 7 result Expr",
+}
+
+
+@cache
+def message_type(name: str) -> Any:
+    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(name))
+
+
+@cache
+def _pool() -> descriptor_pool.DescriptorPool:
+    file = descriptor_pb2.FileDescriptorProto(name="syntax.proto", syntax="proto3")
+    for message_name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=message_name)
+        if "?" in fields:
+            message.oneof_decl.add(name="kind")
+        for number, name, declared in map(str.split, fields.split(",")):
+            field = message.field.add(name=name, number=int(number))
+            field.label = field.LABEL_REPEATED if declared[0] == "*" else field.LABEL_OPTIONAL
+            if declared[0] == "?":
+                field.oneof_index = 0
+            kind = declared.lstrip("*?")
+            if kind in _MESSAGES:
+                field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
+            else:
+                field.type = getattr(field, f"TYPE_{kind.upper()}")
+    pool = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(file.SerializeToString())
+    return pool
+
+
+def _node(expr: Any) -> Node:
+    kind = expr.WhichOneof("kind")
+    body = getattr(expr, kind)
+    match kind:
+        case "constant":
+            held = body.WhichOneof("kind")
+            return Node("constant", value=None if held == "null" else getattr(body, held))
+        case "name":
+            return Node("name", body.name)
+        case "select":
+            return Node("has" if body.test_only else "select", body.field, (_node(body.operand),))
+        case "call" if body.HasField("target"):
+            return Node("method", body.function, tuple(map(_node, [body.target, *body.args])))
+        case "call":
+            return Node("call", body.function, tuple(map(_node, body.args)))
+        case "list":
+            return Node("list", "", tuple(map(_node, body.elements)), frozenset(body.optional))
+        case "map" if not body.message_name:
+            parts = tuple(
+                _node(part) for entry in body.entries for part in (entry.key, entry.value)
+            )
+            optional = frozenset(at for at, entry in enumerate(body.entries) if entry.optional)
+            return Node("map", "", parts, optional)
+        case "loop":
+            stages = (body.range, body.start, body.condition, body.step, body.result)
+            return Node("loop", body.item, tuple(map(_node, stages)), body.accumulator)
+    raise ExpressionError("protobuf messages cannot be built here; use a map")
