@@ -1,0 +1,25 @@
+"""Checks what the shape of a policy file cannot, and compiles its expressions."""
+
+import hashlib
+import json
+
+from episem_guard.policy.commits import compile_commit
+from episem_guard.policy.document import Document
+from episem_guard.policy.facts import compile_fact
+from episem_guard.policy.model import Rulebook
+from episem_guard.policy.spec import PolicySpec
+
+
+def compile_policy(text: str, file: str) -> Rulebook:
+    document = Document(text, file)
+    spec = document.validate(PolicySpec)
+    facts = {name: compile_fact(document, spec, name) for name in spec.facts}
+    commits = {name: compile_commit(document, spec, facts, name) for name in spec.commits}
+    for position, name in enumerate(spec.unguarded):
+        if name in commits:
+            document.fail(
+                ("unguarded", position), f"'{name}' is also a commit; keep one of the two"
+            )
+    # Comments and layout do not change the digest. The order of keys does: it orders parameters.
+    digest = hashlib.sha256(json.dumps(document.data).encode()).hexdigest()
+    return Rulebook(spec, document, text, digest, facts, commits)

@@ -1,0 +1,210 @@
+"""A strict YAML 1.2 or JSON file as plain data that remembers its line numbers."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from episem_guard.policy.errors import PolicyError
+from episem_guard.spelling import hint
+from episem_guard.values import MAX_DEPTH
+
+MAX_BYTES = 2**20
+MAX_NODES = 200_000
+
+Location = tuple[str | int, ...]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_text(path: str | PathLike[str]) -> str:
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise PolicyError(_TOO_LARGE, str(path))
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise PolicyError(f"cannot read the file: {error.strerror}", str(path)) from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise PolicyError("the file is not UTF-8 text; save it as UTF-8", str(path), line) from None
+
+
+_TOO_LARGE = f"the file is larger than the limit of {MAX_BYTES // 2**20} MiB"
+
+
+class Document:
+    """Tags and repeated keys are errors. Dates, `no` and `on` are text; so is every key."""
+
+    def __init__(self, text: str, file: str) -> None:
+        self.file = file
+        self._lines: dict[Location, int] = {}
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._nodes = 0
+        if len(text) > MAX_BYTES:
+            raise PolicyError(_TOO_LARGE, file)
+        self.data = self._read(text.removeprefix("\ufeff"))
+
+    def line(self, location: Sequence[str | int]) -> int:
+        """The line of a value, or of the nearest thing around it."""
+        path = tuple(location)
+        while path and path not in self._lines:
+            path = path[:-1]
+        return self._lines.get(path, 1)
+
+    def fail(self, location: Sequence[str | int], cause: str) -> NoReturn:
+        where = ".".join(map(str, location))
+        raise PolicyError(f"{where}: {cause}" if where else cause, self.file, self.line(location))
+
+    def validate(self, model: type[Model]) -> Model:
+        try:
+            return model.model_validate(self.data)
+        except ValidationError as error:
+            # A misspelt key is also reported as a missing one, which helps less.
+            first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        return self._explain(first, model)
+
+    def _explain(self, first: ErrorDetails, model: type[BaseModel]) -> NoReturn:
+        location = tuple(part for part in first["loc"] if part != "[key]")
+        if first["type"] == "extra_forbidden":
+            known = _keys_at(model.model_json_schema(), location[:-1])
+            advice = hint(str(location[-1]), known) or f" Keys here: {', '.join(known)}."
+            self.fail(location, f"unknown key '{location[-1]}'.{advice}")
+        if first["type"] == "missing":
+            self.fail(location[:-1], f"the key '{location[-1]}' is missing; add it")
+        cause = first["msg"].removeprefix("Value error, ").replace("Input should", "this should")
+        if first["type"] in ("model_type", "dict_type"):
+            cause = "this should be a mapping of keys to values"
+        if first["type"] == "literal_error":
+            choices = re.findall(r"'([^']*)'", cause)
+            cause += f".{hint(str(first['input']), choices)}"
+        self.fail(location, cause)
+
+    def _read(self, text: str) -> Any:
+        try:
+            self._events: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
+            roots = [
+                self._value(next(self._events), ())
+                for event in self._events
+                if isinstance(event, events.DocumentStartEvent)
+            ]
+        except MarkedYAMLError as error:
+            mark = error.problem_mark or error.context_mark
+            began = error.context_mark
+            inside = f" ({error.context}, from line {began.line + 1})" if began else ""
+            cause = f"not valid YAML: {error.problem}{inside}. {_YAML_ADVICE}"
+            raise PolicyError(cause, self.file, mark.line + 1 if mark else None) from None
+        except YAMLError as error:
+            cause = f"not valid YAML: {str(error).splitlines()[0]}; save the file as UTF-8 text"
+            raise PolicyError(cause, self.file) from None
+        if len(roots) != 1:
+            cause = "the file holds several documents; keep one" if roots else "the file is empty"
+            raise PolicyError(cause, self.file, 1)
+        return roots[0]
+
+    def _value(self, event: Any, location: Location, depth: int = 0) -> Any:
+        self._lines.setdefault(location, event.start_mark.line + 1)
+        before = self._nodes
+        if isinstance(event, events.AliasEvent):
+            if event.anchor not in self._anchors:
+                self._refuse(event, f"no anchor '&{event.anchor}' is complete before this line")
+            value, size = self._anchors[event.anchor]
+            self._count(event, size, depth + _depth(value))
+            return value
+        self._count(event, 1, depth)
+        self._refuse_tag(event)
+        if isinstance(event, events.ScalarEvent):
+            value = _scalar(event)
+        elif isinstance(event, events.MappingStartEvent):
+            value = self._mapping(location, depth + 1)
+        else:
+            value = []
+            while not isinstance(item := next(self._events), events.SequenceEndEvent):
+                value.append(self._value(item, (*location, len(value)), depth + 1))
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._nodes - before
+        return value
+
+    def _mapping(self, location: Location, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        while not isinstance(key := next(self._events), events.MappingEndEvent):
+            if not isinstance(key, events.ScalarEvent):
+                self._refuse(key, "a key must be text; put an expression with braces in quotes")
+            self._refuse_tag(key)
+            name = _text(key)
+            if name in mapping:
+                first = self.line((*location, name))
+                self._refuse(key, f"duplicate key '{name}', first on line {first}; keep one")
+            self._lines[(*location, name)] = key.start_mark.line + 1
+            mapping[name] = self._value(next(self._events), (*location, name), depth)
+        inherited = mapping.pop("<<", {})
+        if not isinstance(inherited, dict):
+            self.fail((*location, "<<"), "this should be an alias of one mapping")
+        return inherited | mapping
+
+    def _count(self, event: Any, nodes: int, depth: int) -> None:
+        self._nodes += nodes
+        if self._nodes > MAX_NODES:
+            self._refuse(event, f"the file holds more than the limit of {MAX_NODES:,} values")
+        if depth > MAX_DEPTH:
+            self._refuse(event, f"the file is nested deeper than the limit of {MAX_DEPTH} levels")
+
+    def _refuse_tag(self, event: Any) -> None:
+        if event.tag is not None:
+            self._refuse(
+                event,
+                "YAML reads a leading '!' as a tag, and tags are not allowed;"
+                ' put the whole expression in quotes, as in "!frozen()"',
+            )
+
+    def _refuse(self, event: Any, cause: str) -> NoReturn:
+        raise PolicyError(cause, self.file, event.start_mark.line + 1)
+
+
+_YAML_ADVICE = "Indent with spaces, and put quotes around an expression with ': ', ',' or a quote."
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+
+
+def _scalar(event: Any) -> Any:
+    text = _text(event)
+    if event.style:
+        return text
+    if text.lower() in _WORDS and text in (text.lower(), text.title(), text.upper()):
+        return _WORDS[text.lower()]
+    return json.loads(text) if _NUMBER.fullmatch(text) else text
+
+
+def _text(event: Any) -> str:
+    # JSON escapes an emoji as two surrogates, which the YAML parser leaves apart.
+    text: str = event.value
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _depth(value: Any) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
+
+
+def _keys_at(root: Mapping[str, Any], location: Location) -> list[str]:
+    """The keys that a model's JSON Schema admits at a location."""
+
+    def resolved(schema: Mapping[str, Any]) -> Mapping[str, Any]:
+        if "$ref" in schema:
+            return resolved(root["$defs"][schema["$ref"].rsplit("/", 1)[1]])
+        options = (resolved(option) for option in schema.get("anyOf", ()))
+        return next((o for o in options if o.get("type") in ("object", "array")), schema)
+
+    schema = resolved(root)
+    for part in location:
+        entry = schema.get("items") or schema.get("additionalProperties") or {}
+        schema = resolved(schema.get("properties", {}).get(part, entry))
+    return list(schema.get("properties", {}))

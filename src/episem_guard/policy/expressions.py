@@ -1,0 +1,71 @@
+"""Compiles the expressions of one part of a policy, reporting mistakes by line."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from episem_guard.expression.compiler import Names, Program, compile_node
+from episem_guard.expression.flow import Flow
+from episem_guard.expression.syntax import ExpressionError, Node, Parser
+from episem_guard.policy.document import Document, Location
+from episem_guard.policy.model import Expression, Fact
+from episem_guard.schemas import types_of
+
+EVERYWHERE = ("context", "now")
+_PRESENCE_TESTS = frozenset({"_?._", "_[?_]", "optional.of", "optional.ofNonZeroValue"})
+_Signatures = tuple[tuple[str, tuple[tuple[str, ...], str]], ...]
+
+
+@lru_cache(maxsize=128)
+def _parser(variables: tuple[str, ...], facts: _Signatures) -> Parser:
+    return Parser(variables, dict(facts))
+
+
+def _result_type(fact: Fact) -> str:
+    schema = fact.spec.value_schema
+    types = types_of(schema)
+    # A string with a format may be compared with a timestamp.
+    return types.pop() if len(types) == 1 and "format" not in schema else "any"
+
+
+class Scope:
+    """The variables, facts and `let` names that some expressions can use."""
+
+    def __init__(
+        self,
+        document: Document,
+        variables: Iterable[str],
+        facts: Iterable[Fact] = (),
+        lets: Iterable[str] = (),
+    ) -> None:
+        self._document = document
+        given = (*variables, *EVERYWHERE)
+        signatures = tuple((f.name, (tuple(f.spec.of.values()), _result_type(f))) for f in facts)
+        self._parser = _parser((*given, *lets), signatures)
+        self.lets: dict[str, Program] = {}
+        self.names = Names(frozenset(given), {name: s[0] for name, s in signatures}, self.lets)
+
+    def parse(self, text: str, location: Location) -> Node:
+        try:
+            return self._parser.parse(text)
+        except ExpressionError as error:
+            self._document.fail(location, str(error))
+
+    def compile(self, text: str, location: Location, *, required: bool = False) -> Expression:
+        tree = self.parse(text, location)
+        return Expression(text, location, tree, compile_node(tree, self.names, required=required))
+
+    def optional(self, text: str | None, location: Location) -> Expression | None:
+        return None if text is None else self.compile(text, location)
+
+    def each(self, texts: Mapping[str, str], location: Location) -> dict[str, Expression]:
+        return {name: self.compile(text, (*location, name)) for name, text in texts.items()}
+
+
+def refuse_presence_tests(document: Document, expression: Expression, flow: Flow, on: str) -> None:
+    for node, reached in flow.consumers(expression.tree):
+        if (node.kind == "has" or node.name in _PRESENCE_TESTS) and reached[0]:
+            document.fail(
+                expression.location,
+                f"`has` and optionals are not allowed {on}: they would read silence as permission."
+                " Read the field directly; when it is absent the guard treats it as unknown",
+            )

@@ -1,0 +1,163 @@
+"""The shape of a policy file, version 1."""
+
+import json
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+)
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h|d)"
+_RESERVED_WORDS = frozenset(
+    {"true", "false", "null", "in", "as", "break", "const", "continue", "else", "for", "function"}
+    | {"if", "import", "let", "loop", "package", "namespace", "return", "var", "void", "while"}
+    | {"bool", "bytes", "double", "dyn", "int", "list", "map", "string", "type", "uint", "has"}
+)
+
+
+def seconds(duration: str) -> float:
+    return sum(float(count) * _UNITS[unit] for count, unit in re.findall(_DURATION_PART, duration))
+
+
+def _duration(value: Any) -> Any:
+    if not (isinstance(value, str) and re.fullmatch(f"({_DURATION_PART})+", value)):
+        raise ValueError("this should be a duration with its unit, such as 30s, 5m, 1h30m or 7d")
+    if not seconds(value):
+        raise ValueError("no reply is ever this fresh; allow at least the time of a read, like 1s")
+    return value
+
+
+def _expression(value: Any) -> Any:
+    if isinstance(value, bool | int | float):
+        return json.dumps(value)
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("this should be a CEL expression; put it in quotes if it has [ or {")
+    return value
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("expressions use this name, so write it in ASCII letters, digits and _")
+    if name in _RESERVED_WORDS:
+        raise ValueError(f"'{name}' is a word of CEL itself; choose another name")
+    return name
+
+
+def _rule(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"require": value}
+
+
+Expression = Annotated[str, BeforeValidator(_expression, json_schema_input_type=str | bool | float)]
+Name = Annotated[str, AfterValidator(_name)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", strict=True, frozen=True, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+class SourceSpec(Strict):
+    """Where a fact can be read."""
+
+    tool: str | None = None
+    """A read tool, which the guard may call."""
+    commit: str | None = None
+    """In place of `tool`: a commit whose own reply is evidence. Never called to recover."""
+    args: dict[str, Expression] | None = None
+    """The call's arguments. By default, the subject's parameters by name."""
+    match: Literal["exact", "subset"] = "exact"
+    """With `subset`, the call may have other arguments too. Needs `when`."""
+    when: Expression | None = None
+    """A reply counts only if this is true."""
+    value: Expression
+    """The fact's value, from `result`."""
+    complete: Expression | None = None
+    """True when the reply holds the whole list, or its last page. Required for an array."""
+    next: dict[str, Expression] | Expression | None = None
+    """The arguments that fetch the next page, laid over those of the first."""
+    as_of: Expression | None = None
+    """When the reply's data was true, if the tool may answer from a cache."""
+    retries: int = Field(0, ge=0, le=10)
+    """How many more times to read when the reply is an error, too old, or fails `when`."""
+
+
+class FactSpec(Strict):
+    """A typed function of its subject."""
+
+    description: str | None = None
+    """Shown to the model and to reviewers when the fact is missing."""
+    of: dict[Name, Literal["string", "integer", "boolean"]] = {}
+    """The subject's parameters, in order."""
+    value_schema: dict[str, Any] = Field(alias="schema")
+    """The JSON Schema of the value."""
+    max_age: Annotated[str, BeforeValidator(_duration)] = "5m"
+    """How long a reading counts."""
+    sensitive: bool = False
+    """Keep its value and subject out of traces and messages to the model."""
+    sources: list[SourceSpec] = Field(alias="from")
+    """Its sources, in the order they are queried."""
+
+
+class RuleSpec(Strict):
+    """A condition of a commit."""
+
+    require: Expression
+    """What must be true."""
+    message: str | None = None
+    """What the model is told when it is false."""
+
+
+class CommitSpec(Strict):
+    """A tool with side effects."""
+
+    description: str | None = None
+    let: dict[Name, Expression] = {}
+    """Named expressions, evaluated only if used."""
+    rules: dict[
+        str,
+        Annotated[RuleSpec, BeforeValidator(_rule, json_schema_input_type=RuleSpec | str | bool)],
+    ] = {}
+    """All must be true for the tool to run."""
+    changes: list[Expression] | None = None
+    """The facts that go stale once it ran. By default, all in its scope."""
+    failed_when: Expression | None = None
+    """Recognises a reply that means nothing happened."""
+    scope: Expression | None = None
+    """History, staleness and the lock span every thread with this value."""
+    confirm: bool = False
+    """A person must approve even an allowed call."""
+    optional: bool = False
+    """The agent need not have this tool."""
+    sensitive: list[str] = []
+    """Arguments to keep out of traces and messages to the model."""
+
+
+class PolicySpec(Strict):
+    """An episem-guard policy."""
+
+    version: Literal[1]
+    """The version of this file format."""
+    name: str = Field(min_length=1)
+    """Recorded in every receipt."""
+    description: str | None = None
+    facts: dict[Name, FactSpec] = {}
+    commits: dict[str, CommitSpec] = {}
+    unguarded: list[str] = []
+    """Tools that may always run: exact names or globs."""
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _known_version(cls, version: Any) -> Any:
+        if type(version) is not int or version != 1:
+            raise ValueError(
+                "this release reads only `version: 1`; for a later one, upgrade episem-guard"
+            )
+        return version
