@@ -1,0 +1,44 @@
+"""LangChain middleware that treats a missing fact as unknown, never as permission."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from episem_guard.agent.idempotency import idempotency_key
+    from episem_guard.agent.middleware import EvidenceGuard
+    from episem_guard.api import Ledger, Policy
+    from episem_guard.evidence.records import Decision
+    from episem_guard.journal.receipt import Receipt
+    from episem_guard.policy.errors import PolicyError
+
+__all__ = [
+    "Decision",
+    "EvidenceGuard",
+    "Ledger",
+    "Policy",
+    "PolicyError",
+    "Receipt",
+    "idempotency_key",
+]
+
+_HOMES = {
+    "Decision": "evidence.records",
+    "EvidenceGuard": "agent.middleware",
+    "Ledger": "api",
+    "Policy": "api",
+    "PolicyError": "policy.errors",
+    "Receipt": "journal.receipt",
+    "idempotency_key": "agent.idempotency",
+}
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+    # On first use, so that deciding and the command line do not wait for LangChain to load.
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

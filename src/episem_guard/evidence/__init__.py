@@ -1,0 +1,1 @@
+"""From tool replies to facts, and from facts to a verdict."""

@@ -1,0 +1,127 @@
+"""The one decision function, shared by the middleware, replay and receipt verification."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from episem_guard.evidence.ledger import Finding
+from episem_guard.evidence.records import Decision, MissingFact, RuleResult, Verdict
+from episem_guard.expression.compiler import LOOK_UP, Frame, as_subject
+from episem_guard.expression.operators import as_doubt
+from episem_guard.expression.unknown import Need, Unknown
+from episem_guard.policy.model import Commit, Rulebook
+from episem_guard.values import is_usable
+
+ARGUMENTS_RULE = "valid_arguments"
+"""The name under which arguments that no rule could be trusted with are denied."""
+
+History = Mapping[str, list[dict[str, Any]]]
+"""For each commit, its earlier calls as `{args, at}`."""
+
+_LOST_HISTORY = Unknown(
+    "history is unknown: the conversation shows a commit that the journal lacks"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    decision: Decision
+    wanted: dict[Need, Finding]
+    """The missing facts that some undecided rule is waiting for."""
+    frame: Frame
+
+
+def judge(
+    rulebook: Rulebook,
+    commit: Commit,
+    args: dict[str, Any],
+    find: Callable[[Need, datetime], Finding],
+    now: datetime,
+    context: Any,
+    history: History | None,
+) -> Judgement:
+    """`args` and `context` are plain values. `history` is None where it is unknown."""
+    found: dict[Need, Finding] = {}
+
+    def look_up(need: Need) -> Any:
+        finding = found.get(need)
+        if finding is None:
+            finding = found[need] = find(need, now)
+        return finding.value
+
+    frame = {
+        "args": args,
+        "context": context,
+        "now": now,
+        "history": _LOST_HISTORY if history is None else history,
+        LOOK_UP: look_up,
+    }
+    if not is_usable(args):
+        cause = "an argument is NaN, infinite, or has no JSON form"
+        return Judgement(refusal(ARGUMENTS_RULE, "deny", cause), {}, frame)
+    verdict: Verdict = "allow"
+    rules = []
+    gaps: dict[Need, list[str]] = {}
+    for rule in commit.rules:
+        result = rule.require.run(frame)
+        if result is True:
+            rules.append(_result(rule.name, "allow"))
+        elif result is False:
+            rules.append(_result(rule.name, "deny"))
+            verdict = "deny"
+        else:
+            doubt = as_doubt(result)
+            rules.append(_result(rule.name, "unknown", doubt.error))
+            verdict = "deny" if verdict == "deny" else "unknown"
+            for need, field in doubt.gaps:
+                fields = gaps.setdefault(need, [])
+                if field and field not in fields:
+                    fields.append(field)
+    missing = [
+        MissingFact(
+            name=need.fact,
+            subject=rulebook.facts[need.fact].subject(need.subject),
+            reason=found[need].reason,
+            fields=fields,
+        )
+        for need, fields in gaps.items()
+    ]
+    facts = [record for finding in found.values() for record in finding.records]
+    decision = Decision(verdict=verdict, rules=rules, facts=facts, missing=missing)
+    return Judgement(decision, {need: found[need] for need in gaps}, frame)
+
+
+@lru_cache(maxsize=4096)
+def _result(name: str, verdict: Verdict, error: str | None = None) -> RuleResult:
+    return RuleResult(name=name, verdict=verdict, error=error)
+
+
+def refusal(rule: str, verdict: Verdict, cause: str) -> Decision:
+    """A decision for a call whose rules could not be evaluated at all."""
+    result = RuleResult(name=rule, verdict=verdict, error=cause)
+    return Decision(verdict=verdict, rules=[result], facts=[], missing=[])
+
+
+def changes_of(
+    rulebook: Rulebook, commit: Commit, frame: Frame
+) -> list[tuple[str, tuple[Any, ...] | None]] | None:
+    """What running the call makes stale. A subject that is unknown stands for every subject."""
+    if commit.changes is None:
+        return None
+    changes: list[tuple[str, tuple[Any, ...] | None]] = []
+    for change in commit.changes:
+        subject = None
+        if change.subject is not None:
+            types = tuple(rulebook.facts[change.fact].spec.of.values())
+            need = as_subject(change.fact, types, [part(frame) for part in change.subject])
+            subject = None if isinstance(need, Unknown) else need.subject
+        changes.append((change.fact, subject))
+    return changes
+
+
+def has_failed(commit: Commit, args: Any, result: Any, now: datetime, context: Any) -> bool:
+    """Whether a commit's reply says that nothing happened. In doubt, something did."""
+    frame = {"args": args, "result": result, "now": now, "context": context}
+    return commit.failed_when is not None and commit.failed_when.run(frame) is True

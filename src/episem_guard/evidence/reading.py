@@ -1,0 +1,111 @@
+"""What one reply says about one fact, according to one source."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from episem_guard.evidence.merging import without_nulls
+from episem_guard.evidence.records import Reason
+from episem_guard.evidence.replies import Moment, Reply
+from episem_guard.expression.compiler import Frame
+from episem_guard.expression.operators import as_time
+from episem_guard.expression.syntax import Node
+from episem_guard.expression.unknown import Need, Unknown, as_evidence
+from episem_guard.policy.model import Expression, Fact, Source
+from episem_guard.schemas import with_number_types
+from episem_guard.values import is_usable, leaves, plain
+
+_MAX_READINGS = 1_000
+_IN_REPLY = Need("", ())
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    value: Any = None
+    problem: Reason | None = None
+    unusable: bool = False
+    """The reply is an error or about something else, so asking again may help."""
+    complete: bool = True
+    next_args: dict[str, Any] | None = None
+    true_at: Moment | None = None
+    """When the data was true, if the reply says that this was before it was read."""
+
+
+def read(fact: Fact, source: Source, reply: Reply, frame: Frame) -> Reading:
+    """`frame` holds the subject, the context and the clock. Each reply is read only once."""
+    if reply.problem:
+        return Reading(problem=reply.problem, unusable=True, complete=False)
+    key = (source, *(frame[name] for name in fact.parameters))
+    reading: Reading | None = reply.readings.get(key)
+    if reading is None:
+        reading = _read(fact, source, reply, frame)
+        if not source.reads_clock and len(reply.readings) < _MAX_READINGS:
+            reply.readings[key] = reading
+    return reading
+
+
+def arguments(given: Mapping[str, Expression] | Expression, frame: Frame) -> dict[str, Any] | None:
+    """The arguments that a source's `args` or `next` stands for, or None if one is unknown."""
+    if isinstance(given, Expression):
+        args = given.run(dict(frame))
+    else:
+        args = {name: expression.run(dict(frame)) for name, expression in given.items()}
+    if not isinstance(args, dict) or any(type(leaf) is Unknown for leaf in leaves(args)):
+        return None
+    copied: dict[str, Any] = plain(args)
+    return copied if is_usable(copied) else None
+
+
+def _read(fact: Fact, source: Source, reply: Reply, outer: Frame) -> Reading:
+    frame = {**outer, "result": reply.value}
+    complete = source.complete is None or source.complete.run(frame) is True
+    next_args = None if complete or source.next is None else arguments(source.next, frame)
+    if source.when is not None and source.when.run(frame) is not True:
+        return Reading(None, "omitted", True, complete, next_args)
+    value, problem = _value(fact, source, reply, frame)
+    unusable = problem is not None and type(reply.value) is str
+    true_at = None
+    if source.as_of is not None and problem is None:
+        as_of = as_time(source.as_of.run({**frame, "now": reply.began.at}))
+        if isinstance(as_of, Unknown):
+            return Reading(problem="stale", unusable=True, complete=False)
+        true_at = _before(reply.began, as_of)
+    return Reading(value, problem, unusable, complete, next_args, true_at)
+
+
+def _before(began: Moment, as_of: datetime) -> Moment | None:
+    age = (began.at - as_of).total_seconds()
+    return Moment(as_of, began.tick - int(age * 1e9)) if age > 0 else None
+
+
+def _value(fact: Fact, source: Source, reply: Reply, frame: Frame) -> tuple[Any, Reason | None]:
+    if _IN_REPLY not in reply.readings:
+        reply.readings[_IN_REPLY] = as_evidence(reply.value, _IN_REPLY)
+    value = source.value.run({**frame, "result": reply.readings[_IN_REPLY]})
+    if type(value) is Unknown and fact.admits_null and _is_null(source.value.tree, reply.value):
+        return None, None
+    if any(type(leaf) is Unknown for leaf in leaves(value)):
+        return None, "omitted"
+    if value is None:
+        return None, None if fact.admits_null else "omitted"
+    if not is_usable(value := plain(value)):
+        return None, "invalid"
+    value = with_number_types(value, fact.spec.value_schema)
+    # A null field is a gap for the rule that reads it, not a fault in the rest of the object.
+    if fact.validator.is_valid(without_nulls(value)) or fact.validator.is_valid(value):
+        return value, None
+    return None, "invalid"
+
+
+def _is_null(tree: Node, result: Any) -> bool:
+    """Whether a `value` such as `result.a.b` names a field that is there, and null."""
+    path = []
+    while tree.kind == "select":
+        path.append(tree.name)
+        tree = tree.children[0]
+    for name in reversed(path):
+        if not isinstance(result, dict) or name not in result:
+            return False
+        result = result[name]
+    return tree == Node("name", "result") and result is None

@@ -1,0 +1,50 @@
+"""What a decision reports. Receipts store the same records."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Verdict = Literal["allow", "deny", "unknown"]
+Reason = Literal["unread", "omitted", "partial", "invalid", "stale", "failed", "conflict"]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class RuleResult(Frozen):
+    name: str
+    verdict: Verdict
+    error: str | None = None
+
+
+class FactRecord(Frozen):
+    """A fact that a rule read, and the call that it came from."""
+
+    name: str
+    subject: dict[str, Any]
+    value: Any
+    tool: str
+    args: dict[str, Any]
+    call_id: str | None
+    observed_at: datetime
+    recovered: bool
+    """The guard made the call, not the agent."""
+
+
+class MissingFact(Frozen):
+    name: str
+    subject: dict[str, Any]
+    reason: Reason
+    fields: list[str] = []
+    """For an object that was read, the fields that it lacked."""
+
+
+class Decision(Frozen):
+    """The verdict on one call, with the rules and facts behind it."""
+
+    verdict: Verdict
+    rules: list[RuleResult]
+    facts: list[FactRecord]
+    missing: list[MissingFact]
