@@ -1,0 +1,1 @@
+"""The truth about commits: receipts, history, run-once and locks."""
