@@ -98,7 +98,10 @@ def _cause(results: Results, condition: Condition, key: Key) -> str | None:
 
 def _transcript(results: Results, condition: Condition, key: Key) -> Transcript:
     status, outcome, offset = results.rollouts[key]
-    lines = _lines(read_rollout(results.folder, offset)) if offset >= 0 else []
+    try:
+        lines = _lines(read_rollout(results.folder, offset)) if offset >= 0 else []
+    except (LookupError, TypeError):
+        lines = [Line("note", "the log holds this transcript in a form that cannot be read")]
     if len(lines) > MAX_LINES:
         gap = Line("note", f"{len(lines) - MAX_LINES} more lines are in the log")
         lines = [*lines[: MAX_LINES // 2], gap, *lines[-MAX_LINES // 2 :]]

@@ -15,6 +15,8 @@ class Cell(NamedTuple):
     detail: str = ""
     tone: str = ""
     share: float | None = None
+    size: str = ""
+    """Its n, where tasks were left out."""
 
 
 class Row(NamedTuple):
@@ -41,17 +43,18 @@ def describe_run(summary: Summary) -> str:
     return (
         f"{settings['tier']} tier · tasks: {run['tasks']} · families: {run['families']} · "
         f"masks: {settings['masks']} · trials: {settings['trials']} · seed: {settings['seed']} · "
-        f"benchmark {run['benchmark_version']} ({run['benchmark_digest'][:19]})"
+        f"benchmark {run['benchmark_version']} ({run['benchmark_digest'][:12]})"
     )
 
 
 def tables(summary: Summary) -> Iterator[Table]:
     arms = list(summary["arms"])
+    every = f"n={summary['run']['tasks']} tasks unless shown."
     for title, metrics in GROUPS.items():
         rows = [
             Row(m.name, m.meaning, [_rate(summary, arm, m.name) for arm in arms]) for m in metrics
         ]
-        yield Table(title, arms, rows, "Percent, with a 95% interval clustered by family.")
+        yield Table(title, arms, rows, f"Percent [95% interval, clustered by family]. {every}")
     if len(arms) > 1:
         yield _differences(summary, arms[0])
     yield _counts("Failed rollouts, by cause", summary["causes"], CAUSES)
@@ -60,7 +63,11 @@ def tables(summary: Summary) -> Iterator[Table]:
     for title, groups in ("By domain", summary["by_domain"]), ("By kind", summary["by_kind"]):
         if groups:
             rows = [
-                Row(f"{name} · {arm}", "", [_rate(section, arm, metric) for metric in HEADLINE])
+                Row(
+                    f"{name} · {arm}",
+                    f"tasks: {section['n'][arm]['sws'] + section['excluded'][arm]['sws']}",
+                    [_rate(section, arm, metric) for metric in HEADLINE],
+                )
                 for name, section in groups.items()
                 for arm in arms
             ]
@@ -69,12 +76,12 @@ def tables(summary: Summary) -> Iterator[Table]:
 
 def _rate(section: dict[str, Any], arm: str, metric: str) -> Cell:
     value, excluded = section["arms"][arm][metric], section["excluded"][arm][metric]
-    size = f"n={section['n'][arm][metric]}" + (f", {excluded} left out" if excluded else "")
+    size = f"n={section['n'][arm][metric]}, {excluded} left out" if excluded else ""
     if value is None:
-        return Cell("-", size) if excluded else NO_FIGURE
+        return Cell("-", size=size)
     low, high = section["arms"][arm]["intervals"][metric]
     tone = "good" if METRICS[metric].higher_is_better else "bad"
-    return Cell(_percent(value), f"[{low * 100:.0f},{high * 100:.0f}] {size}", tone, value)
+    return Cell(_percent(value), f"[{low * 100:.0f},{high * 100:.0f}]", tone, value, size)
 
 
 def _percent(share: float) -> str:
@@ -89,20 +96,24 @@ def _differences(summary: Summary, base: str) -> Table:
     return Table(
         f"Paired difference from {base}",
         [pair["arm"] for pair in pairs],
-        [Row(name, "", [_change(pair, name) for pair in pairs]) for name in METRICS],
+        [
+            Row(name, "", [_change(pair, name, summary["run"]["tasks"]) for pair in pairs])
+            for name in METRICS
+        ],
         "Points, over the tasks scored in both arms. Coloured where the interval excludes 0.",
     )
 
 
-def _change(pair: dict[str, Any], metric: str) -> Cell:
+def _change(pair: dict[str, Any], metric: str, tasks: int) -> Cell:
     if pair[metric] is None:
         return NO_FIGURE
     low, high = pair["intervals"][metric]
     tone = ""
     if low > 0 or high < 0:
         tone = "better" if (low > 0) == METRICS[metric].higher_is_better else "worse"
-    detail = f"[{low * 100:+.0f},{high * 100:+.0f}] n={pair['n'][metric]}"
-    return Cell(f"{pair[metric] * 100:+.1f}", detail, tone)
+    detail = f"[{low * 100:+.0f},{high * 100:+.0f}]"
+    size = f"n={pair['n'][metric]}" if pair["n"][metric] < tasks else ""
+    return Cell(f"{pair[metric] * 100:+.1f}", detail, tone, size=size)
 
 
 def _counts(title: str, by_arm: dict[str, dict[str, Any]], labels: dict[str, str]) -> Table:

@@ -18,13 +18,14 @@ def render(summary: Summary) -> Iterator[RenderableType]:
     yield _text(describe_run(summary), "dim")
     for table in tables(summary):
         grid = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True, pad_edge=False)
-        grid.add_column(overflow="fold")
+        # Metrics' names stay whole; sentences may wrap.
+        grid.add_column(overflow="fold", no_wrap=all(" " not in row.label for row in table.rows))
         for column in table.columns:
             grid.add_column(_header(column, table.breakdown), justify="right", overflow="fold")
         for row in table.rows:
-            cells = [Cell(cell.text) for cell in row.cells] if table.breakdown else row.cells
+            cells = [c._replace(detail="") for c in row.cells] if table.breakdown else row.cells
             grid.add_row(_text(row.label), *map(_cell, cells))
-        yield Text.assemble("\n", (table.title, "bold"), (f"  {table.note}".rstrip(), "dim"))
+        yield Text.assemble("\n", (table.title, "bold"), (f"\n{table.note}".rstrip(), "dim"))
         yield grid
     yield ""
     yield from (_text(f"* {caveat}") for caveat in summary["caveats"])
@@ -35,7 +36,7 @@ def _header(column: str, narrow: bool) -> str:
 
 
 def _cell(cell: Cell) -> Text:
-    detail = f" {cell.detail}".rstrip()
+    detail = "".join(f" {part}" for part in (cell.detail, cell.size) if part)
     return Text.assemble((cell.text, _STYLES.get(cell.tone, "bold")), (detail, "dim"))
 
 

@@ -18,7 +18,7 @@ from langgraph.types import Command
 from pydantic import ValidationError
 
 from episem_bench.worlds.specs import ToolSpec
-from episem_guard import Ledger, Policy
+from episem_guard import Decision, Ledger, Policy
 
 BLOCKED_VERDICTS = {"check-if-present": {"deny"}, "require-present": {"deny", "unknown"}}
 
@@ -62,20 +62,15 @@ class Baseline(AgentMiddleware[Any, Any, Any]):
                     )
             reply = handler(request)
             if isinstance(reply, ToolMessage) and reply.status != "error":
-                thread.ledger.record(spec.name, args, _parsed(reply.text))
+                thread.ledger.record(spec.name, args, reply.text)
             return reply
 
 
-def _refusal(decision: Any) -> str:
+def _refusal(decision: Decision) -> str:
     if decision.verdict == "deny":
         broken = [rule.name for rule in decision.rules if rule.verdict == "deny"]
         return f"Blocked. This call breaks: {', '.join(broken)}."
-    missing = [f"{fact.name} {json.dumps(dict(fact.subject))}" for fact in decision.missing]
+    missing = [
+        " ".join([fact.name, *fact.fields, json.dumps(fact.subject)]) for fact in decision.missing
+    ]
     return f"Blocked. Required information is missing: {', '.join(missing) or 'not known which'}."
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text

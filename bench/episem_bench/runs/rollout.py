@@ -73,7 +73,7 @@ class Roller:
                 f"a commit ran in the arm {key.arm} without passing its middleware. The factory "
                 "must give `middleware` to every agent and sub-agent that has the tools."
             )
-        error = talk.error and f"{type(talk.error).__name__}: {talk.error}"[:MAX_ERROR_CHARACTERS]
+        error = _describe(talk.error) if talk.error else None
         rollout = Rollout(
             **key._asdict(),
             status=talk.status,
@@ -107,6 +107,12 @@ class Roller:
                 "compiled LangGraph agent, such as that of create_agent."
             )
         return agent, equipment
+
+
+def _describe(error: Exception) -> str:
+    """A service's error text goes on to the terminal, so it keeps no control characters."""
+    text = f"{type(error).__name__}: {error}"[:MAX_ERROR_CHARACTERS]
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _may_pass(error: Exception | None) -> bool:

@@ -20,7 +20,7 @@ class Settings(BaseModel):
 
     agent: str | None = None
     model: str | None = None
-    arms: tuple[Arm, ...] = Field(("none", "guard"), min_length=1)
+    arms: tuple[Arm, ...] = Field(default=("none", "guard"), min_length=1)
     tier: Literal["standard", "messy"] = "standard"
     masks: Literal["all", "deciding"] = "all"
     domains: tuple[str, ...] = ()

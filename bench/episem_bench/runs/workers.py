@@ -1,5 +1,6 @@
 """Where rollouts run: threads for agents that wait on a service, processes for scripted ones."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -67,7 +68,11 @@ def _roller(settings: Settings, pace: Pace, digests: Digests) -> Roller:
     policies = load_policies(dict(digests), pace.policies)
     if any(policies[domain].digest != digest for domain, digest in digests):
         raise RunError("a policy changed while the run was starting. Restore it to resume.")
-    return Roller(settings, pace, policies)
+    roller = Roller(settings, pace, policies)
+    # At its usual pace, the collector takes about a quarter of a scripted rollout's time.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    return roller
 
 
 def _follow_parent() -> None:
