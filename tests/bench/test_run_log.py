@@ -68,9 +68,10 @@ def test_a_log_saved_again_by_an_editor_reads_the_same(tmp_path):
     [
         (b'{"task": \n', "rollouts.jsonl:37 is not a rollout"),
         (b"[" * 100_000 + b"\n", "rollouts.jsonl:37 is not a rollout"),
+        (b"{}\r{}\r", "LF or CRLF"),
         (line(Key("other", "none", 0, "permitted", (), False)), "never planned"),
     ],
-    ids=["damaged", "nested", "foreign"],
+    ids=["damaged", "nested", "CR line ends", "foreign"],
 )
 def test_a_damaged_log_is_refused(tmp_path, added, message):
     write(tmp_path, manifest(), lambda key: None)

@@ -64,10 +64,10 @@ def _scan(path: Path) -> Iterator[tuple[int, Attempt | None]]:
                 try:
                     yield offset, Attempt.model_validate_json(text)
                 except ValidationError as error:
-                    if line.endswith(b"\n") or (number == 1 and not text.startswith(b"{")):
+                    if line.endswith(b"\n") or b"\r" in text:
                         raise RunError(
                             f"{path}:{number} is not a rollout ({_cause(error)}). The log is "
-                            "UTF-8, a rollout a line; delete a damaged line to run it again."
+                            "UTF-8 with LF or CRLF line ends; delete a damaged line to run it again."
                         ) from error
                     yield offset, None
             offset += len(line)
