@@ -67,7 +67,7 @@ def _scan(path: Path) -> Iterator[tuple[int, Attempt | None]]:
                     if line.endswith(b"\n") or b"\r" in text:
                         raise RunError(
                             f"{path}:{number} is not a rollout ({_cause(error)}). The log is "
-                            "UTF-8 with LF or CRLF line ends; delete a damaged line to run it again."
+                            "UTF-8 with LF or CRLF line ends; delete a damaged line to redo it."
                         ) from error
                     yield offset, None
             offset += len(line)
