@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from episem_guard.cli import bench
+from episem_guard.cli import bench, check, test
 
 app = typer.Typer(
     help="Keep agents from acting on facts they never saw.",
@@ -13,6 +13,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(check.check)
+app.command()(test.test)
 app.add_typer(bench.app, name="bench")
 
 

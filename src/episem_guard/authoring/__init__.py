@@ -1,0 +1,1 @@
+"""Tools for writing a policy: drafts, checks and cases."""

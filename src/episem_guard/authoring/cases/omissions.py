@@ -1,0 +1,66 @@
+"""The ways in which a case's replies could have said less."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from episem_guard.authoring.cases.reading import PastCall, Situation
+from episem_guard.evidence.records import Decision
+from episem_guard.expression.flow import fields_read
+from episem_guard.paths import dotted, field_paths, without
+from episem_guard.policy.model import Expression, Fact, Rulebook
+from episem_guard.values import read_reply
+
+
+def omissions(
+    rulebook: Rulebook, situation: Situation, decision: Decision
+) -> Iterator[tuple[str, Situation]]:
+    """Each fact behind a decision, then each field of the replies that it came from."""
+    names = [*(fact.name for fact in decision.facts), *(fact.name for fact in decision.missing)]
+    facts = [rulebook.facts[name] for name in dict.fromkeys(names)]
+    for fact in facts:
+        replies = {name: _silent_on(fact, reply) for name, reply in situation.replies.items()}
+        if replies != situation.replies:
+            yield f"the fact {fact.name}", replace(situation, replies=replies)
+    # Silencing one side of a conflict leaves the fact known, from the other side.
+    disputed = [rulebook.facts[gap.name] for gap in decision.missing if gap.reason == "conflict"]
+    tools = _tools(facts) - _tools(disputed)
+    for name, reply in situation.replies.items():
+        if reply.tool not in tools:
+            continue
+        result, markers = read_reply(reply.result), _markers(rulebook, reply.tool)
+        for path in field_paths(result):
+            if path[-1] not in markers:
+                shorter = situation.replies | {name: replace(reply, result=without(result, [path]))}
+                yield dotted((name, *path)), replace(situation, replies=shorter)
+
+
+def _tools(facts: Iterable[Fact]) -> set[str]:
+    return {source.tool for fact in facts for source in fact.sources}
+
+
+def _silent_on(fact: Fact, reply: PastCall) -> PastCall:
+    result: Any = read_reply(reply.result)
+    for source in fact.sources:
+        if source.tool == reply.tool:
+            fields = fields_read(source.value.tree, "result")
+            result = without(result, [(name,) for name in fields]) if fields else {}
+            reply = replace(reply, result=result)
+    return reply
+
+
+def _markers(rulebook: Rulebook, tool: str) -> set[str]:
+    """Fields that only say whether a reply is whole or fresh. Their absence has a meaning."""
+    sources = [source for _, source in rulebook.readers[tool]]
+    marking = _fields(part for source in sources for part in (source.complete, source.as_of))
+    return marking - _fields(source.value for source in sources)
+
+
+def _fields(expressions: Iterable[Expression | None]) -> set[str]:
+    return {
+        str(node.value) if node.kind == "constant" else node.name
+        for expression in expressions
+        if expression
+        for node in expression.tree.walk()
+        if node.kind in ("select", "has", "constant")
+    }

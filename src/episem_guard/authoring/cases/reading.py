@@ -1,0 +1,182 @@
+"""From a case file to complete cases: each one's own keys laid over its group's and the file's."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from episem_guard.authoring.cases.spec import CallSpec, CaseFileSpec, CaseSpec, Setting
+from episem_guard.policy.document import Document, Location, read_text
+from episem_guard.policy.model import Rulebook
+from episem_guard.spelling import hint
+
+SUFFIX = ".cases.yaml"
+_DEFAULT_NOW = datetime(2030, 1, 1, tzinfo=UTC)
+_RESERVED = ("args", "context")
+
+
+@dataclass(frozen=True)
+class PastCall:
+    tool: str
+    args: dict[str, Any]
+    result: Any
+    error: str | None
+    age: timedelta
+
+
+@dataclass(frozen=True)
+class Situation:
+    """A call to a commit, and all that was known when it was made."""
+
+    now: datetime = _DEFAULT_NOW
+    context: dict[str, Any] = field(default_factory=dict)
+    replies: dict[str, PastCall] = field(default_factory=dict)
+    history: tuple[PastCall, ...] = ()
+    call: str = ""
+    args: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    line: int
+    situation: Situation
+    spec: CaseSpec
+
+
+def cases_beside(policy: Path) -> Path:
+    return policy.with_name(policy.stem + SUFFIX)
+
+
+def policy_beside(cases: Path) -> Path:
+    stem = cases.name.removesuffix(SUFFIX)
+    named = [cases.with_name(stem + suffix) for suffix in (".yaml", ".yml", ".json")]
+    return next(filter(Path.exists, named), named[0])
+
+
+def read_cases(path: Path, rulebook: Rulebook) -> list[Case]:
+    """Raises `PolicyError` for a mistake in the file, or a name that the policy lacks."""
+    document = Document(read_text(path), str(path))
+    spec = document.validate(CaseFileSpec)
+    reader = _Reader(document, rulebook)
+    shared = reader.overlay(Situation(), spec, ())
+    cases = [reader.case(shared, case, ("cases", name)) for name, case in spec.cases.items()]
+    for title, group in spec.groups.items():
+        inner = reader.overlay(shared, group, ("groups", title))
+        for name, case in group.cases.items():
+            cases.append(reader.case(inner, case, ("groups", title, "cases", name)))
+    if not cases:
+        document.fail((), "there are no cases; add some under `cases`")
+    return cases
+
+
+@dataclass(frozen=True)
+class _Reader:
+    document: Document
+    rulebook: Rulebook
+
+    def case(self, outer: Situation, spec: CaseSpec, location: Location) -> Case:
+        situation = self.overlay(outer, spec, location)
+        if not situation.call:
+            self.document.fail(location, "no commit is called; add `call: TOOL` here or above")
+        if spec.expect == "allow" and (spec.rule or spec.missing):
+            self.document.fail(location, "an allowed call has no `rule` or `missing`; remove it")
+        rules = self.rulebook.commits[situation.call].spec.rules
+        for rule in spec.rule:
+            self._expect(rule, rules, f"a rule of {situation.call}", (*location, "rule"))
+        for fact in spec.missing:
+            self._expect(fact, self.rulebook.facts, "a fact", (*location, "missing"))
+        name = " / ".join(map(str, location[1::2]))
+        return Case(name, self.document.line(location), situation, spec)
+
+    def overlay(self, outer: Situation, spec: Setting, location: Location) -> Situation:
+        call = spec.call or outer.call
+        if spec.call:
+            self._expect(call, self.rulebook.commits, "a commit", (*location, "call"))
+        history = [
+            self._commit(entry, call, (*location, "history", position))
+            for position, entry in enumerate(spec.history)
+        ]
+        replies = dict(outer.replies)
+        for name, reply in spec.replies.items():
+            replies[name] = self._reply(name, reply, outer, (*location, "replies", name))
+        situation = Situation(
+            now=spec.now or outer.now,
+            context=outer.context | spec.context,
+            replies=replies,
+            history=(*outer.history, *history),
+            call=call,
+            args=(outer.args if outer.call in ("", call) else {}) | spec.args,
+        )
+        return self._edited(situation, spec, location)
+
+    def _commit(self, spec: CallSpec, call: str, location: Location) -> PastCall:
+        tool = spec.tool or call
+        if not tool:
+            self.document.fail(location, "say which commit ran; add `tool`")
+        self._expect(tool, self.rulebook.commits, "a commit", location)
+        return PastCall(tool, spec.args, spec.result, spec.error, spec.age)
+
+    def _reply(self, name: str, spec: CallSpec, outer: Situation, location: Location) -> PastCall:
+        if name in _RESERVED or "." in name:
+            self.document.fail(location, "`set` could not name this reply; rename it, with `tool`")
+        given = {key: getattr(spec, key) for key in spec.model_fields_set}
+        if given.keys() & {"result", "error"}:
+            given |= {"result": spec.result, "error": spec.error}
+        elif name not in outer.replies:
+            advice = hint(name, outer.replies) or " Add one."
+            self.document.fail(location, f"this reply has no `result` or `error`.{advice}")
+        inherited = outer.replies.get(name, PastCall(name, {}, None, None, timedelta()))
+        reply = replace(inherited, **given)
+        if reply.tool in self.rulebook.commits:
+            self.document.fail(location, f"'{reply.tool}' is a commit; move it to `history`")
+        self._expect(reply.tool or "", self.rulebook.readers, "the source of any fact", location)
+        return reply
+
+    def _edited(self, situation: Situation, spec: Setting, location: Location) -> Situation:
+        if not spec.set and not spec.omit:
+            return situation
+        data = {name: reply.result for name, reply in situation.replies.items()}
+        data |= {"args": situation.args, "context": situation.context}
+        for path, value in spec.set.items():
+            holder, key = self._place(data, path, (*location, "set", path))
+            holder[key] = deepcopy(value)
+        for position, path in enumerate(spec.omit):
+            holder, key = self._place(data, path, (*location, "omit", position))
+            del holder[key]
+        for name in _RESERVED:
+            if not isinstance(data.setdefault(name, {}), dict):
+                self.document.fail((*location, "set", name), "this should be a mapping")
+        replies = {
+            name: replace(reply, result=data[name])
+            for name, reply in situation.replies.items()
+            if name in data
+        }
+        return replace(situation, replies=replies, args=data["args"], context=data["context"])
+
+    def _place(self, data: dict[str, Any], path: str, location: Location) -> tuple[Any, Any]:
+        """Copies what lies on the path, since other cases and YAML aliases share it."""
+        holder: Any = data
+        parts = path.split(".")
+        while True:
+            keys: dict[str, str | int] = {}
+            if isinstance(holder, dict | list):
+                keys = {str(k): k for k in (holder if type(holder) is dict else range(len(holder)))}
+            # A key may itself hold dots, as an e-mail address does.
+            prefixes = [".".join(parts[:count]) for count in range(len(parts), 0, -1)]
+            name = next((prefix for prefix in prefixes if prefix in keys), parts[0])
+            if name not in keys:
+                advice = hint(name, keys) or f" Here: {', '.join(list(keys)[:20]) or 'nothing'}."
+                self.document.fail(location, f"there is no '{name}' to change.{advice}")
+            key, parts = keys[name], parts[name.count(".") + 1 :]
+            if not parts:
+                return holder, key
+            if isinstance(holder[key], dict | list):
+                holder[key] = holder[key].copy()
+            holder = holder[key]
+
+    def _expect(self, name: str, known: Any, what: str, location: Location) -> None:
+        if name not in known:
+            advice = hint(name, known) or f" The policy has: {', '.join(known) or 'none'}."
+            self.document.fail(location, f"'{name}' is not {what}.{advice}")

@@ -1,0 +1,83 @@
+"""The shape of a case file, version 1."""
+
+import re
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from episem_guard.evidence.records import Verdict
+from episem_guard.policy.spec import Strict, seconds
+
+
+def _moment(value: Any) -> datetime:
+    example = "such as 2030-01-31T09:00:00Z"
+    try:
+        moment = datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        raise ValueError(f"this should be a time, {example}") from None
+    if moment.tzinfo is None:
+        raise ValueError(f"this needs a time of day and a time zone, {example}")
+    return moment
+
+
+def _age(value: Any) -> timedelta:
+    if not (isinstance(value, str) and re.fullmatch(r"([0-9]{1,5}(ms|s|m|h|d)){1,5}", value)):
+        raise ValueError("this should say how long ago, with a unit, such as 30s, 1h30m or 7d")
+    return timedelta(seconds=seconds(value))
+
+
+def _version(value: Any) -> Any:
+    if type(value) is not int or value != 1:
+        raise ValueError("this release reads only version 1 of case files; upgrade episem-guard")
+    return value
+
+
+Names = Annotated[
+    list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+
+
+class CallSpec(Strict):
+    """A call that finished before the one under test."""
+
+    tool: str | None = None
+    args: dict[str, Any] = Field(default_factory=dict)
+    result: Any = None
+    error: str | None = None
+    age: Annotated[timedelta, BeforeValidator(_age)] = timedelta()
+
+    @model_validator(mode="after")
+    def _one_outcome(self) -> "CallSpec":
+        if self.error is not None and self.result is not None:
+            raise ValueError("a call has a `result` or an `error`; keep one")
+        return self
+
+
+class Setting(Strict):
+    """What a file gives its groups, and either gives its cases."""
+
+    now: Annotated[datetime, BeforeValidator(_moment)] | None = None
+    context: dict[str, Any] = Field(default_factory=dict)
+    replies: dict[str, CallSpec] = Field(default_factory=dict)
+    history: list[CallSpec] = Field(default_factory=list)
+    call: str | None = None
+    args: dict[str, Any] = Field(default_factory=dict)
+    set: dict[str, Any] = Field(default_factory=dict)
+    omit: Names = Field(default_factory=list)
+
+
+class CaseSpec(Setting):
+    expect: Verdict
+    rule: Names = Field(default_factory=list)
+    missing: Names = Field(default_factory=list)
+
+
+class GroupSpec(Setting):
+    cases: dict[str, CaseSpec] = Field(min_length=1)
+
+
+class CaseFileSpec(Setting):
+    version: Annotated[Literal[1], BeforeValidator(_version)]
+    cases: dict[str, CaseSpec] = Field(default_factory=dict)
+    groups: dict[str, GroupSpec] = Field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Finds mistakes in a policy without running it."""

@@ -1,0 +1,60 @@
+"""Gives each expression of a policy the shapes of its variables, and checks it."""
+
+from collections.abc import Mapping
+
+from episem_guard.authoring.check.findings import Reporter
+from episem_guard.authoring.check.inference import Inference
+from episem_guard.authoring.check.shapes import Shape, list_of
+from episem_guard.authoring.signatures import Signature
+from episem_guard.expression.flow import free_names
+from episem_guard.policy.model import Commit, Expression, Fact, Rulebook, Source
+
+_Tools = Mapping[str, Signature]
+_NOW = {"now": Shape.of("timestamp")}
+
+
+def check_expressions(reporter: Reporter, rulebook: Rulebook, tools: _Tools) -> None:
+    for fact in rulebook.facts.values():
+        for source in fact.sources:
+            _check_source(reporter, fact, source, tools)
+    history = Shape(label="history", parts={name: _calls(name, tools) for name in rulebook.commits})
+    for commit in rulebook.commits.values():
+        variables = {**_NOW, "args": _arguments(commit.name, tools), "history": history}
+        _check_commit(Inference(reporter, variables, rulebook.facts, commit.lets), commit)
+
+
+def _arguments(name: str, tools: _Tools) -> Shape:
+    return Shape(tools[name].arguments if name in tools else {}, "arguments", name, "args")
+
+
+def _calls(name: str, tools: _Tools) -> Shape:
+    parts = {"args": _arguments(name, tools), "at": Shape.of("timestamp")}
+    return list_of(Shape(label=f"an entry of history.{name}", parts=parts))
+
+
+def _check_commit(inference: Inference, commit: Commit) -> None:
+    for rule in commit.rules:
+        inference.condition(rule.require)
+    for expression in filter(None, (commit.scope, commit.failed_when)):
+        inference.shape(expression)
+    expressions = [*commit.lets.values(), *(rule.require for rule in commit.rules)]
+    used = set().union(*(free_names(expression.tree) for expression in expressions))
+    for name in commit.lets.keys() - used:
+        inference.shape(commit.lets[name])
+
+
+def _check_source(reporter: Reporter, fact: Fact, source: Source, tools: _Tools) -> None:
+    subject = {name: Shape({"type": kind}, label=name) for name, kind in fact.spec.of.items()}
+    returns = tools[source.tool].returns if source.tool in tools else {}
+
+    def inference(*, may_be_partial: bool) -> Inference:
+        result = Shape(returns, "reply", source.tool, "result", may_be_partial)
+        return Inference(reporter, {**_NOW, **subject, "result": result})
+
+    inference(may_be_partial=source.complete is None).shape(source.value)
+    others = inference(may_be_partial=False)
+    for test in filter(None, (source.when, source.complete)):
+        others.condition(test)
+    for part in (source.args, source.next, source.as_of):
+        for expression in [part] if isinstance(part, Expression) else (part or {}).values():
+            others.shape(expression)

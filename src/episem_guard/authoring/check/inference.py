@@ -1,0 +1,105 @@
+"""Follows the schemas' types through an expression, and reports what cannot work."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from episem_guard.authoring.check.findings import Reporter
+from episem_guard.authoring.check.operations import Site, result_of
+from episem_guard.authoring.check.shapes import Shape, common, list_of
+from episem_guard.expression.syntax import Node
+from episem_guard.policy.model import Expression, Fact
+
+_CONSTANTS = {bool: "boolean", int: "integer", float: "number", str: "string"}
+_Bound = Mapping[str, Shape]
+
+
+@dataclass
+class Inference:
+    """For the expressions that share some variables.
+
+    `sign` is 1 where being true favours the commit, -1 where being false does, else 0.
+    """
+
+    reporter: Reporter
+    variables: Mapping[str, Shape]
+    facts: Mapping[str, Fact] = field(default_factory=dict)
+    lets: Mapping[str, Expression] = field(default_factory=dict)
+    _known: dict[tuple[Expression, int], Shape] = field(default_factory=dict)
+
+    def shape(self, expression: Expression, sign: int = 0) -> Shape:
+        if (expression, sign) not in self._known:
+            site = Site(self.reporter, expression.location)
+            self._known[expression, sign] = self._visit(expression.tree, site, {}, sign)
+        return self._known[expression, sign]
+
+    def condition(self, expression: Expression) -> None:
+        Site(self.reporter, expression.location).expect_test(self.shape(expression, 1))
+
+    def _visit(self, node: Node, site: Site, bound: _Bound, sign: int) -> Shape:
+        if node.kind == "constant":
+            return Shape({"type": _CONSTANTS.get(type(node.value), []), "const": node.value})
+        if node.kind == "name":
+            if node.name in self.lets and node.name not in bound:
+                return self.shape(self.lets[node.name], sign)
+            return bound.get(node.name) or self.variables.get(node.name, Shape())
+        if node.kind == "loop":
+            return self._loop(node, site, bound, sign)
+        signs = {"!_": [-sign], "_&&_": [sign, sign], "_||_": [sign, sign]}
+        signs["_?_:_"] = [0, sign, sign]
+        given = signs.get(node.name, [0] * len(node.children))
+        operands = [
+            self._visit(child, site, bound, child_sign)
+            for child, child_sign in zip(node.children, given, strict=True)
+        ]
+        if node.kind in ("select", "has"):
+            selected = site.select(operands[0], node.name)
+            return selected if node.kind == "select" else Shape.of("boolean")
+        if node.kind == "list":
+            for entry in operands:
+                if "const" not in entry.schema:
+                    return list_of(common(operands))
+            choices = [entry.schema["const"] for entry in operands]
+            return list_of(Shape({**common(operands).schema, "examples": choices}))
+        if node.kind == "map":
+            return Shape({"type": "object", "additionalProperties": common(operands[1::2]).schema})
+        if node.kind == "call" and node.name in self.facts:
+            return self._fact(self.facts[node.name], operands, site)
+        return result_of(node, operands, site, sign)
+
+    def _fact(self, fact: Fact, operands: list[Shape], site: Site) -> Shape:
+        for (parameter, expected), given in zip(fact.spec.of.items(), operands, strict=True):
+            if given.kind not in (None, expected) and (given.kind, expected) != _WHOLE_DOUBLE:
+                site.mismatch(
+                    f"{fact.name} takes {parameter} as {expected}, and is given {given.kind}",
+                    "Change the type under the fact's `of`, or convert with string() or int().",
+                )
+        schema = fact.spec.value_schema
+        label = f"{fact.name}({', '.join(fact.parameters)})"
+        is_whole = fact.is_list or schema.get("x-complete") is True
+        return Shape(schema, "fact", fact.name, label, may_be_partial=not is_whole)
+
+    def _loop(self, node: Node, site: Site, bound: _Bound, sign: int) -> Shape:
+        over, start, _, step, result = node.children
+        if node.value != "@result":
+            named = self._visit(start, site, bound, 0)
+            return self._visit(result, site, {**bound, node.value: named}, sign)
+        source = self._visit(over, site, bound, 0)
+        item = Shape() if source.kind == "object" else source.entry()
+        inner = {**bound, node.name: item}
+        if step.name in ("_&&_", "_||_"):
+            site.expect_test(self._visit(step.children[1], site, inner, sign))
+            is_all = step.name == "_&&_"
+            if sign != (-1 if is_all else 1):
+                site.relies_on_all_of(source, "`all`" if is_all else "a false `exists`")
+            return Shape.of("boolean")
+        if step.name == "_?_:_":
+            site.expect_test(self._visit(step.children[0], site, inner, 0))
+            step = step.children[1]
+        if result != Node("name", node.value):
+            site.relies_on_all_of(source, "`exists_one`")
+            return Shape.of("boolean")
+        entry = self._visit(step.children[1].children[0], site, inner, 0)
+        return list_of(entry, source)
+
+
+_WHOLE_DOUBLE = ("number", "integer")

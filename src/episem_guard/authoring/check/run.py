@@ -1,0 +1,27 @@
+"""Every check, on one policy."""
+
+from collections.abc import Mapping
+
+from episem_guard.authoring.check.expressions import check_expressions
+from episem_guard.authoring.check.findings import Finding, Findings, Reporter
+from episem_guard.authoring.check.load_errors import report_load_errors
+from episem_guard.authoring.check.structure import check_structure
+from episem_guard.authoring.check.tools import ToolCheck
+from episem_guard.authoring.signatures import Signature
+from episem_guard.policy.compile import compile_policy
+from episem_guard.policy.errors import PolicyError
+
+
+def check_policy(text: str, file: str, tools: Mapping[str, Signature] | None) -> list[Finding]:
+    findings = Findings(file, text)
+    try:
+        rulebook = compile_policy(text, file)
+    except PolicyError as error:
+        report_load_errors(findings, error, text)
+        return findings.in_order()
+    reporter = Reporter(findings, rulebook.document)
+    check_structure(reporter, rulebook)
+    check_expressions(reporter, rulebook, tools or {})
+    if tools is not None:
+        ToolCheck(reporter, rulebook, tools).run()
+    return findings.in_order()

@@ -1,0 +1,63 @@
+"""Parts of a policy that do nothing, or less than they seem to."""
+
+import re
+from collections.abc import Iterable
+
+from episem_guard.authoring.check.findings import Reporter
+from episem_guard.expression.flow import free_names
+from episem_guard.expression.syntax import Node
+from episem_guard.policy.model import Commit, Rulebook
+
+
+def check_structure(reporter: Reporter, rulebook: Rulebook) -> None:
+    used = facts_read(rulebook.commits.values())
+    for name, fact in rulebook.facts.items():
+        if name not in used:
+            fix = "Use it in a rule, or delete it and list its tool under `unguarded`."
+            reporter.advise(("facts", name), "unused-fact", "no rule reads this fact", fix)
+        elif not fact.sources:
+            reporter.advise(
+                ("facts", name, "from"),
+                "sourceless-fact",
+                "no tool supplies this fact, so a call that needs it is never allowed unaided",
+                'Add a source, or let a person decide with EvidenceGuard(on_unknown="ask").',
+            )
+    for commit in rulebook.commits.values():
+        _check_commit(reporter, commit)
+    for position, pattern in enumerate(rulebook.spec.unguarded):
+        if not pattern.strip("*"):
+            cause = "this lets every unlisted tool run, including any that is added later"
+            reporter.advise(("unguarded", position), "broad-glob", cause, "Name the tools.")
+
+
+def facts_read(commits: Iterable[Commit]) -> set[str]:
+    """The names called by the rules, directly or through `let`."""
+    trees = [tree for commit in commits for tree in _reached(commit).values()]
+    return {node.name for tree in trees for node in tree.walk() if node.kind == "call"}
+
+
+def _reached(commit: Commit) -> dict[str | int, Node]:
+    """The rules by position, and the `let` expressions that they lead to by name."""
+    reached: dict[str | int, Node] = dict(enumerate(rule.require.tree for rule in commit.rules))
+    pending = list(reached.values())
+    while pending:
+        for name in (free_names(pending.pop()) & commit.lets.keys()) - reached.keys():
+            reached[name] = commit.lets[name].tree
+            pending.append(reached[name])
+    return reached
+
+
+def _check_commit(reporter: Reporter, commit: Commit) -> None:
+    if not commit.rules and not commit.spec.confirm:
+        cause = "this commit has no rules, so every call is allowed"
+        fix = "Add `rules`, or `confirm: true` to have a person approve each call."
+        reporter.advise(("commits", commit.name), "no-rules", cause, fix)
+    for rule in commit.rules:
+        if rule.require.tree == Node("constant", value=False):
+            cause = f"this rule is always false, so {commit.name} never runs"
+            fix = "Replace it with the conditions under which the tool may run."
+            reporter.advise(rule.require.location, "always-false", cause, fix)
+    in_changes = set(re.findall(r"\w+", " ".join(commit.spec.changes or ())))
+    for name in commit.lets.keys() - _reached(commit).keys() - in_changes:
+        fix = "Use it in a rule, or delete it: `let` alone requires nothing."
+        reporter.advise(commit.lets[name].location, "unused-let", "no rule uses this name", fix)

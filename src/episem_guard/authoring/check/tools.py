@@ -1,0 +1,131 @@
+"""Holds a policy against the tools that the agent really has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from episem_guard.authoring.check.findings import Reporter, Severity
+from episem_guard.authoring.check.structure import facts_read
+from episem_guard.authoring.signatures import Signature
+from episem_guard.expression.syntax import Node
+from episem_guard.policy.document import Location
+from episem_guard.policy.model import Commit, Fact, Rulebook, Source
+from episem_guard.spelling import hint
+
+
+@dataclass(frozen=True)
+class ToolCheck:
+    reporter: Reporter
+    rulebook: Rulebook
+    tools: Mapping[str, Signature]
+
+    def run(self) -> None:
+        commits = self.rulebook.commits.values()
+        needed = facts_read(c for c in commits if c.name in self.tools or not c.spec.optional)
+        for commit in commits:
+            self._commit(commit)
+        for fact in self.rulebook.facts.values():
+            for source in fact.sources:
+                if source.tool in self.tools:
+                    self._source(fact, source, self.tools[source.tool])
+                elif fact.name in needed and not source.is_commit:
+                    self._absent_source(fact, source)
+        for position, pattern in enumerate(self.rulebook.spec.unguarded):
+            self._unguarded(pattern, ("unguarded", position))
+        for name in self._unclassified():
+            self._classify(self.tools[name])
+
+    def _unclassified(self) -> list[str]:
+        return [name for name in self.tools if self.rulebook.role(name) == "unclassified"]
+
+    def _classify(self, tool: Signature) -> None:
+        section = "facts" if tool.seems_to_read else "commits"
+        self.reporter.error(
+            (section,),
+            "unclassified-tool",
+            f"the policy does not name the tool '{tool.name}', so every call to it is withheld",
+            "If it has side effects, add it under `commits`. If not, make it the source of a fact"
+            " or list it under `unguarded`.",
+        )
+
+    def _commit(self, commit: Commit) -> None:
+        location, tool = ("commits", commit.name), self.tools.get(commit.name)
+        if tool is None:
+            meant = hint(commit.name, self._unclassified() if commit.spec.optional else self.tools)
+            if meant or not commit.spec.optional:
+                severity: Severity = "advice" if commit.spec.optional else "error"
+                fix = meant or "Give the agent this tool, or add `optional: true`."
+                cause = f"there is no tool '{commit.name}'"
+                self.reporter.report(severity, location, "unknown-tool", cause, fix)
+            return
+        for position, name in enumerate(commit.spec.sensitive):
+            if not tool.takes(name):
+                cause = f"{tool.name} takes no '{name}', so this hides nothing"
+                where = (*location, "sensitive", position)
+                self.reporter.advise(where, "unknown-sensitive", cause, _arguments(tool, name))
+
+    def _absent_source(self, fact: Fact, source: Source) -> None:
+        meant = hint(source.tool, self._unclassified())
+        has_other = any(other.tool in self.tools for other in fact.sources)
+        outcome = "this source is skipped" if has_other else f"{fact.name} is always unknown"
+        self.reporter.report(
+            "advice" if has_other else "error",
+            (*source.location, "tool"),
+            "unknown-tool",
+            f"there is no tool '{source.tool}', so {outcome}",
+            meant or hint(source.tool, self.tools) or "Give the agent this tool, or name another.",
+        )
+
+    def _source(self, fact: Fact, source: Source, tool: Signature) -> None:
+        following = source.next if isinstance(source.next, Mapping) else {}
+        for name, expression in [*(source.args or {}).items(), *following.items()]:
+            if not tool.takes(name):
+                cause = f"{tool.name} takes no '{name}'"
+                fix = _arguments(tool, name)
+                self.reporter.error(expression.location, "unknown-argument", cause, fix)
+        if source.is_commit:
+            return
+        self._call(fact, source, tool)
+        if tool.seems_to_change:
+            cause = f"{tool.name} seems to have side effects, and the guard calls sources unasked"
+            fix = f"If it has, add it under `commits` and write `commit: {tool.name}` here."
+            self.reporter.advise((*source.location, "tool"), "risky-source", cause, fix)
+        paging = tool.paging_parameter
+        if paging and source.complete and source.complete.tree == Node("constant", value=True):
+            cause = f"{tool.name} takes '{paging}', so one reply may not hold the whole list"
+            fix = "Make `complete` true only on the last page, and add `next`."
+            self.reporter.advise(source.complete.location, "partial-collection", cause, fix)
+
+    def _call(self, fact: Fact, source: Source, tool: Signature) -> None:
+        """Whether the guard can make the call. With `subset`, the agent's own calls still count."""
+        severity: Severity = "advice" if source.subset else "error"
+        given = list(fact.parameters if source.args is None else source.args)
+        strays = [name for name in given if not tool.takes(name)]
+        lacking = [name for name in tool.required if name not in given]
+        if source.args is None and strays:
+            mapping = f"{{{lacking[0]}: {strays[0]}}}" if lacking else "{}"
+            cause = f"by default the guard passes '{strays[0]}', which {tool.name} does not take"
+            fix = f"Say how to call it: `args: {mapping}`."
+            self.reporter.report(severity, source.location, "unknown-argument", cause, fix)
+            return
+        for name in lacking:
+            if not hint(name, strays):
+                cause = f"{tool.name} requires '{name}', so the guard cannot call it"
+                fix = f"Give '{name}' under the source's `args`, or add it to the fact's `of`."
+                self.reporter.report(severity, source.location, "missing-argument", cause, fix)
+
+    def _unguarded(self, pattern: str, location: Location) -> None:
+        matched = [tool for name, tool in self.tools.items() if fnmatchcase(name, pattern)]
+        if not matched:
+            fix = hint(pattern, self._unclassified()) or "Delete it, unless another agent has it."
+            self.reporter.advise(location, "unknown-tool", f"no tool matches '{pattern}'", fix)
+        for tool in matched:
+            is_swallowed = tool.name != pattern and self.rulebook.role(tool.name) == "unguarded"
+            if is_swallowed and tool.seems_to_change:
+                cause = f"'{pattern}' lets {tool.name} run unchecked, and it looks like a commit"
+                fix = f"Add {tool.name} under `commits`, or replace the glob with exact names."
+                self.reporter.advise(location, "broad-glob", cause, fix)
+
+
+def _arguments(tool: Signature, wrong: str) -> str:
+    return hint(wrong, tool.parameters) or f"It takes: {', '.join(tool.parameters) or 'nothing'}."

@@ -1,0 +1,75 @@
+"""Finds a user's tools from a `MODULE:NAME` on the command line."""
+
+import asyncio
+import inspect
+import sys
+from collections.abc import Awaitable
+from contextlib import redirect_stdout
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from episem_guard.authoring.signatures import Signature
+from episem_guard.spelling import hint
+
+
+class LoadError(ValueError):
+    """The tools cannot be had. The message gives the cause and the fix."""
+
+
+def load_signatures(reference: str) -> dict[str, Signature]:
+    tools = load_tools(reference)
+    # Only now, so that a mistyped reference does not wait for LangChain to load.
+    from episem_guard.authoring.introspection import signature_of
+
+    signatures: dict[str, Signature] = {}
+    for position, given in enumerate(tools, 1):
+        try:
+            signature = signature_of(given)
+        except Exception as error:
+            raise LoadError(f"cannot read tool {position} of {reference}: {error}") from None
+        if signatures.setdefault(signature.name, signature) is not signature:
+            raise LoadError(f"two tools are called '{signature.name}'; rename one")
+    return signatures
+
+
+def load_tools(reference: str) -> list[Any]:
+    """NAME is a list of tools or functions, or a sync or async function that returns one."""
+    module_name, _, name = reference.rpartition(":")
+    if not module_name or not name:
+        raise LoadError(f"'{reference}' should be MODULE:NAME, such as my_agent.tools:TOOLS")
+    if module_name.endswith(".py") or "/" in module_name:
+        meant = module_name.removesuffix(".py").strip("./").replace("/", ".")
+        raise LoadError(f"name a module, not a file: {meant}:{name}")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
+    try:
+        # What the user's code prints must not end up in a draft, or in JSON.
+        with redirect_stdout(sys.stderr):
+            found = _resolve(module_name, name)
+    except LoadError:
+        raise
+    except (Exception, SystemExit) as error:
+        absent = isinstance(error, ModuleNotFoundError) and module_name.startswith(str(error.name))
+        advice = ". Run this from the folder that holds it" if absent else ""
+        cause = f"{type(error).__name__}: {error}"
+        raise LoadError(f"cannot load {reference}: {cause}{advice}") from None
+    if not isinstance(found, list | tuple):
+        raise LoadError(f"{reference} gives a {type(found).__name__}; name a list of tools")
+    if not found:
+        raise LoadError(f"{reference} is empty; name a list that holds the agent's tools")
+    return list(found)
+
+
+def _resolve(module_name: str, name: str) -> Any:
+    module = import_module(module_name)
+    if not hasattr(module, name):
+        raise LoadError(f"{module_name} has no '{name}'.{hint(name, vars(module))}")
+    found = getattr(module, name)
+    if inspect.isroutine(found):
+        found = found()
+    return asyncio.run(_awaited(found)) if inspect.isawaitable(found) else found
+
+
+async def _awaited(pending: Awaitable[Any]) -> Any:
+    return await pending

@@ -1,0 +1,71 @@
+"""What is known of a tool without calling it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+_READING_VERBS = re.compile(
+    "get|list|search|find|read|fetch|lookup|look|query|describe|show|view|count"
+)
+_CHANGING_VERBS = re.compile(
+    "add|apply|approve|archive|assign|book|buy|cancel|charge|close|commit|create|delete|deploy"
+    "|destroy|disable|drop|edit|enable|exec|execute|grant|insert|issue|kill|merge|modify|move|pay"
+    "|post|publish|purge|push|put|refund|remove|rename|replace|reset|restart|revoke|run|save|send"
+    "|set|share|submit|terminate|transfer|update|upload|upsert|withdraw|write"
+)
+_PAGING = re.compile(r"(next_?)?(cursor|page(_?(token|number))?)|offset|starting_after", re.I)
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    description: str
+    arguments: Mapping[str, Any]
+    """The JSON Schema of the arguments that a model gives, without references."""
+    returns: Mapping[str, Any]
+    """The JSON Schema of the reply; empty if the tool declares none."""
+    read_only: bool | None
+    """What the tool declares about itself, if anything."""
+
+    @property
+    def parameters(self) -> Mapping[str, Any]:
+        properties: Mapping[str, Any] = self.arguments.get("properties", {})
+        return properties
+
+    @property
+    def required(self) -> list[str]:
+        return list(self.arguments.get("required", ()))
+
+    @property
+    def paging_parameter(self) -> str | None:
+        return next(filter(_PAGING.fullmatch, self.parameters), None)
+
+    @property
+    def words(self) -> list[str]:
+        return [word.lower() for word in re.findall(r"[A-Z]?[^\W_A-Z]+|[A-Z]+", self.name)]
+
+    def takes(self, argument: str) -> bool:
+        return argument in self.parameters or bool(self.arguments.get("additionalProperties"))
+
+    @property
+    def seems_to_read(self) -> bool:
+        """A guess from the name, good for advice and never for permission."""
+        return self._guess() == "reads"
+
+    @property
+    def seems_to_change(self) -> bool:
+        return self._guess() == "changes"
+
+    def _guess(self) -> str | None:
+        if self.read_only is not None:
+            return "reads" if self.read_only else "changes"
+        guess, joined = None, True
+        # In get_refund the second word is a noun; in get_or_create it is not.
+        for word in self.words:
+            if joined and _CHANGING_VERBS.fullmatch(word):
+                return "changes"
+            if _READING_VERBS.fullmatch(word):
+                guess = "reads"
+            joined = guess is None or word in ("and", "or", "then")
+        return guess

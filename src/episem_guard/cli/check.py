@@ -1,0 +1,66 @@
+"""`episem-guard check`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from episem_guard.authoring.text import counted, printable
+from episem_guard.cli.output import FINDINGS, refuse
+
+if TYPE_CHECKING:
+    from episem_guard.authoring.check.findings import Finding
+
+_MAX_SOURCE = 200
+
+
+def check(
+    policies: Annotated[list[Path], typer.Argument(metavar="POLICY...", help="Policy files.")],
+    tools: Annotated[
+        str | None,
+        typer.Option(metavar="MODULE:NAME", help="Also check against this list of tools."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
+) -> None:
+    """Find mistakes in a policy. Advice does not fail the check."""
+    from episem_guard.authoring.cases.reading import SUFFIX
+    from episem_guard.authoring.check.run import check_policy
+    from episem_guard.authoring.loading import LoadError, load_signatures
+    from episem_guard.policy.document import read_text
+    from episem_guard.policy.errors import PolicyError
+
+    # So that `check policies/*.yaml` works.
+    files = [str(path) for path in policies if not path.name.endswith(SUFFIX)]
+    if not files:
+        refuse(f"{policies[0]} holds cases, not a policy; run `episem-guard test` on it")
+    try:
+        texts = {file: read_text(file) for file in files}
+        signatures = None if tools is None else load_signatures(tools)
+    except (PolicyError, LoadError) as error:
+        refuse(printable(str(error)))
+    findings = [
+        found for file, text in texts.items() for found in check_policy(text, file, signatures)
+    ]
+    errors = sum(finding.severity == "error" for finding in findings)
+    advice = len(findings) - errors
+    if as_json:
+        listed = [asdict(finding) for finding in findings]
+        typer.echo(json.dumps({"errors": errors, "advice": advice, "findings": listed}))
+    else:
+        for finding in findings:
+            _show(finding)
+        checked = printable(files[0]) if len(texts) == 1 else f"{len(texts)} policies"
+        typer.echo(f"{checked}: {counted(errors, 'error')}, {counted(advice, 'piece')} of advice")
+    if errors:
+        raise typer.Exit(FINDINGS)
+
+
+def _show(finding: "Finding") -> None:
+    colour = "red" if finding.severity == "error" else "yellow"
+    label = typer.style(f"{finding.severity}[{finding.code}]", fg=colour, bold=True)
+    source = finding.source[:_MAX_SOURCE] + ("..." if finding.source[_MAX_SOURCE:] else "")
+    typer.echo(f"{printable(finding.file)}:{finding.line}: {label}: {printable(finding.cause)}")
+    typer.echo(f"{finding.line:>5} | {printable(source)}")
+    typer.echo(f"  fix: {printable(finding.fix)}\n")
