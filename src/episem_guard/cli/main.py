@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from episem_guard.cli import bench, check, test
+from episem_guard.cli import bench, check, replay, test
 
 app = typer.Typer(
     help="Keep agents from acting on facts they never saw.",
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.command()(check.check)
 app.command()(test.test)
+app.command()(replay.replay)
 app.add_typer(bench.app, name="bench")
 
 

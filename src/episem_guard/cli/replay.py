@@ -1,0 +1,83 @@
+"""`episem-guard replay`."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from episem_guard.cli.output import FINDINGS, UNUSABLE_INPUT, console, refuse
+
+
+def replay(
+    policy: Annotated[Path, typer.Argument(help="The policy file.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(help="JSON or JSON Lines of OpenAI, Anthropic or LangChain messages."),
+    ],
+    now: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="The clock, such as 2030-01-31T09:00:00Z. Default: now."),
+    ] = None,
+    context: Annotated[
+        str, typer.Option(metavar="JSON", help="The runtime context, as an object.")
+    ] = "{}",
+    against: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="OLD_POLICY", help="Show only verdicts that differ under this policy."
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per commit.")] = False,
+) -> None:
+    """Judge the commits in recorded conversations. No tool or model is called."""
+    from episem_guard.api import rulebook_of
+    from episem_guard.policy.errors import PolicyError
+    from episem_guard.replay.run import Broken, Replay
+    from episem_guard.replay.summary import Summary, json_line, printable, text_line
+
+    try:
+        old = rulebook_of(against) if against else None
+        run = Replay(rulebook_of(policy), old, _clock(now), _context(context))
+    except PolicyError as error:
+        refuse(error)
+    summary = Summary(comparing=old is not None)
+    for replayed in run.over(files):
+        if isinstance(replayed, Broken):
+            summary.broken += 1
+            typer.echo(f"error: {printable(str(replayed))}", err=True)
+            continue
+        summary.add(replayed)
+        for call in replayed.calls:
+            if call.is_finding or (as_json and old is None):
+                typer.echo(json_line(call) if as_json else text_line(call))
+    if not as_json:
+        for table in summary.tables():
+            console().print("", table)
+        typer.echo(f"\n{summary.total()}")
+    for warning in summary.warnings():
+        typer.echo(f"warning: {warning}", err=as_json)
+    if summary.broken or summary.findings:
+        raise typer.Exit(UNUSABLE_INPUT if summary.broken else FINDINGS)
+
+
+def _clock(text: str | None) -> datetime:
+    from episem_guard.expression.operators import as_time
+
+    moment = datetime.now(UTC) if text is None else as_time(text)
+    if not isinstance(moment, datetime):
+        refuse(f"--now needs a time and its zone, such as 2030-01-31T09:00:00Z, not {text!r}")
+    return moment
+
+
+def _context(text: str) -> Any:
+    from episem_guard.values import plain
+
+    try:
+        context = plain(json.loads(text))
+    except (ValueError, RecursionError) as error:
+        refuse(f"--context cannot be read as JSON: {error}")
+    if not isinstance(context, dict):
+        refuse("""--context should be a JSON object, such as '{"user_id": "u-1"}'""")
+    return context

@@ -1,0 +1,1 @@
+"""From recorded conversations to decisions."""
