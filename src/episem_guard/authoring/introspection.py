@@ -7,6 +7,7 @@ from typing import Any, get_type_hints
 from langchain_core.tools import BaseTool, tool
 from langchain_core.utils.json_schema import dereference_refs
 from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
 
 from episem_guard.authoring.signatures import Signature
 
@@ -34,20 +35,30 @@ def signature_of(function_or_tool: Any) -> Signature:
 
 
 def _read_only(metadata: Mapping[str, Any]) -> bool | None:
-    if metadata.get("destructiveHint") is True and metadata.get("readOnlyHint") is not True:
+    # langchain-mcp-adapters puts MCP's hints at the top; langchain.mcp nests and renames them.
+    hints = metadata.get("mcp", {}).get("tool", {}).get("annotations", metadata)
+    if hints.get("destructiveHint", hints.get("destructive_hint")) is True:
         return False
-    hinted = metadata.get("readOnlyHint")
+    hinted = hints.get("readOnlyHint", hints.get("read_only_hint"))
     return hinted if isinstance(hinted, bool) else None
 
 
+class _AsTheGuardReads(GenerateJsonSchema):
+    def decimal_schema(self, schema: Any) -> dict[str, Any]:
+        return {"type": "number"}
+
+
 def _returns(given: BaseTool) -> dict[str, Any]:
+    if given.response_format == "content_and_artifact":
+        # The guard reads both halves, so neither one's type describes the reply.
+        return {}
     function = getattr(given, "func", None) or getattr(given, "coroutine", None) or given._run
     try:
-        returned = get_type_hints(function)["return"]
-        if given.response_format == "content_and_artifact":
-            # The guard reads both halves, so neither schema describes the whole.
-            return {}
-        return TypeAdapter(returned).json_schema(mode="serialization", by_alias=False)
+        schema = TypeAdapter(get_type_hints(function)["return"]).json_schema(
+            mode="serialization", by_alias=False, schema_generator=_AsTheGuardReads
+        )
     except Exception:
         # Annotations are optional, and many types have no schema.
         return {}
+    # Text may be JSON of any shape.
+    return {} if schema.get("type") == "string" else schema

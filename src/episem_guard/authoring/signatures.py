@@ -45,6 +45,10 @@ class Signature:
     def words(self) -> list[str]:
         return [word.lower() for word in re.findall(r"[A-Z]?[^\W_A-Z]+|[A-Z]+", self.name)]
 
+    @property
+    def begins_with_reading_verb(self) -> bool:
+        return any(map(_READING_VERBS.fullmatch, self.words[:1]))
+
     def takes(self, argument: str) -> bool:
         return argument in self.parameters or bool(self.arguments.get("additionalProperties"))
 

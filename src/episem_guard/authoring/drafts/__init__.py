@@ -1,0 +1,1 @@
+"""A first policy, written from the signatures of tools."""
