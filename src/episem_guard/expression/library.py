@@ -1,17 +1,20 @@
 """CEL's functions (strings, lists, math, time, conversions), run by Google's implementation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
 
 from cel_expr_python import cel
 from google.protobuf import any_pb2
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from episem_guard.expression.operators import Maybe, in_range, mismatch
 from episem_guard.expression.syntax import environment, message_type
 from episem_guard.expression.unknown import (
     Items,
+    Need,
     Record,
     Unknown,
     absent,
@@ -55,7 +58,8 @@ def library_function(name: str, count: int, *, is_method: bool) -> Callable[...,
         if name == "type":
             operands = (_sample(operands[0]),)
         try:
-            result = program.eval(data=dict(zip(_OPERAND_NAMES, operands, strict=False)))
+            data = dict(zip(_OPERAND_NAMES, map(_native, operands), strict=False))
+            result = program.eval(data=data)
             if result.type() == cel.Type.ERROR:
                 return (
                     mismatch(shown, *operands) if "overload" in result.value() else _failed(shown)
@@ -63,15 +67,46 @@ def library_function(name: str, count: int, *, is_method: bool) -> Callable[...,
             value = result.plain_value()
         except Exception:
             return _failed(shown)
-        if operands and isinstance(operands[0], Record | Items):
-            return in_range(as_evidence(value, operands[0].need))
+        if type(value) is bytearray:
+            return bytes(value)
+        if isinstance(value, list | dict) and (need := _origin(operands)):
+            return as_evidence(value, need)
         return in_range(value)
 
     return run
 
 
+def _native(value: Any) -> Any:
+    """The library takes no subclass of `list` or `dict`, and times only as protobuf messages."""
+    if isinstance(value, list):
+        return list(map(_native, value))
+    if isinstance(value, dict):
+        return {key: _native(item) for key, item in value.items()}
+    if isinstance(value, datetime):
+        moment = Timestamp()
+        moment.FromDatetime(value)
+        return moment
+    if isinstance(value, timedelta):
+        span = Duration()
+        span.FromTimedelta(value)
+        return span
+    return value
+
+
 def _failed(name: str) -> Unknown:
     return Unknown(f"{name} does not accept the value that it was given")
+
+
+def _origin(values: Iterable[Any]) -> Need | None:
+    """The fact that some of the values came from. What is made of them can have its gaps."""
+    for value in values:
+        if isinstance(value, Record | Items):
+            return value.need
+        if isinstance(value, list | dict) and (
+            need := _origin(value.values() if isinstance(value, dict) else value)
+        ):
+            return need
+    return None
 
 
 def _sample(value: Any) -> Any:
@@ -87,9 +122,7 @@ def _unfit(name: str, operands: tuple[Any, ...]) -> Unknown | None:
         for leaf in leaves(operand):
             if isinstance(leaf, Unknown):
                 problems.append(leaf)
-            elif isinstance(leaf, Unusable | Maybe) or (
-                isinstance(leaf, datetime | timedelta) and leaf is not operand
-            ):
+            elif isinstance(leaf, Unusable | Maybe):
                 problems.append(mismatch(name, leaf))
             elif isinstance(leaf, str) and "\0" in leaf:
                 # The library would cut the string there, and judge only its start.

@@ -233,6 +233,15 @@ def _sum(numbers: Any) -> Any:
         return in_range(float(sum(Decimal(repr(number)) for number in numbers)))
 
 
+def _end(name: str, position: int) -> Callable[[Any], Any]:
+    def entry(items: Any) -> Any:
+        if not isinstance(items, list):
+            return mismatch(name, items)
+        return absent(items) if items and items[position] is None else Maybe(*items[position:][:1])
+
+    return entry
+
+
 def _on_maybe(name: str, apply: Callable[..., Any]) -> Callable[..., Any]:
     return lambda held, *rest: apply(held, *rest) if type(held) is Maybe else mismatch(name, held)
 
@@ -265,6 +274,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "dyn": lambda value: value,
     "_?._": look_for,
     "_[?_]": look_for,
+    "first": _end("first", 0),
+    "last": _end("last", -1),
     "optional.of": Maybe,
     "optional.none": Maybe,
     "optional.ofNonZeroValue": lambda value: Maybe(value or None),

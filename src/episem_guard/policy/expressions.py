@@ -12,6 +12,7 @@ from episem_guard.schemas import types_of
 
 EVERYWHERE = ("context", "now")
 _PRESENCE_TESTS = frozenset({"_?._", "_[?_]", "optional.of", "optional.ofNonZeroValue"})
+_OPTIONAL_METHODS = frozenset({"first", "last"})
 _Signatures = tuple[tuple[str, tuple[tuple[str, ...], str]], ...]
 
 
@@ -63,7 +64,8 @@ class Scope:
 
 def refuse_presence_tests(document: Document, expression: Expression, flow: Flow, on: str) -> None:
     for node, reached in flow.consumers(expression.tree):
-        if (node.kind == "has" or node.name in _PRESENCE_TESTS) and reached[0]:
+        is_optional = node.name in (_OPTIONAL_METHODS if node.kind == "method" else _PRESENCE_TESTS)
+        if (node.kind == "has" or is_optional) and reached[0]:
             document.fail(
                 expression.location,
                 f"`has` and optionals are not allowed {on}: they would read silence as permission."
