@@ -1,0 +1,1 @@
+"""The middleware and its state machine: the only part of the guard that knows LangChain."""

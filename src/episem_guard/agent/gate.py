@@ -1,0 +1,73 @@
+"""Puts the guard directly in front of the tool, wherever it stands among the middleware.
+
+Inner middleware may edit a call, swap its tool or repeat it. Each of those still ends at the gate.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt.tool_node import ToolCallRequest
+
+from episem_guard.agent.effects import Steps, run_async, run_blocking
+from episem_guard.agent.tools import Invocation, with_methods
+
+Keeper = Callable[[Invocation], Steps[Any]]
+_MARK = "_episem_gate"
+_METHODS = ("invoke", "ainvoke", "run", "arun")
+
+
+@dataclass
+class GatedRequest(ToolCallRequest):
+    """`override` keeps a request's class, so any tool that is put into it gets a gate."""
+
+    keeper: Keeper | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        self.tool = self.tool
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "tool" and value is not None and self.keeper is not None:
+            value = _gated(value, self.keeper, self.tool_call["id"])
+        self.__dict__[name] = value
+
+
+def _gated(tool: BaseTool, keeper: Keeper, call_id: str | None) -> BaseTool:
+    earlier = tool.__dict__.get(_MARK)
+    if earlier is not None and earlier.keeper is keeper:
+        # It may be somebody's changed copy of our gate: keep their changes, under a new one.
+        fields = {k: v for k, v in tool.__dict__.items() if k != _MARK and k not in _METHODS}
+        tool = with_methods(earlier.tool, **fields)
+    gate = _Gate(tool, keeper, call_id)
+    return with_methods(tool, **{_MARK: gate}, **{name: getattr(gate, name) for name in _METHODS})
+
+
+@dataclass(slots=True)
+class _Gate:
+    tool: BaseTool
+    keeper: Keeper
+    call_id: str | None
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None) -> Any:
+        return run_blocking(self._admit(input, config))
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None) -> Any:
+        return await run_async(self._admit(input, config))
+
+    def run(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise RuntimeError(
+            f"a middleware ran '{self.tool.name}' past the guard; have it call its handler or"
+            " `invoke`, or list EvidenceGuard after it"
+        )
+
+    arun = run
+
+    def _admit(self, given: Any, config: RunnableConfig | None) -> Steps[Any]:
+        is_call = isinstance(given, dict) and given.get("type") == "tool_call"
+        if not is_call:
+            given = ToolCall(name=self.tool.name, args=given, id=self.call_id, type="tool_call")
+        output = yield from self.keeper(Invocation(self.tool, given, config))
+        return output.content if isinstance(output, ToolMessage) and not is_call else output

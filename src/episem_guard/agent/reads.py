@@ -1,0 +1,32 @@
+"""Running a source tool and keeping its reply as evidence."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from episem_guard.agent.effects import Steps
+from episem_guard.agent.tools import Invocation, default_arguments
+from episem_guard.evidence.ledger import Evidence
+from episem_guard.evidence.records import Reason
+from episem_guard.evidence.replies import Moment, Reply
+from episem_guard.values import UnreadableError, plain
+
+
+def observe(
+    invocation: Invocation, evidence: Evidence, keep: Callable[[Reply], None]
+) -> Steps[Any]:
+    """The tool's output, or its exception, passes through unchanged."""
+    tool, call, began = invocation.tool, invocation.call, Moment.now()
+    evidence.store.defaults[tool.name] = default_arguments(tool)
+    value: Any = None
+    problem: Reason | None = "failed"
+    try:
+        output = yield invocation.effect()
+        value, problem = invocation.reply(output)
+    finally:
+        # A call whose arguments cannot be read is about no subject.
+        with suppress(UnreadableError):
+            asked, args = plain(invocation.given), invocation.known_args()
+            args = asked if args is None else args
+            keep(Reply(tool.name, args, value, began, call["id"], problem, asked=asked))
+    return output

@@ -1,0 +1,160 @@
+"""Spans and metrics. Nothing that goes wrong here may change what happens to a call."""
+
+import json
+import logging
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from opentelemetry import context, metrics, trace
+
+from episem_guard.evidence.records import FactRecord, MissingFact
+from episem_guard.journal.receipt import Receipt
+from episem_guard.policy.model import Rulebook
+from episem_guard.redaction import Redactor
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_logger = logging.getLogger("episem_guard")
+_SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+
+
+def _harmless(method: Callable[P, T]) -> Callable[P, T | None]:
+    @wraps(method)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T | None:
+        try:
+            return method(*args, **kwargs)
+        except Exception:
+            _logger.warning("telemetry failed", exc_info=True)
+            return None
+
+    return guarded
+
+
+class Telemetry:
+    def __init__(
+        self,
+        rulebook: Rulebook,
+        tracer_provider: trace.TracerProvider | None,
+        meter_provider: metrics.MeterProvider | None,
+        *,
+        with_values: bool,
+    ) -> None:
+        self.rulebook, self.with_values = rulebook, with_values
+        self.tracer = trace.get_tracer("episem_guard", tracer_provider=tracer_provider)
+        meter = metrics.get_meter("episem_guard", meter_provider=meter_provider)
+        self.commits = meter.create_counter(
+            "episem.commits", "{commit}", "Attempted commits, by verdict and outcome."
+        )
+        self.missing = meter.create_counter(
+            "episem.facts.missing", "{fact}", "Facts that were still missing at the verdict."
+        )
+        self.duration = meter.create_histogram(
+            "episem.commit.duration",
+            "s",
+            "Time from the arrival of a commit to its outcome.",
+            explicit_bucket_boundaries_advisory=_SECONDS,
+        )
+
+
+class Span:
+    """A span about one tool call. It records no exception: their messages can hold anything."""
+
+    def __init__(
+        self, telemetry: Telemetry, operation: str, tool: str, call_id: str | None
+    ) -> None:
+        self._telemetry = telemetry
+        self._began = time.perf_counter()
+        attributes = {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": call_id or ""}
+        if operation == "execute_tool":
+            attributes["gen_ai.operation.name"] = operation
+        start = _harmless(telemetry.tracer.start_span)
+        self._span = start(f"{operation} {tool}", attributes=attributes) or trace.INVALID_SPAN
+
+    @_harmless
+    def make_current(self) -> None:
+        """For a context of its own, which is thrown away afterwards."""
+        if self._span is not trace.INVALID_SPAN:
+            context.attach(trace.set_span_in_context(self._span))
+
+    @_harmless
+    def fail(self, kind: str) -> None:
+        self._span.set_attribute("error.type", kind)
+        self._span.set_status(trace.StatusCode.ERROR)
+
+    @_harmless
+    def end(self) -> None:
+        self._span.end()
+
+    @_harmless
+    def mark(self, verdict: str, outcome: str, receipt_id: str | None = None) -> None:
+        """For a call that leaves no new receipt: it is paused, or was answered from the journal."""
+        self._span.set_attributes({"episem.verdict": verdict, "episem.outcome": outcome})
+        if receipt_id is not None:
+            self._span.set_attribute("episem.receipt.id", receipt_id)
+
+    def conclude(self, receipt: Receipt) -> None:
+        self._describe(receipt)
+        self._count(receipt)
+
+    @_harmless
+    def _count(self, receipt: Receipt) -> None:
+        telemetry = self._telemetry
+        labels = {"gen_ai.tool.name": receipt.tool, "episem.mode": receipt.mode}
+        result = {**labels, "episem.verdict": receipt.verdict, "episem.outcome": receipt.outcome}
+        telemetry.commits.add(1, result)
+        telemetry.duration.record(time.perf_counter() - self._began, result)
+        for fact in receipt.missing:
+            gap = {"episem.fact.name": fact.name, "episem.fact.reason": fact.reason}
+            telemetry.missing.add(1, labels | gap)
+
+    @_harmless
+    def _describe(self, receipt: Receipt) -> None:
+        span, telemetry = self._span, self._telemetry
+        if not span.is_recording():
+            return
+        self.mark(receipt.verdict, receipt.outcome, receipt.id)
+        span.set_attributes(
+            {
+                "episem.mode": receipt.mode,
+                "episem.policy.name": receipt.policy.name,
+                "episem.policy.digest": receipt.policy.digest,
+                "episem.rules.denied": [r.name for r in receipt.rules if r.verdict == "deny"],
+                "episem.rules.unknown": [r.name for r in receipt.rules if r.verdict == "unknown"],
+            }
+        )
+        if receipt.approval is not None:
+            span.set_attribute("episem.approval", receipt.approval.decision)
+        redactor = None
+        if telemetry.with_values:
+            redactor = Redactor(telemetry.rulebook, receipt.tool, receipt.args, receipt.facts)
+            span.set_attribute("gen_ai.tool.call.arguments", _json(redactor.args()))
+        for fact in receipt.facts:
+            span.add_event("episem.fact", _provenance(fact) | _identity(fact, redactor))
+        for gap in receipt.missing:
+            span.add_event(
+                "episem.missing", {"episem.fact.reason": gap.reason} | _identity(gap, redactor)
+            )
+
+
+def _provenance(fact: FactRecord) -> dict[str, Any]:
+    return {
+        "episem.fact.tool": fact.tool,
+        "episem.fact.call_id": fact.call_id or "",
+        "episem.fact.observed_at": fact.observed_at.isoformat(),
+        "episem.fact.recovered": fact.recovered,
+    }
+
+
+def _identity(fact: FactRecord | MissingFact, redactor: Redactor | None) -> dict[str, str]:
+    attributes = {"episem.fact.name": fact.name}
+    if redactor is not None:
+        attributes["episem.fact.subject"] = _json(redactor.subject(fact))
+        if isinstance(fact, FactRecord):
+            attributes["episem.fact.value"] = _json(redactor.value(fact))
+    return attributes
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,156 @@
+"""One call of a LangChain tool, seen from just around its function.
+
+Middleware sees arguments before validation and replies after they became text. Rules need the
+arguments as the function gets them, and evidence is what it returns.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache, wraps
+from typing import Any
+
+from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.messages.tool import ToolOutputMixin
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from pydantic import BaseModel
+
+from episem_guard.agent.effects import Effect
+from episem_guard.evidence.records import Reason
+from episem_guard.evidence.replies import reply_data
+from episem_guard.schemas import with_number_types
+from episem_guard.values import plain
+
+
+def with_methods(tool: BaseTool, /, **methods: Any) -> BaseTool:
+    """A copy of a tool of any class, with some of its methods replaced."""
+    copy = tool.model_copy()
+    copy.__dict__.update(methods)
+    return copy
+
+
+def default_arguments(tool: BaseTool) -> Mapping[str, Any]:
+    schema = tool.args_schema
+    if isinstance(schema, dict):
+        described = schema.get("properties", {}).items()
+        return {k: v["default"] for k, v in described if isinstance(v, dict) and "default" in v}
+    return _model_defaults(schema)
+
+
+@lru_cache(maxsize=1024)
+def _model_defaults(schema: type | None) -> Mapping[str, Any]:
+    if schema is None or not issubclass(schema, BaseModel):
+        return {}
+    return {
+        name: plain(field.default)
+        for name, field in schema.model_fields.items()
+        if not field.is_required() and field.default_factory is None
+    }
+
+
+def tool_message(output: Any, call_id: str | None) -> ToolMessage | None:
+    """The answer to a call, also where the tool wrapped it in a `Command`."""
+    if isinstance(output, ToolMessage):
+        return output
+    update = getattr(output, "update", None)
+    parts = update.get("messages") if isinstance(update, dict) else update or output
+    answers = (tool_message(part, call_id) for part in parts) if isinstance(parts, list) else ()
+    return next((m for m in answers if m is not None and m.tool_call_id == call_id), None)
+
+
+class Invocation:
+    """Arguments are validated once, and the function gets exactly those that `args` reported."""
+
+    def __init__(self, tool: BaseTool, call: ToolCall, config: RunnableConfig | None) -> None:
+        self.tool, self.call, self._config = tool, call, config
+        self._validated: tuple[tuple[Any, ...], dict[str, Any]] | None = None
+        self._args: dict[str, Any] | None = None
+        self._returned: tuple[Any, Reason | None] | None = None
+        self.given = tool._filter_injected_args(call["args"])
+        """The arguments that the caller chose, before validation."""
+
+    def args(self) -> dict[str, Any]:
+        """As plain values, without those that LangGraph injects. Raises if they are not valid."""
+        if self._args is None:
+            positional, named = self._validated = self.tool._to_args_and_kwargs(
+                dict(self.call["args"]), self.call["id"]
+            )
+            injected = self.call["args"].keys() - self.given.keys()
+            chosen = {name: value for name, value in named.items() if name not in injected}
+            args = plain({**dict(zip(self.given, positional, strict=False)), **chosen})
+            if isinstance(schema := self.tool.args_schema, dict):
+                # Whoever serves such a tool applies its schema; LangChain does not.
+                args = with_number_types({**default_arguments(self.tool), **args}, schema)
+            self._args = args
+        return self._args
+
+    def known_args(self) -> dict[str, Any] | None:
+        """The validated arguments, if validation has happened and passed."""
+        return self._args
+
+    def edited(self, args: Mapping[str, Any]) -> "Invocation":
+        injected = {k: v for k, v in self.call["args"].items() if k not in self.given}
+        return Invocation(self.tool, {**self.call, "args": {**args, **injected}}, self._config)
+
+    def effect(self) -> Effect:
+        def run() -> Any:
+            return self._watched(_run=self._watch(self.tool._run)).invoke(self.call, self._config)
+
+        async def arun() -> Any:
+            tool = self._watched(_run=self._watch(self.tool._run), _arun=self._awatch())
+            return await tool.ainvoke(self.call, self._config)
+
+        return Effect(run, arun)
+
+    def reply(self, output: Any) -> tuple[Any, Reason | None]:
+        """The data in the tool's output. With the reason `failed`, it is the error's text."""
+        message = tool_message(output, self.call["id"])
+        if message is not None and message.status == "error":
+            return reply_data(message.content)[0], "failed"
+        if self._returned is not None:
+            return self._returned
+        return (
+            (None, "omitted") if message is None else reply_data(message.content, message.artifact)
+        )
+
+    def _watched(self, **methods: Any) -> BaseTool:
+        return with_methods(
+            self.tool,
+            _to_args_and_kwargs=self._validated_once,
+            _filter_injected_args=lambda _: self.given,
+            **methods,
+        )
+
+    def _validated_once(self, *_: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if self._validated is None:
+            try:
+                self.args()
+            except Exception:
+                # Arguments past the guard's limits are still the tool's to take.
+                if self._validated is None:
+                    raise
+        assert self._validated is not None
+        return self._validated[0], dict(self._validated[1])
+
+    def _watch(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            return self._keep(function(*args, **kwargs))
+
+        return watched
+
+    def _awatch(self) -> Callable[..., Any]:
+        @wraps(self.tool._arun)
+        async def watched(*args: Any, **kwargs: Any) -> Any:
+            return self._keep(await self.tool._arun(*args, **kwargs))
+
+        return watched
+
+    def _keep(self, returned: Any) -> Any:
+        content, artifact = returned, None
+        paired = isinstance(returned, tuple) and len(returned) == 2
+        if self.tool.response_format == "content_and_artifact" and paired:
+            content, artifact = returned
+        first = content[0] if isinstance(content, list) and content else content
+        if not isinstance(first, ToolOutputMixin):
+            self._returned = reply_data(content, artifact)
+        return returned
