@@ -1,0 +1,200 @@
+"""Pausing for a person."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.types import Command
+
+from tests.agent.bank import READS, Bank, answers, guard, pay, payments
+
+
+def paused(bank, g, script=None):
+    agent = bank.agent(script or [*READS, pay()], g, checkpointer=InMemorySaver())
+    state = bank.invoke(agent, thread="t")
+    assert bank.paid == []
+    return agent, state
+
+
+def request(state):
+    (pause,) = state["__interrupt__"]
+    (action,) = pause.value["action_requests"]
+    return action
+
+
+def edit(bank, agent, name="pay", **args):
+    return bank.answer(agent, "edit", edited_action={"name": name, "args": args})
+
+
+@pytest.fixture
+def asking(bank):
+    bank.omit_limit()
+    return guard(on_unknown="ask")
+
+
+@pytest.fixture
+def confirming():
+    return guard(payments(commit="confirm: true"))
+
+
+def test_the_question_is_in_langchains_format_and_names_the_gap(bank, asking):
+    _, state = paused(bank, asking)
+    action = request(state)
+    assert (action["name"], action["args"]) == ("pay", {"invoice_id": "INV-7", "amount": 42800})
+    assert "limit()" in action["description"]
+    assert state["__interrupt__"][0].value["review_configs"] == [
+        {"action_name": "pay", "allowed_decisions": ["approve", "edit", "reject"]}
+    ]
+
+
+def test_an_approval_runs_the_call_once_and_is_on_its_receipt(bank, asking):
+    agent, state = paused(bank, asking)
+    bank.answer(agent, "approve")
+    assert len(bank.paid) == 1
+    (receipt,) = asking.receipts()
+    assert (receipt.verdict, receipt.outcome) == ("unknown", "executed")
+    assert receipt.approval.decision == "approve"
+    assert receipt.approval.description == request(state)["description"]
+
+
+def test_confirm_asks_about_an_allowed_call(bank, confirming):
+    agent, _ = paused(bank, confirming)
+    bank.answer(agent, "approve")
+    assert [(r.verdict, r.outcome) for r in confirming.receipts()] == [("allow", "executed")]
+
+
+def test_confirm_alone_does_not_ask_about_an_unknown(bank, confirming):
+    bank.omit_limit()
+    assert "__interrupt__" not in paused(bank, confirming)[1]
+
+
+def test_a_denied_call_is_never_asked_about(bank, asking):
+    bank.audit = {"limit": 30000}
+    assert "__interrupt__" not in paused(bank, asking)[1]
+
+
+@pytest.mark.parametrize("recovery", ["auto", "agent"])
+def test_evidence_is_read_again_after_the_pause(bank, recovery):
+    agent, _ = paused(bank, g := guard(payments(commit="confirm: true"), recovery=recovery))
+    bank.policy = {"limit": 0}
+    bank.answer(agent, "approve")
+    assert (bank.paid, g.receipts()[0].verdict) == ([], "deny")
+
+
+def test_a_rejection_stands_even_if_the_call_became_allowed(bank, asking):
+    agent, _ = paused(bank, asking)
+    bank.policy = {"limit": 50000}
+    state = bank.answer(agent, "reject", message="Not today.")
+    assert bank.paid == []
+    assert "Not today." in answers(state)[0].content
+    assert asking.receipts()[0].approval.decision == "reject"
+
+
+def test_an_approval_does_not_cover_a_new_gap(bank, asking):
+    agent, _ = paused(bank, asking)
+    bank.account = {"id": "ACC-1"}
+    state = bank.answer(agent, "approve")
+    assert bank.paid == []
+    assert "verified(" in request(state)["description"]
+    bank.answer(agent, "approve")
+    assert len(bank.paid) == 1
+
+
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+def test_resuming_without_an_answer_does_not_reuse_the_last_one(bank, asking, durability):
+    agent, _ = paused(bank, asking)
+    bank.account = {"id": "ACC-1"}
+    approve = Command(resume={"decisions": [{"type": "approve"}]})
+    bank.invoke(agent, approve, "t", durability=durability)
+    state = bank.invoke(agent, None, "t", durability=durability)
+    assert bank.paid == []
+    assert "verified(" in request(state)["description"]
+
+
+def test_an_edit_is_judged_afresh(bank, confirming):
+    agent, _ = paused(bank, confirming)
+    state = edit(bank, agent, invoice_id="INV-7", amount=99999)
+    assert bank.paid == []
+    assert "as_invoiced" in answers(state)[0].content
+
+
+def test_a_permitted_edit_runs_and_the_model_is_told(bank, confirming):
+    agent, _ = paused(bank, confirming)
+    state = edit(bank, agent, invoice_id="INV-8", amount=30000)
+    assert bank.paid == [("INV-8", 30000)]
+    assert "INV-8" in answers(state)[0].content
+
+
+def test_an_edit_that_is_still_unknown_is_asked_about(bank, asking):
+    agent, _ = paused(bank, asking)
+    assert request(edit(bank, agent, invoice_id="INV-8", amount=30000))["args"]["amount"] == 30000
+    assert bank.paid == []
+    bank.answer(agent, "approve")
+    assert bank.paid == [("INV-8", 30000)]
+
+
+def test_an_edit_to_another_tool_runs_neither(bank, confirming):
+    agent, _ = paused(bank, confirming)
+    state = edit(bank, agent, "escalate", reason="r")
+    assert (bank.paid, answers(state, "escalate")) == ([], [])
+    assert "escalate" in answers(state)[0].content
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [True, "approve", {"type": "reject"}, {"decisions": []}, {"decisions": [{"type": "ok"}]}],
+)
+def test_an_answer_that_is_not_understood_is_asked_again(bank, asking, answer):
+    agent, _ = paused(bank, asking)
+    bank.policy = {"limit": 50000}
+    state = bank.invoke(agent, Command(resume=answer), "t")
+    assert bank.paid == []
+    assert "not understood" in request(state)["description"]
+    bank.answer(agent, "approve")
+    assert len(bank.paid) == 1
+
+
+def test_parallel_calls_each_get_their_own_answer(bank, confirming):
+    agent, state = paused(bank, confirming, [[pay(30000, "INV-8"), pay(30000, "INV-9")]])
+    verdicts = {"INV-8": "reject", "INV-9": "approve"}
+    resume = {
+        pause.id: {
+            "decisions": [
+                {"type": verdicts[pause.value["action_requests"][0]["args"]["invoice_id"]]}
+            ]
+        }
+        for pause in state["__interrupt__"]
+    }
+    bank.invoke(agent, Command(resume=resume), "t")
+    assert bank.paid == [("INV-9", 30000)]
+
+
+def test_another_process_can_take_the_answer(tmp_path):
+    bank = Bank()
+    bank.omit_limit()
+    for step in (lambda a: bank.invoke(a, thread="t"), lambda a: bank.answer(a, "approve")):
+        assert bank.paid == []
+        with SqliteSaver.from_conn_string(str(tmp_path / "threads.db")) as saver:
+            step(bank.agent([pay()], guard(on_unknown="ask"), checkpointer=saver))
+    assert len(bank.paid) == 1
+
+
+def test_two_resumes_at_once_pay_once(bank):
+    policy = payments("!history.pay.exists(", "true || history.pay.exists(", commit="confirm: true")
+    bank.policy = {"limit": 10**6}
+    agent, _ = paused(bank, g := guard(policy))
+    start = threading.Barrier(2)
+    bank.receipt = lambda: threading.Event().wait(0.3) or "paid"
+    with ThreadPoolExecutor(2) as pool:
+        states = list(pool.map(lambda _: (start.wait(), bank.answer(agent, "approve"))[1], "ab"))
+    assert len(bank.paid) == len(g.receipts()) == 1
+    assert [answers(state)[0].content for state in states] == ["paid", "paid"]
+
+
+def test_asking_without_a_checkpointer_is_a_clear_error(bank, asking):
+    with pytest.raises(RuntimeError, match="checkpointer"):
+        bank.run([pay()], asking)
+    assert bank.paid == []
+    assert asking.receipts()[0].outcome == "withheld"

@@ -1,0 +1,169 @@
+"""Tools as people write them: their arguments, their classes and their replies."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Annotated
+
+import pytest
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, Tool, tool
+from langgraph.prebuilt import InjectedState
+from langgraph.types import Command
+from pydantic import BaseModel, field_validator
+
+from episem_guard.scripted import call
+from tests.agent.bank import READS, answers, guard, pay, payments
+
+
+class LimitModel(BaseModel):
+    limit: Decimal
+    until: datetime
+
+
+@dataclass
+class LimitRecord:
+    limit: Decimal
+    until: datetime
+
+
+def swapped(bank, *replacements):
+    return [*bank.tools(without=[each.name for each in replacements]), *replacements]
+
+
+@pytest.mark.parametrize("form", [dict, LimitModel, LimitRecord])
+@pytest.mark.parametrize(("limit", "is_paid"), [("42800.00", True), ("42799.99", False)])
+def test_models_dataclasses_decimals_and_datetimes_are_read(bank, form, limit, is_paid):
+    bank.policy = form(limit=Decimal(limit), until=datetime.now(UTC) + timedelta(days=1))
+    policy = payments("get_policy,", "get_policy, when: timestamp(result.until) > now,")
+    bank.run([*READS, pay()], g := guard(policy))
+    assert g.receipts()[0].verdict == ("allow" if is_paid else "deny")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        ("Your policy.", {"limit": 50000}),
+        ('{"limit": 50000}', None),
+        ({"limit": 50000}, {"trace": "abc"}),
+        ([{"type": "text", "text": '{"limit": 50000}'}], b"%PDF"),
+    ],
+)
+def test_content_and_artifacts_are_read(bank, reply):
+    @tool(response_format="content_and_artifact")
+    def get_policy():
+        """Read the payment policy."""
+        return reply
+
+    bank.run([*READS, pay()], guard(recovery="agent"), tools=swapped(bank, get_policy))
+    assert len(bank.paid) == 1
+
+
+def test_a_reply_inside_a_command_is_read(bank):
+    @tool
+    def get_policy(call_id: Annotated[str, InjectedToolCallId]):
+        """Read the payment policy."""
+        return Command(update={"messages": [ToolMessage('{"limit": 50000}', tool_call_id=call_id)]})
+
+    bank.run([*READS, pay()], guard(recovery="agent"), tools=swapped(bank, get_policy))
+    assert len(bank.paid) == 1
+
+
+def test_changing_a_reply_afterwards_does_not_change_the_evidence(bank):
+    bank.policy = {"limit": 30000}
+    bank.run(READS, g := guard(), thread="t")
+    bank.policy["limit"] = 50000
+    bank.run([pay()], g, thread="t")
+    assert g.receipts()[0].verdict == "deny"
+
+
+def test_a_default_argument_matches_whether_or_not_it_is_written(bank):
+    script = [
+        *READS[:2],
+        call("get_policy", detail=True),
+        pay(),
+        call("get_policy", detail=False),
+        pay(),
+    ]
+    bank.run(script, g := guard(recovery="agent"))
+    assert [r.verdict for r in g.receipts()] == ["unknown", "allow"]
+
+
+@pytest.mark.parametrize(("hundreds", "paid"), [(428, [42800]), (42800, [])])
+def test_a_validator_runs_once_and_its_result_is_what_is_judged(bank, hundreds, paid):
+    class Payment(BaseModel):
+        invoice_id: str
+        amount: float
+
+        @field_validator("amount")
+        @classmethod
+        def in_hundreds(cls, amount):
+            return amount * 100
+
+    @tool("pay", args_schema=Payment)
+    def pay_tool(invoice_id, amount):
+        """Pay an invoice."""
+        bank.paid.append(amount)
+
+    bank.run([pay(hundreds)], guard(), tools=swapped(bank, pay_tool))
+    assert bank.paid == paid
+
+
+def test_a_source_that_normalises_its_arguments_still_answers_the_query(bank):
+    class Lookup(BaseModel):
+        invoice_id: Annotated[str, "lower case"]
+
+        @field_validator("invoice_id")
+        @classmethod
+        def lower(cls, name):
+            return name.lower()
+
+    @tool(args_schema=Lookup)
+    def get_invoice(invoice_id):
+        """Look up an invoice."""
+        return bank.invoices[invoice_id.upper()]
+
+    bank.run([pay()], guard(), tools=swapped(bank, get_invoice))
+    assert len(bank.paid) == 1
+
+
+def test_injected_arguments_reach_the_tool_but_not_the_receipt(bank):
+    @tool("pay")
+    def pay_tool(invoice_id: str, state: Annotated[dict, InjectedState], amount: float = 42800):
+        """Pay an invoice."""
+        bank.paid.append(len(state["messages"]))
+
+    bank.run([call("pay", invoice_id="INV-7")], g := guard(), tools=swapped(bank, pay_tool))
+    assert bank.paid == [2]
+    assert g.receipts()[0].args == {"invoice_id": "INV-7", "amount": 42800}
+
+
+def test_a_tool_class_keeps_its_own_state(bank):
+    class Pay(BaseTool):
+        name: str = "pay"
+        description: str = "Pay an invoice."
+        total: float = 0
+
+        def _run(self, invoice_id: str, amount: float):
+            self.total += amount
+            return "paid"
+
+    bank.run([pay(), pay()], guard(), tools=swapped(bank, paying := Pay()))
+    assert paying.total == 42800
+
+
+def test_a_single_input_tool_is_read(bank):
+    source = Tool("get_invoice", lambda name: bank.invoices[name], "Look up an invoice.")
+    bank.run([pay()], guard(), tools=swapped(bank, source))
+    assert len(bank.paid) == 1
+
+
+@pytest.mark.parametrize(("amount", "verdict"), [(42800, "allow"), ("42800", "unknown")])
+def test_a_tool_with_only_a_json_schema_gets_no_benefit_of_the_doubt(bank, amount, verdict):
+    schema = {"type": "object", "properties": {"amount": {"type": "number"}}}
+    paying = StructuredTool(
+        name="pay", description="Pay.", args_schema=schema, func=lambda **args: "paid"
+    )
+    state = bank.run([pay(amount)], g := guard(), tools=swapped(bank, paying))
+    assert g.receipts()[0].verdict == verdict
+    assert (answers(state)[0].content == "paid") is (verdict == "allow")
