@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from episem_guard.cli import bench, check, init, replay, schema, test
+from episem_guard.cli import bench, check, demo, init, receipts, replay, schema, test
 
 app = typer.Typer(
     help="Keep agents from acting on facts they never saw.",
@@ -13,11 +13,13 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(demo.demo)
 app.command()(init.init)
 app.command()(check.check)
 app.command()(test.test)
 app.command()(schema.schema)
 app.command()(replay.replay)
+app.add_typer(receipts.app, name="receipts")
 app.add_typer(bench.app, name="bench")
 
 

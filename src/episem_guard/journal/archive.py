@@ -26,7 +26,7 @@ _RECORDS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Selection:
     thread_id: str | None = None
     tool: str | None = None
@@ -69,7 +69,7 @@ class Archive:
     def __init__(self, database: Database) -> None:
         self.database = database
 
-    def select(self, selection: Selection) -> Iterator[Receipt]:
+    def select(self, selection: Selection, *, skip_damaged: bool = False) -> Iterator[Receipt]:
         """Oldest first."""
         position = receipts.c.position
         matching = select(position, receipts.c.receipt_id).where(*selection.conditions())
@@ -85,10 +85,14 @@ class Archive:
                 rows = connection.execute(page).all()
                 texts = texts_of(connection, [row.receipt_id for row in rows])
             for row in rows:
-                yield self._read(row.receipt_id, texts)[1]
+                try:
+                    yield self._read(row.receipt_id, texts)[1]
+                except JournalError:
+                    if not skip_damaged:
+                        raise
             after = rows[-1].position if rows else last
 
-    def find(self, prefix: str) -> tuple[Story, Receipt]:
+    def find(self, prefix: str) -> Receipt:
         """The receipt with this id, or the only one whose id starts so."""
         start, column = stored.escaped(prefix), receipts.c.receipt_id
         query = select(column).where(column >= start, column < f"{start}\x7f").order_by(column)
@@ -98,7 +102,7 @@ class Archive:
                 raise JournalError(f"there is no receipt {start}")
             if len(ids) > 1 and ids[0] != start:
                 raise JournalError(f"several receipts start with {start}; give more of the id")
-            return self.read(connection, ids[0])
+            return self.read(connection, ids[0])[1]
 
     def read(self, connection: Connection, escaped_id: str) -> tuple[Story, Receipt]:
         return self._read(escaped_id, texts_of(connection, [escaped_id]))

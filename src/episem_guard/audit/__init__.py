@@ -1,0 +1,1 @@
+"""Checking a journal after the fact, and showing it to an auditor."""

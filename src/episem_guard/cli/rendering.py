@@ -1,0 +1,104 @@
+"""One receipt in a terminal."""
+
+from typing import TYPE_CHECKING
+
+from rich.console import Group, RenderableType
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from episem_guard.audit.wording import age, call, shown, when
+from episem_guard.authoring.text import counted, printable
+
+if TYPE_CHECKING:
+    from episem_guard.journal.receipt import Receipt
+
+COLOURS = {
+    "allow": "green",
+    "executed": "green",
+    "deny": "red",
+    "failed": "red",
+    "unknown": "yellow",
+    "in_doubt": "yellow",
+    "withheld": "cyan",
+}
+
+
+def _word(verdict_or_outcome: str) -> Text:
+    return Text(verdict_or_outcome, f"bold {COLOURS[verdict_or_outcome]}")
+
+
+def render_receipt(receipt: "Receipt") -> RenderableType:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    sections = {
+        "call": [Text(call(receipt.tool, receipt.args), "bold")],
+        "verdict": [_verdict(receipt)],
+        "rules": [
+            Text.assemble(
+                _word(rule.verdict),
+                " " * (8 - len(rule.verdict)),
+                printable(f"{rule.name}: {rule.error}" if rule.error else rule.name),
+            )
+            for rule in receipt.rules
+        ],
+        "facts": _facts(receipt),
+        "missing": [
+            Text.assemble(
+                f"{call(fact.name, fact.subject)} ",
+                (fact.reason, COLOURS["unknown"]),
+                printable(f" (field {', '.join(fact.fields)})" if fact.fields else ""),
+            )
+            for fact in receipt.missing
+        ],
+        **{label: [Text(printable(line))] for label, line in _circumstances(receipt).items()},
+    }
+    for label, lines in sections.items():
+        if lines:
+            grid.add_row(label, Group(*lines))
+    title = Text(f"receipt {printable(receipt.id)}")
+    border = COLOURS[receipt.verdict]
+    return Panel(grid, title=title, title_align="left", border_style=border, expand=False)
+
+
+def _verdict(receipt: "Receipt") -> Text:
+    mode = " (shadow mode)" if receipt.mode == "shadow" else ""
+    return Text.assemble(_word(receipt.verdict), ", ", _word(receipt.outcome), mode)
+
+
+def _facts(receipt: "Receipt") -> list[Text]:
+    lines = []
+    for fact in receipt.facts:
+        reader = "guard" if fact.recovered else "agent"
+        earlier = age(fact.observed_at, receipt.inputs.now)
+        lines += [
+            Text(f"{call(fact.name, fact.subject)} = {shown(fact.value)}"),
+            Text(f"  from {call(fact.tool, fact.args)}, by the {reader}, {earlier} earlier", "dim"),
+        ]
+    return lines
+
+
+def _circumstances(receipt: "Receipt") -> dict[str, str]:
+    lines = {}
+    inputs, approval, settlement = receipt.inputs, receipt.approval, receipt.settlement
+    if inputs.history is None:
+        lines["history"] = "unknown"
+    elif inputs.history:
+        lines["history"] = ", ".join(
+            f"{counted(len(calls), 'earlier call')} of {tool}"
+            for tool, calls in inputs.history.items()
+        )
+    if inputs.context:
+        lines["context"] = shown(inputs.context)
+    if approval is not None:
+        reason = f": {approval.message}" if approval.message else ""
+        lines["approval"] = f"{approval.decision} {call(receipt.tool, approval.args)}{reason}"
+    if settlement is not None:
+        lines["settled"] = f"by {settlement.by}, {when(settlement.at)} UTC: {settlement.note}"
+    if receipt.thread_id is not None:
+        lines["thread"] = receipt.thread_id
+    return lines | {
+        "policy": f"{receipt.policy.name} {receipt.policy.digest[:12]}",
+        "at": f"{when(receipt.at)} UTC",
+    }
