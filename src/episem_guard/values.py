@@ -40,8 +40,11 @@ class _Copier:
 
     def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)
-        if kind is str or kind is int or kind is bool or value is None or kind is Unusable:
+        if kind is str or kind is bool or value is None or kind is Unusable:
             return value
+        if kind is int:
+            # Past the largest double it is as good as infinite, and Python may refuse to print it.
+            return value if value.bit_length() <= 1024 else Unusable("<huge integer>")
         if kind is float:
             return value if math.isfinite(value) else Unusable(value)
         if not depth:

@@ -115,14 +115,29 @@ def _call(node: Node, names: Names, required: bool) -> Program:
         return partial(_or_else, operands[0], operands[1], name)
     if name in names.facts and node.kind == "call":
         return _fact(name, names.facts[name], operands)
-    if name == "@in" and required:
-        return _strict(partial(operators.contains, absence_is_safe=True), operands)
+    if names.loop_variables and (name in ("@in", "_+_", "sum") or name not in operators.OPERATORS):
+        operands = [partial(_metered, operand) for operand in operands]
+    if name == "@in":
+        is_literal = node.children[1].kind == "list"
+        test = partial(operators.contains, absence_is_safe=required, is_literal=is_literal)
+        return _strict(test, operands)
     apply = operators.OPERATORS.get(name) or library_function(
         name, len(operands), is_method=node.kind == "method"
     )
     if name in ("duration", "timestamp") and node.children[0].kind == "constant":
         return partial(_constant, apply(node.children[0].value))
     return _strict(apply, operands)
+
+
+def _metered(operand: Program, frame: Frame) -> Any:
+    """Going through a whole list inside a loop is a nested loop too, though a quicker one."""
+    value = operand(frame)
+    return (isinstance(value, list) and _spend(len(value) // 8, frame)) or value
+
+
+def _spend(steps: int, frame: Frame) -> Unknown | None:
+    frame[_STEPS] = total = frame.get(_STEPS, 0) + steps
+    return Unknown(f"its loops take more than {MAX_STEPS:,} steps") if total > MAX_STEPS else None
 
 
 def _connective(first: Program, second: Program, *, decisive: bool) -> Program:
@@ -253,12 +268,10 @@ def _over(
             yield body(frame)
 
     def run(frame: Frame) -> Any:
-        items = elements(entries(frame))
-        if type(items) is Unknown:
-            return items
-        frame[_STEPS] = steps = frame.get(_STEPS, 0) + len(items)
-        if steps > MAX_STEPS:
-            return Unknown(f"its loops take more than {MAX_STEPS:,} steps")
-        return combine(results(items, frame))
+        holder = entries(frame)
+        if isinstance(holder, list | dict) and (exhausted := _spend(len(holder), frame)):
+            return exhausted
+        items = elements(holder)
+        return items if type(items) is Unknown else combine(results(items, frame))
 
     return run

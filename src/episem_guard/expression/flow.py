@@ -18,8 +18,11 @@ class Flow:
         names = self._names if names is None else names
         if node.kind == "name" and node.name in names:
             return names[node.name]
+        # A loop's variables hold only what its range and start do, and those are children too.
+        inner = {**names, node.name: False, node.value: False} if node.kind == "loop" else names
         return self._is_origin(node) or any(
-            self.reaches(child, scope) for child, scope in self._children(node, names)
+            self.reaches(child, names if position < 2 else inner)
+            for position, child in enumerate(node.children)
         )
 
     def consumers(
@@ -49,6 +52,12 @@ def free_names(node: Node) -> set[str]:
     if node.kind == "loop":
         used[2:] = [names - {node.name, node.value} for names in used[2:]]
     return set().union(*used)
+
+
+def depth(node: Node, lets: Mapping[str, int]) -> int:
+    """How deep evaluation goes, given the depths of the `let` names."""
+    below = lets.get(node.name, 0) if node.kind == "name" else 0
+    return 1 + max((depth(child, lets) for child in node.children), default=below)
 
 
 def fields_read(node: Node, variable: str) -> set[str] | None:

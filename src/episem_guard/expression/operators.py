@@ -13,7 +13,7 @@ from fractions import Fraction
 from typing import Any
 
 from episem_guard.expression.unknown import Items, Record, Unknown, absent, unknown_among
-from episem_guard.values import Unusable
+from episem_guard.values import MAX_TEXT, Unusable
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,10 +131,13 @@ def equal(left: Any, right: Any) -> Any:
     return left == right if kind is other else _compare_times("==", operator.eq, left, right)
 
 
-def contains(item: Any, holder: Any, *, absence_is_safe: bool = False) -> Any:
-    """`item in holder`. A key that a tool did not mention may only ever count against a commit."""
+def contains(item: Any, holder: Any, *, absence_is_safe: bool, is_literal: bool) -> Any:
+    """`item in holder`. A key that a tool did not mention may only ever count against a commit.
+
+    Null is a value in a list that the policy spells out, and a gap in any other.
+    """
     if isinstance(holder, list):
-        entries = elements(holder) if type(holder) is Items else holder
+        entries = holder if is_literal else elements(holder)
         return settle((equal(item, entry) for entry in entries), True)
     if not isinstance(holder, dict) or type(item) not in (str, int, bool, float):
         return mismatch("in", item, holder)
@@ -205,6 +208,8 @@ def _arithmetic(
 
 
 def _add(left: Any, right: Any) -> Any:
+    if isinstance(left, list | str | bytes) and len(left) + len(right) > MAX_TEXT:
+        raise OverflowError
     return elements(left) + elements(right) if isinstance(left, list) else left + right
 
 
@@ -268,7 +273,6 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "_/_": _arithmetic("/", _divide, "int", "double"),
     "_%_": _arithmetic("%", lambda left, right: left - right * _divide(left, right), "int"),
     "_[_]": index,
-    "@in": contains,
     "size": _size,
     "sum": _sum,
     "dyn": lambda value: value,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from episem_guard.expression.compiler import compile_node
-from episem_guard.expression.flow import Flow, fields_read, free_names
+from episem_guard.expression.flow import Flow, depth, fields_read, free_names
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.document import Document, Location
 from episem_guard.policy.expressions import EVERYWHERE, Scope, refuse_presence_tests
@@ -12,6 +12,7 @@ from episem_guard.policy.model import ChangedFact, Commit, Expression, Fact, Rul
 from episem_guard.policy.spec import CommitSpec, PolicySpec
 from episem_guard.spelling import hint
 
+_MAX_LET_DEPTH = 128
 _VARIABLES = ("args", "history")
 
 
@@ -67,9 +68,14 @@ def _compile_lets(
         cycle = error.args[1]
         document.fail((*location, cycle[0]), f"it is defined by itself: {' -> '.join(cycle)}")
     lets = {}
+    depths: dict[str, int] = {}
     for name in order:
         lets[name] = scope.compile(spec.let[name], (*location, name))
         scope.lets[name] = lets[name].run
+        depths[name] = depth(lets[name].tree, depths)
+        if depths[name] > _MAX_LET_DEPTH:
+            cause = f"with the names it uses, it is nested more than {_MAX_LET_DEPTH} levels deep"
+            document.fail((*location, name), cause)
     return lets
 
 
