@@ -1,0 +1,1 @@
+"""The payment example that `episem-guard demo` runs."""
