@@ -1,0 +1,145 @@
+"""The traps of hosts other than a plain `create_agent`. Each also has an example."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from deepagents import create_deep_agent
+from langchain_mcp_adapters.client import MultiServerMCPClient
+from langchain_mcp_adapters.tools import load_mcp_tools
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+
+from episem_guard import Policy
+from episem_guard.scripted import ScriptedModel, call
+from tests.agent.bank import Bank, answers, guard, pay, payments
+
+HALVES = [pay(30000, "INV-8"), pay(30000, "INV-9")]
+
+
+def hand_built(bank, script, g):
+    model = ScriptedModel(script)
+    tools = ToolNode(
+        bank.tools(), wrap_tool_call=g.wrap_tool_call, awrap_tool_call=g.awrap_tool_call
+    )
+    graph = StateGraph(MessagesState).add_node("tools", tools)
+    graph.add_node("think", lambda state: {"messages": [model.invoke(state["messages"])]})
+    graph.add_edge(START, "think").add_conditional_edges("think", tools_condition)
+    return graph.add_edge("tools", "think").compile(checkpointer=InMemorySaver())
+
+
+def test_a_tool_node_judges_parallel_calls_one_at_a_time(bank):
+    bank.invoke(hand_built(bank, [HALVES], guard()), thread="t")
+    assert len(bank.paid) == 1
+
+
+def test_a_tool_node_that_is_resumed_does_not_repeat_a_finished_sibling(bank):
+    failures = [RuntimeError("offline")]
+
+    def audit():
+        if failures:
+            raise failures.pop()
+
+    bank.audit = audit
+    graph = hand_built(bank, [[pay(), call("audit", topic="other")]], guard())
+    with pytest.raises(RuntimeError, match="offline"):
+        bank.invoke(graph, thread="t")
+    assert answers(bank.invoke(graph, None, "t"))[0].content == "paid"
+    assert len(bank.paid) == 1
+
+
+def test_a_tool_node_asks_only_about_a_call_made_on_its_own(bank):
+    graph = hand_built(bank, [HALVES, HALVES[1]], guard(payments(commit="confirm: true")))
+    state = bank.invoke(graph, thread="t")
+    assert ["on its own" in message.content for message in answers(state)] == [True, True]
+    bank.answer(graph, "approve")
+    assert bank.paid == [("INV-9", 30000)]
+
+
+def deep(bank, g, main_script, payer_scripts=(), **options):
+    payers = [
+        {
+            "name": f"payer{number}",
+            "description": "Pays.",
+            "system_prompt": "Pay.",
+            "model": ScriptedModel(script),
+            "tools": bank.tools(),
+            "middleware": [g],
+        }
+        for number, script in enumerate(payer_scripts)
+    ]
+    return create_deep_agent(
+        ScriptedModel(main_script), bank.tools(), middleware=[g], subagents=payers, **options
+    )
+
+
+def delegate(number):
+    return call("task", description="Pay.", subagent_type=f"payer{number}")
+
+
+@pytest.mark.parametrize("thread", ["t", None])
+def test_sub_agents_share_one_budget(bank, thread):
+    g = guard(payments("[escalate,", "[task, escalate,"))
+    bank.invoke(deep(bank, g, [[delegate(0), delegate(1)]], [[h] for h in HALVES]), thread=thread)
+    assert len(bank.paid) == 1
+    assert sorted(r.verdict for r in g.receipts()) == ["allow", "deny"]
+
+
+def test_a_sub_agent_can_ask_a_person(bank):
+    g = guard(payments("[escalate,", "[task, escalate,", commit="confirm: true"))
+    agent = deep(bank, g, [delegate(0)], [[pay()]], checkpointer=InMemorySaver())
+    assert "__interrupt__" in bank.invoke(agent, thread="t")
+    bank.answer(agent, "approve")
+    assert len(bank.paid) == 1
+
+
+def test_an_edit_through_interrupt_on_is_judged(bank):
+    agent = deep(
+        bank, g := guard(), [pay()], interrupt_on={"pay": True}, checkpointer=InMemorySaver()
+    )
+    bank.invoke(agent, thread="t")
+    bank.answer(agent, "edit", edited_action={"name": "pay", "args": pay(99999)["args"]})
+    assert (bank.paid, g.receipts()[0].args["amount"]) == ([], 99999)
+
+
+MCP_POLICY = """
+version: 1
+name: mcp
+facts:
+  limit:
+    schema: {type: number}
+    from: [{tool: broken, value: result}, {tool: get_limit, value: result}]
+  frozen:
+    schema: {type: array}
+    from: [{tool: list_frozen, value: result, complete: true}]
+  account:
+    schema: {type: object}
+    from: [{tool: get_account, value: result}]
+commits:
+  pay:
+    failed_when: result.contains('declined')
+    rules:
+      all: args.amount * 2.0 <= limit() && !(args.to in frozen()) && account().open
+"""
+
+
+async def test_mcp_scalars_lists_objects_defaults_and_errors_are_read():
+    server = str(Path(__file__).with_name("mcp_server.py"))
+    client = MultiServerMCPClient(
+        {"s": {"transport": "stdio", "command": sys.executable, "args": [server]}}
+    )
+    script = [call("pay", amount=50), call("pay", amount=51), call("pay", amount=1, to="x")]
+    script += [call("pay", amount="1"), call("pay", amount=13), call("pay", amount=14)]
+    async with client.session("s") as session:
+        tools = await load_mcp_tools(session)
+        agent = Bank().agent(script, g := guard(Policy.parse(MCP_POLICY)), tools=tools)
+        await agent.ainvoke({"messages": [("user", "Pay.")]})
+    assert [(r.verdict, r.outcome) for r in g.receipts()] == [
+        ("allow", "executed"),
+        ("deny", "withheld"),
+        ("deny", "withheld"),
+        ("unknown", "withheld"),
+        ("allow", "failed"),
+        ("allow", "in_doubt"),
+    ]
