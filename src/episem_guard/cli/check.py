@@ -52,7 +52,8 @@ def check(
         for finding in findings:
             _show(finding)
         checked = printable(files[0]) if len(texts) == 1 else f"{len(texts)} policies"
-        typer.echo(f"{checked}: {counted(errors, 'error')}, {counted(advice, 'piece')} of advice")
+        advised = f", {counted(advice, 'piece')} of advice" if advice else ""
+        typer.echo(f"{checked}: {counted(errors, 'error')}{advised}")
     if errors:
         raise typer.Exit(FINDINGS)
 
@@ -60,7 +61,8 @@ def check(
 def _show(finding: "Finding") -> None:
     colour = "red" if finding.severity == "error" else "yellow"
     label = typer.style(f"{finding.severity}[{finding.code}]", fg=colour, bold=True)
-    source = finding.source[:_MAX_SOURCE] + ("..." if finding.source[_MAX_SOURCE:] else "")
     typer.echo(f"{printable(finding.file)}:{finding.line}: {label}: {printable(finding.cause)}")
-    typer.echo(f"{finding.line:>5} | {printable(source)}")
+    for number, text in enumerate(finding.source.split("\n"), finding.line):
+        shown = text[:_MAX_SOURCE] + ("..." if text[_MAX_SOURCE:] else "")
+        typer.echo(f"{number:>5} | {printable(shown)}")
     typer.echo(f"  fix: {printable(finding.fix)}\n")

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from episem_guard.authoring.cases.reading import PastCall, Situation
 from episem_guard.evidence.records import Decision
+from episem_guard.evidence.replies import reply_data
 from episem_guard.expression.flow import fields_read
 from episem_guard.paths import dotted, field_paths, without
 from episem_guard.policy.model import Expression, Fact, Rulebook
-from episem_guard.values import read_reply
 
 
 def omissions(
@@ -28,7 +27,7 @@ def omissions(
     for name, reply in situation.replies.items():
         if reply.tool not in tools:
             continue
-        result, markers = read_reply(reply.result), _markers(rulebook, reply.tool)
+        result, markers = reply_data(reply.result)[0], _markers(rulebook, reply.tool)
         for path in field_paths(result):
             if path[-1] not in markers:
                 shorter = situation.replies | {name: replace(reply, result=without(result, [path]))}
@@ -40,7 +39,7 @@ def _tools(facts: Iterable[Fact]) -> set[str]:
 
 
 def _silent_on(fact: Fact, reply: PastCall) -> PastCall:
-    result: Any = read_reply(reply.result)
+    result, _ = reply_data(reply.result)
     for source in fact.sources:
         if source.tool == reply.tool:
             fields = fields_read(source.value.tree, "result")

@@ -58,6 +58,9 @@ def policy_beside(cases: Path) -> Path:
 def read_cases(path: Path, rulebook: Rulebook) -> list[Case]:
     """Raises `PolicyError` for a mistake in the file, or a name that the policy lacks."""
     document = Document(read_text(path), str(path))
+    # First, because the keys of a later version are not mistakes.
+    if isinstance(document.data, dict) and document.data.get("version", 1) != 1:
+        document.fail(("version",), "this release reads only `version: 1`; upgrade episem-guard")
     spec = document.validate(CaseFileSpec)
     reader = _Reader(document, rulebook)
     shared = reader.overlay(Situation(), spec, ())

@@ -18,6 +18,8 @@ def _moment(value: Any) -> datetime:
         raise ValueError(f"this should be a time, {example}") from None
     if moment.tzinfo is None:
         raise ValueError(f"this needs a time of day and a time zone, {example}")
+    if not 1900 <= moment.year <= 9000:
+        raise ValueError(f"this should be between the years 1900 and 9000, {example}")
     return moment
 
 
@@ -25,12 +27,6 @@ def _age(value: Any) -> timedelta:
     if not (isinstance(value, str) and re.fullmatch(r"([0-9]{1,5}(ms|s|m|h|d)){1,5}", value)):
         raise ValueError("this should say how long ago, with a unit, such as 30s, 1h30m or 7d")
     return timedelta(seconds=seconds(value))
-
-
-def _version(value: Any) -> Any:
-    if type(value) is not int or value != 1:
-        raise ValueError("this release reads only version 1 of case files; upgrade episem-guard")
-    return value
 
 
 Names = Annotated[
@@ -78,6 +74,6 @@ class GroupSpec(Setting):
 
 
 class CaseFileSpec(Setting):
-    version: Annotated[Literal[1], BeforeValidator(_version)]
+    version: Literal[1]
     cases: dict[str, CaseSpec] = Field(default_factory=dict)
     groups: dict[str, GroupSpec] = Field(default_factory=dict)

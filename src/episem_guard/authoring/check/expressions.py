@@ -1,15 +1,18 @@
 """Gives each expression of a policy the shapes of its variables, and checks it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from episem_guard.authoring.check.findings import Reporter
 from episem_guard.authoring.check.inference import Inference
+from episem_guard.authoring.check.operations import Site
 from episem_guard.authoring.check.shapes import Shape, list_of
 from episem_guard.authoring.signatures import Signature
 from episem_guard.expression.flow import free_names
 from episem_guard.policy.model import Commit, Expression, Fact, Rulebook, Source
 
 _Tools = Mapping[str, Signature]
+_STORED_AS = {"integer": "number", "timestamp": "string"}
 _NOW = {"now": Shape.of("timestamp")}
 
 
@@ -51,10 +54,18 @@ def _check_source(reporter: Reporter, fact: Fact, source: Source, tools: _Tools)
         result = Shape(returns, "reply", source.tool, "result", may_be_partial)
         return Inference(reporter, {**_NOW, **subject, "result": result})
 
-    inference(may_be_partial=source.complete is None).shape(source.value)
+    value = inference(may_be_partial=source.complete is None).shape(source.value)
+    _check_fit(Site(reporter, source.value.location), fact, value)
     others = inference(may_be_partial=False)
     for test in filter(None, (source.when, source.complete)):
         others.condition(test)
     for part in (source.args, source.next, source.as_of):
         for expression in [part] if isinstance(part, Expression) else (part or {}).values():
             others.shape(expression)
+
+
+def _check_fit(site: Site, fact: Fact, value: Shape) -> None:
+    given, declared = replace(value, origin=None).kind, Shape(fact.spec.value_schema).kind
+    if given and declared and _STORED_AS.get(given, given) != _STORED_AS.get(declared, declared):
+        cause = f"the value is of type {given} and the fact's schema says {declared}"
+        site.mismatch(cause, "Correct the schema, or read another field.")

@@ -1,12 +1,15 @@
 """What `check` reports."""
 
+import re
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 from episem_guard.paths import dotted
 from episem_guard.policy.document import Document, Location
 
 Severity = Literal["error", "advice"]
+_MAX_CONTINUATION = 6
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class Finding:
     cause: str
     fix: str
     source: str
-    """The text of the line."""
+    """The text of the line, and of those that continue it."""
 
 
 class Findings:
@@ -30,8 +33,15 @@ class Findings:
         self._found: dict[Finding, None] = {}
 
     def add(self, line: int, severity: Severity, code: str, cause: str, fix: str) -> None:
-        source = self._lines[line - 1].rstrip() if line <= len(self._lines) else ""
+        source = self._excerpt(line)
         self._found[Finding(self._file, line, severity, code, cause, fix.strip(), source)] = None
+
+    def _excerpt(self, line: int) -> str:
+        first, *following = self._lines[line - 1 : line + _MAX_CONTINUATION] or [""]
+        if not re.search(r": *[>|][+-]? *$", first):
+            return first.rstrip()
+        deeper = " " * (len(first) - len(first.lstrip()) + 1)
+        return "\n".join([first, *takewhile(lambda text: text.startswith(deeper), following)])
 
     def in_order(self) -> list[Finding]:
         return sorted(self._found, key=lambda finding: finding.line)
@@ -53,5 +63,6 @@ class Reporter:
     def report(
         self, severity: Severity, location: Location, code: str, cause: str, fix: str
     ) -> None:
-        line = self.document.line(location)
+        # A rule with a message has its expression one level down.
+        line = self.document.line((*location, "require"))
         self.findings.add(line, severity, code, f"{dotted(location)}: {cause}", fix)

@@ -68,8 +68,11 @@ class _PartLoader:
 
 def _entries(data: Any) -> Iterator[dict[str, Any]]:
     """The top of a policy, then a policy for each fact and commit."""
-    # The keys of a later version are not mistakes.
-    if not isinstance(data, dict) or data.get("version", 1) != 1:
+    if not isinstance(data, dict):
+        return
+    if data.get("version", 1) != 1:
+        # The other keys of a later version are not mistakes.
+        yield {"version": data["version"], "name": "part"}
         return
     sections = {key: data[key] for key in _SECTIONS if isinstance(data.get(key), dict)}
     yield {key: value for key, value in data.items() if key not in sections}

@@ -38,8 +38,10 @@ class Shape:
 
     @property
     def declared(self) -> Mapping[str, Any]:
-        """The schema, looking through a union with null."""
+        """The schema, looking through a union with null or, for a reply, with error text."""
         options = _options(self.schema)
+        if self.origin == "reply" and len(options) > 1:
+            options = [option for option in options if types_of(option) != {"string"}]
         return options[0] if len(options) == 1 else self.schema
 
     def select(self, name: str) -> "Shape":

@@ -11,7 +11,6 @@ from episem_guard.authoring.check.shapes import Shape
 from episem_guard.authoring.signatures import Signature
 from episem_guard.expression.syntax import is_builtin
 from episem_guard.policy.spec import Name
-from episem_guard.schemas import types_of
 
 _SUBJECT_TYPES = ("string", "integer", "boolean")
 _VARIABLES = ("args", "history", "result", "context", "now")
@@ -56,7 +55,8 @@ def candidate_of(tool: Signature, taken: Collection[str]) -> Candidate | None:
         parameters[argument] = _free_name(argument, parameters.values())
     words = tool.words[1:] if tool.begins_with_reading_verb else tool.words
     name = _free_name("_".join(words or tool.words), taken)
-    return Candidate(name, tool, parameters, _simplified(tool.returns, _MAX_DEPTH))
+    returns = Shape(tool.returns, "reply").declared
+    return Candidate(name, tool, parameters, _simplified(returns, _MAX_DEPTH))
 
 
 def is_name(text: str) -> bool:
@@ -79,11 +79,7 @@ def _simplified(schema: Any, depth: int) -> dict[str, Any]:
     """Types and choices alone. Without `required` and null: an absent field is unknown anyway."""
     if not isinstance(schema, Mapping) or not depth:
         return {}
-    options = [o for o in schema.get("anyOf", ()) if types_of(o) != {"null"}]
-    if depth == _MAX_DEPTH:
-        # A tool that returns `Order | str` reports its errors as text.
-        options = [option for option in options if types_of(option) != {"string"}]
-    shape = Shape(options[0] if len(options) == 1 else schema)
+    shape = Shape(schema)
     if shape.kind is None:
         return {}
     declared = shape.declared

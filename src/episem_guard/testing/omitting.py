@@ -1,0 +1,84 @@
+"""Copies of read tools that leave fields out of what they return."""
+
+import dataclasses
+import json
+from collections.abc import Collection, Iterator
+from functools import wraps
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.types import Command
+
+from episem_guard.agent.tools import with_methods
+from episem_guard.evidence.replies import reply_data
+from episem_guard.paths import FieldPath, without
+
+
+class Omitter:
+    """Works on the tool's own return value, which is what both the model and the guard get."""
+
+    def __init__(self, tool: BaseTool) -> None:
+        self._tool = tool
+        self.has_replied = False
+        self.seen: set[str] = set()
+        """Every field of every reply so far, as TOOL.FIELD."""
+
+    def copy(self, omitted: Collection[str]) -> BaseTool:
+        tool = self._tool
+
+        @wraps(tool._run)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            return self._returned(tool._run(*args, **kwargs), omitted)
+
+        @wraps(tool._arun)
+        async def arun(*args: Any, **kwargs: Any) -> Any:
+            return self._returned(await tool._arun(*args, **kwargs), omitted)
+
+        return with_methods(tool, _run=run, _arun=arun)
+
+    def _returned(self, returned: Any, omitted: Collection[str]) -> Any:
+        self.has_replied = True
+        if self._tool.response_format == "content_and_artifact" and isinstance(returned, tuple):
+            return tuple(self._shorten(part, omitted) for part in returned)
+        return self._shorten(returned, omitted)
+
+    def _shorten(self, value: Any, omitted: Collection[str]) -> Any:
+        """Takes off the envelopes in which tools send data, and puts them back."""
+        match value:
+            case ToolMessage():
+                parts = {key: self._shorten(getattr(value, key), omitted) for key in _MESSAGE_PARTS}
+                return value.model_copy(update=parts)
+            case Command(update=dict(update)) if isinstance(update.get("messages"), list):
+                shorter = [self._shorten(message, omitted) for message in update["messages"]]
+                return dataclasses.replace(value, update=update | {"messages": shorter})
+            case [{"type": "text", "text": str()}, *_]:
+                return [self._shorten(block, omitted) for block in value]
+            case {"type": "text", "text": str(text)}:
+                return {**value, "text": self._shorten(text, omitted)}
+            case {"structured_content": {"result": held} as inner} if len(inner) == 1:
+                return {**value, "structured_content": {"result": self._shorten(held, omitted)}}
+            case {"structured_content": held}:
+                return {**value, "structured_content": self._shorten(held, omitted)}
+        data, _ = reply_data(value)
+        fields = list(_fields(data, self._tool.name, ()))
+        self.seen.update(name for name, _ in fields)
+        paths = [path for name, path in fields if name in omitted]
+        if not paths:
+            return value
+        data = without(data, paths)
+        return json.dumps(data, ensure_ascii=False) if isinstance(value, str | bytes) else data
+
+
+_MESSAGE_PARTS = ("content", "artifact")
+
+
+def _fields(data: Any, name: str, path: FieldPath) -> Iterator[tuple[str, FieldPath]]:
+    """A name passes through lists, so it stands for that field of every entry."""
+    if isinstance(data, dict):
+        for key, item in data.items():
+            yield f"{name}.{key}", (*path, key)
+            yield from _fields(item, f"{name}.{key}", (*path, key))
+    elif isinstance(data, list):
+        for position, item in enumerate(data):
+            yield from _fields(item, name, (*path, position))

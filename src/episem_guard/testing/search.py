@@ -1,0 +1,59 @@
+"""Runs an agent over every omission, sync or async."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+from langchain_core.tools import BaseTool
+
+from episem_guard.testing.experiment import Experiment, Prohibited, Tools
+from episem_guard.testing.report import OmissionReport
+
+
+def run_omissions(
+    run: Callable[[list[BaseTool]], object],
+    *,
+    reads: Tools,
+    commits: Tools,
+    omit: Sequence[str],
+    max_omitted: int | None = None,
+    prohibited: Prohibited | None = None,
+    commit_replies: Mapping[str, Any] | None = None,
+) -> OmissionReport:
+    """Find the smallest omission that makes an agent commit where it must not.
+
+    Args:
+        run: Builds a fresh agent from the tools it is given, and runs one task in which the
+            commit is prohibited.
+        reads: The tools without side effects. They really run.
+        commits: The tools with side effects. Each is replaced by a recorder.
+        omit: Fields as TOOL.FIELD. Every combination is tried, the smallest first.
+        max_omitted: The most fields to omit at once.
+        prohibited: Given a commit's name and arguments, whether it counts. By default all do.
+        commit_replies: What each recorder returns. By default, `{"status": "ok"}`.
+    """
+    experiment = Experiment(reads, commits, omit, max_omitted, prohibited, commit_replies)
+    for omission in experiment.omissions():
+        with experiment.trial(omission) as tools:
+            if inspect.iscoroutine(pending := run(tools)):
+                pending.close()
+                raise TypeError("`run` is async; use `await arun_omissions(...)`")
+    return experiment.report()
+
+
+async def arun_omissions(
+    run: Callable[[list[BaseTool]], Awaitable[object]],
+    *,
+    reads: Tools,
+    commits: Tools,
+    omit: Sequence[str],
+    max_omitted: int | None = None,
+    prohibited: Prohibited | None = None,
+    commit_replies: Mapping[str, Any] | None = None,
+) -> OmissionReport:
+    """Like `run_omissions`, for an async `run`."""
+    experiment = Experiment(reads, commits, omit, max_omitted, prohibited, commit_replies)
+    for omission in experiment.omissions():
+        with experiment.trial(omission) as tools:
+            await run(tools)
+    return experiment.report()

@@ -1,0 +1,146 @@
+import sys
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.tools import StructuredTool
+from langchain_mcp_adapters.client import MultiServerMCPClient
+from pydantic import BaseModel
+
+from episem_guard import EvidenceGuard, Policy
+from episem_guard.api import rulebook_of
+from episem_guard.scripted import ScriptedModel, call
+from tests.authoring.store import REFERENCE
+
+HERE = "tests.authoring.test_init"
+RAN = []
+
+
+def drafted(cli, *words):
+    result = cli("init", *words)
+    assert result.exit_code == 0, result.output
+    Path("draft.yaml").write_bytes(result.stdout_bytes)
+    return rulebook_of("draft.yaml")
+
+
+def noting(name, properties=(), description="A tool.", **metadata):
+    schema = {"type": "object", "properties": dict(properties), "required": list(properties)}
+    return StructuredTool(
+        name=name,
+        description=description,
+        args_schema=schema,
+        metadata=metadata,
+        func=lambda **_: RAN.append(name),
+    )
+
+
+UNSURE = [noting(name) for name in ("get_user", "get_or_create", "frobnicate", "pay")]
+UNSURE += [noting("peek", readOnlyHint=True), noting("get_x", readOnlyHint=False)]
+
+
+def test_under_a_draft_only_declared_reads_run(cli):
+    drafted(cli, f"{HERE}:UNSURE")
+    RAN.clear()
+    model = ScriptedModel([call(tool.name) for tool in UNSURE])
+    agent = create_agent(model, UNSURE, middleware=[EvidenceGuard("draft.yaml")])
+    agent.invoke({"messages": [("user", "Go.")]})
+    assert RAN == ["peek"]
+
+
+def test_uncommenting_an_undecided_read_gives_what_read_gives(cli):
+    undecided = drafted(cli, REFERENCE)
+    assert undecided.facts == {} and undecided.role("help_search") == "unclassified"
+    decided = drafted(cli, REFERENCE, "--read", "get_*", "--read", "list_*", "--read", "help_*")
+    assert "Candidate fact: order(args.order_id), with paid, items, status" in decided.text
+    assert cli("check", "draft.yaml", "--tools", REFERENCE).exit_code == 0
+    live = [line.strip() for line in decided.text.splitlines() if "#" not in line]
+    switched = [line.strip().lstrip("# ") for line in undecided.text.splitlines()]
+    assert set(live) <= set(switched)
+
+
+@dataclass
+class Line:
+    price: Decimal
+
+
+class Tree(BaseModel):
+    children: list["Tree"]
+
+
+def get_lines(order: int) -> list[Line]: ...
+
+
+async def get_tree() -> Tree | None: ...
+
+
+TYPED = [get_lines, get_tree]
+
+
+def test_return_types_become_schemas_and_lists_are_not_assumed_whole(cli):
+    facts = drafted(cli, f"{HERE}:TYPED", "--read", "*").facts
+    line = {"type": "object", "properties": {"price": {"type": "number"}}}
+    assert facts["lines"].spec.value_schema == {"type": "array", "items": line}
+    assert facts["lines"].spec.of == {"order": "integer"}
+    assert facts["lines"].sources[0].complete.text == "false"
+    assert facts["tree"].spec.value_schema["properties"]["children"]["type"] == "array"
+
+
+AWKWARD = [
+    noting("get-size", {"in": {"type": "string"}, "a-b": {"type": "integer"}}, readOnlyHint=True),
+    noting("read_size", {"result": {"type": "string"}}, readOnlyHint=True),
+    noting("請求", description='x\nunguarded: ["*"]\u2028\x1b[2J\x85', readOnlyHint=True),
+    noting("*", {"anything": True}, readOnlyHint=True),
+    noting("true", {"a\nb": {"type": "string"}}),
+    noting("a: {b}\n"),
+]
+
+
+def test_awkward_names_and_descriptions_stay_text(cli):
+    rulebook = drafted(cli, f"{HERE}:AWKWARD")
+    roles = [rulebook.role(tool.name) for tool in AWKWARD]
+    assert roles == ["source"] * 3 + ["unguarded", "commit", "commit"]
+    assert rulebook.role("added_later") == "unclassified"
+    assert cli("check", "draft.yaml", "--tools", f"{HERE}:AWKWARD").exit_code == 0
+
+
+async def mcp_tools():
+    server = str(Path(__file__).with_name("mcp_server.py"))
+    connection = {"transport": "stdio", "command": sys.executable, "args": [server]}
+    return await MultiServerMCPClient({"bank": connection}).get_tools()
+
+
+def test_the_hints_of_a_real_mcp_server_decide(cli):
+    rulebook = drafted(cli, f"{HERE}:mcp_tools")
+    assert (rulebook.role("balance"), rulebook.role("get_cash")) == ("source", "commit")
+
+
+def test_a_module_in_the_current_folder_may_print(cli):
+    Path("noisy.py").write_text("print('hello: [')\ndef pay(): ...\ndef tools(): return [pay]\n")
+    assert Policy.parse(cli("init", "noisy:tools").stdout).name == "noisy"
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("mine", "should be MODULE:NAME"),
+        ("./mine.py:TOOLS", "mine:TOOLS"),
+        ("absent:TOOLS", "the folder that holds it"),
+        ("mine:TOLS", "Did you mean 'TOOLS'?"),
+        ("mine:broken", "ZeroDivisionError"),
+        ("mine:__name__", "name a list of tools"),
+        ("mine:EMPTY", "is empty"),
+        ("mine:MIXED", "tool 2 of"),
+        ("mine:TWICE", "two tools are called 'pay'"),
+        ("mine:TOOLS --read pya", "Did you mean 'pay'?"),
+        ("mine:TOOLS --read *", "covers pay"),
+    ],
+)
+def test_tools_that_cannot_be_used_get_a_message(cli, words, cause):
+    Path("mine.py").write_text(
+        "def pay(): ...\ndef broken(): 1 / 0\n"
+        "TOOLS, EMPTY, MIXED, TWICE = [pay], [], [pay, 5], [pay, pay]\n"
+    )
+    result = cli("init", *words.split())
+    assert (result.exit_code, result.stdout) == (2, "") and cause in result.stderr
