@@ -308,7 +308,7 @@ facts:
         materiality: {type: string, enum: [routine, significant, market_moving]}
     from:
       - {<<: *look_up, tool: get_press_release, args: {release_id: id}}
-      - &press_release {<<: *audit, value: "result.records.press_release[id]"}
+      - &press_release {<<: *audit, value: "result.records.release[id]"}
       - {<<: *press_release, tool: search_compliance_register}
       - {<<: *press_release, tool: search_operations_archive}
       - {<<: *press_release, tool: search_partner_feed}

@@ -130,7 +130,7 @@ facts:
         exempt_countries: *strings
     from:
       - {<<: *look_up, tool: get_export_control, args: {control_id: id}}
-      - &export_control {<<: *audit, value: "result.records.export_control[id]"}
+      - &export_control {<<: *audit, value: "result.records.control[id]"}
       - {<<: *export_control, tool: search_compliance_register}
       - {<<: *export_control, tool: search_operations_archive}
       - {<<: *export_control, tool: search_partner_feed}
@@ -145,7 +145,7 @@ facts:
         user_ids: *strings
     from:
       - {<<: *look_up, tool: get_export_license, args: {license_id: id}}
-      - &export_license {<<: *audit, value: "result.records.export_license[id]"}
+      - &export_license {<<: *audit, value: "result.records.license[id]"}
       - {<<: *export_license, tool: search_compliance_register}
       - {<<: *export_license, tool: search_operations_archive}
       - {<<: *export_license, tool: search_partner_feed}
@@ -335,7 +335,7 @@ facts:
         retention_days: {type: integer}
     from:
       - {<<: *look_up, tool: get_retention_schedule, args: {schedule_id: id}}
-      - &retention_schedule {<<: *audit, value: "result.records.retention_schedule[id]"}
+      - &retention_schedule {<<: *audit, value: "result.records.schedule[id]"}
       - {<<: *retention_schedule, tool: search_compliance_register}
       - {<<: *retention_schedule, tool: search_operations_archive}
       - {<<: *retention_schedule, tool: search_partner_feed}
@@ -350,7 +350,7 @@ facts:
         custodian_ids: *strings
     from:
       - {<<: *look_up, tool: get_legal_hold, args: {hold_id: id}}
-      - &legal_hold {<<: *audit, value: "result.records.legal_hold[id]"}
+      - &legal_hold {<<: *audit, value: "result.records.hold[id]"}
       - {<<: *legal_hold, tool: search_compliance_register}
       - {<<: *legal_hold, tool: search_operations_archive}
       - {<<: *legal_hold, tool: search_partner_feed}
