@@ -372,7 +372,7 @@ facts:
         retention_days: {type: integer}
     from:
       - {<<: *look_up, tool: get_backup_vault, args: {vault_id: id}}
-      - &backup_vault {<<: *audit, value: "result.records.backup_vault[id]"}
+      - &backup_vault {<<: *audit, value: "result.records.vault[id]"}
       - {<<: *backup_vault, tool: search_compliance_register}
       - {<<: *backup_vault, tool: search_operations_archive}
       - {<<: *backup_vault, tool: search_partner_feed}

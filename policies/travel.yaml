@@ -225,7 +225,7 @@ facts:
         travel_by: *time
     from:
       - {<<: *look_up, tool: get_flight_credit, args: {credit_id: id}}
-      - &flight_credit {<<: *audit, value: "result.records.flight_credit[id]"}
+      - &flight_credit {<<: *audit, value: "result.records.credit[id]"}
       - {<<: *flight_credit, tool: search_compliance_register}
       - {<<: *flight_credit, tool: search_operations_archive}
       - {<<: *flight_credit, tool: search_partner_feed}
