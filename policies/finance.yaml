@@ -595,7 +595,7 @@ commits:
         require: >-
           timestamp(current_time()) - timestamp(debt.due_at) >= duration('4320h')
           || customer(debt.customer_id).legal_status in ['liquidation', 'dissolved']
-        message: A debt must be 180 days overdue, unless its customer is in liquidation or dissolved.
+        message: A debt must be 180 days overdue unless its customer is in liquidation or dissolved.
     changes: [receivable(args.receivable_id), customer(debt.customer_id)]
 
   # It may update any record, so it has no `changes`: all evidence goes stale.
