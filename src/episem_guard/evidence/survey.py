@@ -148,7 +148,7 @@ class Survey:
 
     def _problem(self, source: Source, reply: Reply, reading: Reading) -> Reason | None:
         true_at = reading.true_at or reply.began
-        expires = true_at.at + self._max_age
+        expires = self._expiry(true_at.at)
         if (
             true_at.tick <= self._changed
             or expires < self._frame["now"]
@@ -158,7 +158,13 @@ class Survey:
         self.holds_until = min(self.holds_until, expires)
         return reading.problem
 
+    def _expiry(self, read_at: datetime) -> datetime:
+        try:
+            return read_at + self._max_age
+        except OverflowError:
+            return NEVER
+
     def _was_evicted(self, tool: str) -> bool:
         """Whether a reply that could contradict the others was dropped while still current."""
         evicted = self._store.evicted.get(tool)
-        return evicted is not None and evicted + self._max_age >= self._frame["now"]
+        return evicted is not None and self._expiry(evicted) >= self._frame["now"]

@@ -8,13 +8,17 @@ from typing import Any
 from episem_guard.expression import operators
 from episem_guard.expression.library import builtin_constant, library_function
 from episem_guard.expression.operators import Maybe, as_doubt, elements, mismatch, settle
-from episem_guard.expression.syntax import Node
+from episem_guard.expression.syntax import ExpressionError, Node
 from episem_guard.expression.unknown import Need, Unknown, unknown_among
 
 MAX_STEPS = 1_000_000
 LOOK_UP = "@look_up"
 """The frame's function from a `Need` to the fact's value, or to an `Unknown`."""
 _STEPS = "@steps"
+_TIME_EXAMPLES = {
+    "duration": "hours, minutes or seconds, as in duration('24h')",
+    "timestamp": "the time and its zone too, as in timestamp('2030-01-31T09:00:00Z')",
+}
 _SUBJECT_TYPES = {"string": str, "integer": int, "boolean": bool}
 
 Frame = dict[Any, Any]
@@ -124,8 +128,11 @@ def _call(node: Node, names: Names, required: bool) -> Program:
     apply = operators.OPERATORS.get(name) or library_function(
         name, len(operands), is_method=node.kind == "method"
     )
-    if name in ("duration", "timestamp") and node.children[0].kind == "constant":
-        return partial(_constant, apply(node.children[0].value))
+    if name in _TIME_EXAMPLES and node.children[0].kind == "constant":
+        value = apply(node.children[0].value)
+        if type(value) is Unknown:
+            raise ExpressionError(f"this is not a valid {name}; write {_TIME_EXAMPLES[name]}")
+        return partial(_constant, value)
     return _strict(apply, operands)
 
 

@@ -74,11 +74,11 @@ class Parser:
         if "recursion limit" in report:
             return _TOO_DEEP
         if found := re.search(r"undeclared reference to '([^']+)'", report):
-            name = found[1]
+            name = found[1].lstrip(".").split(".")[0]
             if name in self._facts:
                 return f"'{name}' is a fact; call it: {name}({', '.join(self._facts[name][0])})"
             known = [*self._variables, *self._facts]
-            advice = hint(name.split(".")[0], [*known, *_COMMON_FUNCTIONS])
+            advice = hint(name, [*known, *_COMMON_FUNCTIONS])
             return f"unknown name '{name}'.{advice or ' Names here: ' + ', '.join(known)}"
         found = re.search(r"<input>:\d+:(\d+): (.*)", report)
         if not found:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from episem_guard.expression.compiler import compile_node
 from episem_guard.expression.flow import Flow, depth, fields_read, free_names
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.document import Document, Location
@@ -89,7 +88,7 @@ def _compile_change(
     tree = scope.parse(text, location)
     if tree.kind != "call" or tree.name not in facts:
         document.fail(location, 'name a fact, or one subject of it, as in "invoice(args.id)"')
-    return ChangedFact(tree.name, tuple(compile_node(part, scope.names) for part in tree.children))
+    return ChangedFact(tree.name, tuple(scope.program(part, location) for part in tree.children))
 
 
 def _history_read(

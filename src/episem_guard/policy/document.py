@@ -17,7 +17,7 @@ from episem_guard.spelling import hint
 from episem_guard.values import MAX_DEPTH
 
 MAX_BYTES = 2**20
-MAX_NODES = 200_000
+MAX_NODES = 50_000
 
 Location = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
@@ -104,6 +104,11 @@ class Document:
         except YAMLError as error:
             cause = f"not valid YAML: {str(error).splitlines()[0]}; save the file as UTF-8 text"
             raise PolicyError(cause, self.file) from None
+        except PolicyError:
+            raise
+        except (AssertionError, OverflowError, ValueError) as error:
+            cause = f"not valid YAML: an escape or a %YAML version is out of range ({error})"
+            raise PolicyError(cause, self.file, max(self._lines.values(), default=1)) from None
         if len(roots) != 1:
             cause = "the file holds several documents; keep one" if roots else "the file is empty"
             raise PolicyError(cause, self.file, 1)

@@ -53,7 +53,13 @@ class Scope:
 
     def compile(self, text: str, location: Location, *, required: bool = False) -> Expression:
         tree = self.parse(text, location)
-        return Expression(text, location, tree, compile_node(tree, self.names, required=required))
+        return Expression(text, location, tree, self.program(tree, location, required=required))
+
+    def program(self, tree: Node, location: Location, *, required: bool = False) -> Program:
+        try:
+            return compile_node(tree, self.names, required=required)
+        except ExpressionError as error:
+            self._document.fail(location, str(error))
 
     def optional(self, text: str | None, location: Location) -> Expression | None:
         return None if text is None else self.compile(text, location)

@@ -22,6 +22,11 @@ _KEYWORDS = {
     *("maxContains", "title", "description", "default", "examples", "deprecated", "readOnly"),
     *("writeOnly", "contentEncoding", "contentMediaType"),
 }
+_HOLDS_A_SCHEMA = {
+    *("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"),
+    *("unevaluatedItems", "unevaluatedProperties"),
+}
+_HOLDS_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas"}
 
 
 def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
@@ -33,10 +38,11 @@ def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
             document.fail((*location, "of", parameter), f"'{parameter}' is taken; rename it")
     _check_schema(document, spec.value_schema, (*location, "schema"))
     types = types_of(spec.value_schema)
+    is_list = "array" in types or (not types and "items" in spec.value_schema)
     sources = []
     for position, source in enumerate(spec.sources):
         where = (*location, "from", position)
-        _check_source(document, policy, source, where, is_list="array" in types)
+        _check_source(document, policy, source, where, is_list=is_list)
         sources.append(_compile_source(document, spec, source, where))
     return Fact(
         spec=spec,
@@ -44,7 +50,7 @@ def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
         parameters=tuple(spec.of),
         # An empty registry: no schema is ever fetched from the network.
         validator=Draft202012Validator(spec.value_schema, registry=Registry()),
-        is_list="array" in types,
+        is_list=is_list,
         admits_null="null" in types,
         max_age=seconds(spec.max_age),
         sources=tuple(sources),
@@ -58,8 +64,8 @@ def _check_schema(document: Document, schema: Mapping[str, Any], location: Locat
             if keyword not in _KEYWORDS and not keyword.startswith("x-"):
                 cause = f"unknown key '{keyword}' in a JSON Schema.{hint(keyword, _KEYWORDS)}"
                 document.fail((*where, keyword), cause)
-        if "$ref" in part:
-            document.fail((*where, "$ref"), "references are not followed; use a YAML anchor")
+            if keyword in ("$ref", "$dynamicRef"):
+                document.fail((*where, keyword), "references are not followed; use a YAML anchor")
         named = part.get("type", [])
         for kind in named if isinstance(named, list) else [named]:
             if kind not in _JSON_TYPES:
@@ -81,9 +87,9 @@ def _subschemas(schema: Any, location: Location) -> Iterator[tuple[Location, Map
         return
     yield location, schema
     for keyword, held in schema.items():
-        if keyword in ("items", "additionalProperties", "not", "if", "then", "else", "contains"):
+        if keyword in _HOLDS_A_SCHEMA:
             yield from _subschemas(held, (*location, keyword))
-        elif keyword in ("properties", "patternProperties") and isinstance(held, Mapping):
+        elif keyword in _HOLDS_NAMED_SCHEMAS and isinstance(held, Mapping):
             for name, part in held.items():
                 yield from _subschemas(part, (*location, keyword, name))
         elif keyword in ("anyOf", "oneOf", "allOf", "prefixItems") and isinstance(held, list):

@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST_AGE = "36500d"
 _DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h|d)"
 _RESERVED_WORDS = frozenset(
     {"true", "false", "null", "in", "as", "break", "const", "continue", "else", "for", "function"}
@@ -31,6 +32,8 @@ def _duration(value: Any) -> Any:
         raise ValueError("this should be a duration with its unit, such as 30s, 5m, 1h30m or 7d")
     if not seconds(value):
         raise ValueError("no reply is ever this fresh; allow at least the time of a read, like 1s")
+    if seconds(value) > seconds(_LONGEST_AGE):
+        raise ValueError(f"this should be at most {_LONGEST_AGE}, which is a hundred years")
     return value
 
 
