@@ -8,6 +8,8 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall
 from langchain_core.outputs import ChatGeneration, ChatResult
 
+__all__ = ["ScriptedModel", "call"]
+
 Turn = str | ToolCall | Sequence[ToolCall]
 """A final answer, one tool call, or several in parallel."""
 
