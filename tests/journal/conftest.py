@@ -1,6 +1,7 @@
 import pytest
 
 from episem_guard.journal.opening import open_journal
+from tests.journal.entries import restored
 
 
 @pytest.fixture
@@ -15,3 +16,14 @@ def opened():
     yield open_one
     for journal in journals:
         journal.close()
+
+
+@pytest.fixture
+def day(durable_url):
+    """The URL of a journal that holds the receipts of `format1.sql`."""
+    return restored(durable_url)
+
+
+@pytest.fixture
+def sqlite_day(sqlite_url):
+    return restored(sqlite_url)

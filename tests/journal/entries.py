@@ -1,12 +1,20 @@
 """Journal entries made without an agent, and direct access to a journal's tables."""
 
+import json
+import sqlite3
 import time
 import uuid
+from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
 
 from sqlalchemy import NullPool, create_engine, text
+from typer.testing import CliRunner
 
+from episem_guard.cli.main import app
+from episem_guard.journal import tables
 from episem_guard.journal.base import Entry
+from episem_guard.journal.opening import open_journal
 from episem_guard.journal.receipt import Inputs, PolicyStamp, Receipt
 from episem_guard.policy.compile import compile_policy
 
@@ -57,8 +65,38 @@ def hold_soon(journal, scopes=("s",)):
 
 def sql(url, *statements, **parameters):
     """Run statements behind the journal's back, and return the rows of the last."""
-    engine = create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
-    with engine.begin() as connection:
+    with _engine(url).begin() as connection:
         for statement in statements:
             result = connection.execute(text(statement), parameters)
         return result.all() if result.returns_rows else None
+
+
+def _engine(url):
+    return create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
+
+
+def restored(url):
+    """Fill a new journal with the rows of `format1.sql`."""
+    open_journal(url).close()
+    with closing(sqlite3.connect(":memory:")) as sample, _engine(url).begin() as connection:
+        sample.row_factory = sqlite3.Row
+        sample.executescript(Path(__file__).with_name("format1.sql").read_text())
+        connection.execute(tables.head.delete())
+        for table in tables.metadata.sorted_tables:
+            if rows := list(map(dict, sample.execute(f"SELECT * FROM {table.name}"))):
+                connection.execute(table.insert(), rows)
+    return url
+
+
+def receipts(url, *arguments):
+    """Run `episem-guard receipts`."""
+    command = ["receipts", *map(str, arguments), "--journal", url]
+    return CliRunner().invoke(app, command, catch_exceptions=False)
+
+
+def listed(url, *options):
+    return list(map(json.loads, receipts(url, "list", "--json", *options).stdout.splitlines()))
+
+
+def id_of(url, thread):
+    return listed(url, "--thread", thread)[0]["id"]

@@ -9,12 +9,12 @@ from episem_guard.audit.policies import StoredPolicies
 from episem_guard.audit.verdicts import objections
 from episem_guard.journal import stored
 from episem_guard.journal.archive import PAGE, UNREADABLE, Archive, story_of, texts_of
-from episem_guard.journal.tables import commits, head, receipts, records
+from episem_guard.journal.tables import MAY_HAVE_RUN, commits, head, receipts, records
 
 # Tested as the guard tests it: SQLite would store a 2, which is true only to Python.
 _COMMITS = select(
     *(column for column in commits.c if column is not commits.c.may_have_run),
-    case((commits.c.may_have_run, 1), else_=0).label("may_have_run"),
+    case((MAY_HAVE_RUN, 1), else_=0).label("may_have_run"),
 )
 _Rows = dict[str, list[dict[str, Any]]]
 

@@ -74,7 +74,7 @@ def _facts(receipt: "Receipt") -> list[Text]:
         earlier = age(fact.observed_at, receipt.inputs.now)
         lines += [
             Text(f"{call(fact.name, fact.subject)} = {shown(fact.value)}"),
-            Text(f"  from {call(fact.tool, fact.args)}, by the {reader}, {earlier} earlier", "dim"),
+            Text(f"  {reader} called {call(fact.tool, fact.args)} {earlier} earlier", "dim"),
         ]
     return lines
 

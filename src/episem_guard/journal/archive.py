@@ -52,6 +52,9 @@ class Selection:
             yield receipts.c.at < stored.microseconds(self.until)
 
 
+EVERYTHING = Selection()
+
+
 def texts_of(connection: Connection, ids: Sequence[str]) -> dict[str, list[tuple[int, str]]]:
     """For each escaped id, the position and body of its records."""
     rows = connection.execute(_RECORDS, {"ids": ids}).all()
@@ -69,7 +72,9 @@ class Archive:
     def __init__(self, database: Database) -> None:
         self.database = database
 
-    def select(self, selection: Selection, *, skip_damaged: bool = False) -> Iterator[Receipt]:
+    def select(
+        self, selection: Selection = EVERYTHING, *, skip_damaged: bool = False
+    ) -> Iterator[Receipt]:
         """Oldest first."""
         position = receipts.c.position
         matching = select(position, receipts.c.receipt_id).where(*selection.conditions())

@@ -15,7 +15,7 @@ from episem_guard.journal.base import Change, Entry, Hold, JournalError, Ran
 from episem_guard.journal.chain import Chain, Opening
 from episem_guard.journal.database import Database, Presence
 from episem_guard.journal.receipt import Outcome
-from episem_guard.journal.tables import RUNNING, commits, holds
+from episem_guard.journal.tables import MAY_HAVE_RUN, RUNNING, commits, holds
 from episem_guard.journal.workers import Workers
 
 _log = logging.getLogger("episem_guard")
@@ -31,7 +31,7 @@ _FENCE = select(holds.c.scope).where(_OURS, ~holds.c.overtaken).with_for_update(
 _OVERTAKE = holds.update().where(_HELD, holds.c.token != bindparam("ours")).values(overtaken=True)
 _RELEASE = holds.delete().where(_OURS)
 
-_COUNTS = (commits.c.scope == bindparam("scope")) & commits.c.may_have_run
+_COUNTS = (commits.c.scope == bindparam("scope")) & MAY_HAVE_RUN
 _THIS = commits.c.receipt_id == bindparam("id")
 _IS_RUNNING = commits.c.ended == RUNNING
 _ADD_COMMIT = commits.insert()

@@ -4,7 +4,7 @@
 All text is ASCII (JSON or a digest), so any database stores whatever users' text holds.
 """
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text, true
 
 FORMAT = 1
 RUNNING = 2**62
@@ -77,6 +77,7 @@ commits = Table(
     Index("ix_episem_commits_change", "scope", "change_position"),
     Index("ix_episem_commits_ended", "scope", "ended"),
 )
+MAY_HAVE_RUN = commits.c.may_have_run == true()
 
 holds = Table(
     "episem_holds",
