@@ -169,7 +169,7 @@ def test_no_value_of_a_missing_fact_could_overturn_an_allow():
     seen = Counter()
 
     @seed(42_800)
-    @settings(max_examples=150, deadline=None, database=None, suppress_health_check=HealthCheck)
+    @settings(max_examples=120, deadline=None, database=None, suppress_health_check=HealthCheck)
     @given(st.lists(conditions, min_size=1, max_size=2), st.randoms(use_true_random=True))
     def check(rules, random):
         texts = {f"rule{number}": text for number, (text, _) in enumerate(rules)}

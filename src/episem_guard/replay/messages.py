@@ -69,9 +69,13 @@ def _converted(
     kept = {key: value for key, value in fields.items() if not key.endswith("tool_calls")}
     if has_calls:
         kept.setdefault("content", "")
-    message = {**raw, envelope: kept} if envelope else kept
+    if isinstance(kept.get("content"), dict):
+        kept["content"] = [kept["content"]]
     try:
-        return (messages_from_dict if envelope == "data" else convert_to_messages)([message])[0]
+        if envelope == "data" or str(kept.get("type")).endswith("Chunk"):
+            kind = (raw if envelope == "data" else kept)["type"]
+            return messages_from_dict([{"type": kind, "data": kept}])[0]
+        return convert_to_messages([{**raw, envelope: kept} if envelope else kept])[0]
     except Exception:
         # Their errors are of many types, and quote the whole message.
         raise BrokenRecordError(

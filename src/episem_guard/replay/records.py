@@ -12,6 +12,7 @@ MAX_BROKEN_IN_A_ROW = 100
 _CHUNK = 2**16
 _LONGEST_TOKEN = len("\\ud83d\\ude00")
 _SPACE = re.compile(r"\s*")
+_ENTRIES_ON_THEIR_OWN_LINES = re.compile(r"\[ *\n")
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _NOT_UTF8 = "this is not UTF-8 text; save the file as UTF-8"
 _DECODER = json.JSONDecoder()
@@ -61,15 +62,34 @@ class _Scanner:
             if first == "[" and self._opens_conversations():
                 yield from self._array()
             else:
-                yield self._record()
+                yield self._whole_line()
 
     def _opens_conversations(self) -> bool:
-        """Tells an array of conversations from a list of messages, by its first entry."""
-        try:
-            entry, _ = self._decode(skip=1)
-        except BrokenRecordError:
-            return False
-        return isinstance(entry, dict | list) and not is_message(entry)
+        """Tells an array of conversations from a list of messages, by its first clear entry."""
+        skip = 1
+        for _ in range(MAX_BROKEN_IN_A_ROW):
+            try:
+                entry, end = self._decode(skip)
+            except BrokenRecordError:
+                return bool(_ENTRIES_ON_THEIR_OWN_LINES.match(self._text, self._at))
+            if is_message(entry):
+                return False
+            if isinstance(entry, list) or (isinstance(entry, dict) and "messages" in entry):
+                return True
+            if not self._text.startswith(",", end):
+                break
+            skip = end + 1 - self._at
+        return False
+
+    def _whole_line(self) -> Record:
+        indent = self._column
+        record = self._record()
+        line = self._line
+        if record.problem or self._next_character() in "[{" or self._line > line:
+            return record
+        cause = f"not valid JSON: unexpected text at line {line}, column {self._column + 1}"
+        self._skip_record(indent)
+        return Record(record.line, problem=cause)
 
     def _array(self) -> Iterator[Record]:
         self._advance(self._at + 1)
@@ -89,7 +109,7 @@ class _Scanner:
         try:
             value, end = self._decode()
         except BrokenRecordError as error:
-            last = self._skip_record()
+            last = self._skip_record(self._column)
             extent = f"; lines {line} to {last} were skipped" if last > line else ""
             return Record(line, problem=f"{error}{extent}")
         undecoded = _UNDECODED_BYTE.search(self._text, self._at, end)
@@ -129,12 +149,11 @@ class _Scanner:
         cause = error.msg.removesuffix(" at")
         return f"not valid JSON: {cause} at line {self._line + lines}, column {column}"
 
-    def _skip_record(self) -> int:
+    def _skip_record(self, indent: int) -> int:
         """Go to the next line that is indented no further and closes nothing.
 
         Returns the last line passed that had text on it.
         """
-        indent = self._column
         while True:
             last = self._line
             while (end := self._text.find("\n", self._at)) < 0:

@@ -1,0 +1,148 @@
+import json
+import tracemalloc
+
+import pytest
+
+from episem_guard.replay import judging, records, transcript
+from tests.replay.support import asks, call, conversation, lines_of, paying, replay
+
+TWO = [conversation(60), {"id": 7, "messages": conversation(160)}]
+FIRST, SECOND = (json.dumps(record, ensure_ascii=False) for record in TWO)
+
+
+def judged(result):
+    return [(line["transcript"], line["verdict"]) for line in lines_of(result)]
+
+
+@pytest.mark.parametrize("chunk", [1, 7, 2**16])
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{FIRST}\n{SECOND}\n",
+        f"\ufeff{FIRST}\r\n\r\n  {SECOND}",
+        f"\n{FIRST}\r{SECOND}\r",
+        json.dumps(TWO),
+        json.dumps(TWO, indent="\t"),
+        "\n".join(json.dumps(record, indent=2) for record in TWO),
+    ],
+    ids=range(6),
+)
+def test_every_layout_gives_the_same_result(folder, monkeypatch, text, chunk):
+    monkeypatch.setattr(records, "_CHUNK", chunk)
+    result = folder.judge(folder.write("log", text))
+    assert (judged(result), result.stderr) == ([(0, "allow"), (1, "deny")], "")
+
+
+@pytest.mark.parametrize("record", [conversation(60), {"messages": conversation(60)}])
+def test_a_file_may_hold_one_conversation(folder, record):
+    result = folder.judge(folder.write("one.json", json.dumps(record, indent=2)))
+    assert (judged(result), result.exit_code) == ([(0, "allow")], 0)
+
+
+def test_transcripts_are_numbered_across_files(folder):
+    files = [folder.write(name, f"\n{FIRST}") for name in ("a.jsonl", "b.jsonl")]
+    lines = lines_of(replay(folder.policy, *files, "--json"))
+    assert [(line["transcript"], line["file"], line["line"]) for line in lines] == [
+        (0, str(files[0]), 2),
+        (1, str(files[1]), 2),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("broken", "cause"),
+    [
+        (b"oops", "not valid JSON"),
+        (SECOND[:80].encode(), "not valid JSON"),
+        (b'{"messages": [', "not valid JSON"),
+        (b"}", "not valid JSON"),
+        (SECOND.encode() + b" oops", "not valid JSON"),
+        (SECOND.encode("cp1252", "replace"), "not UTF-8"),
+        (b"[" * 200_000, "nested too deeply"),
+        (b'{"n": ' + b"9" * 5000 + b"}", "number too long"),
+        (b"null", "not a conversation"),
+        (b'{"messages": "hello"}', "not a conversation"),
+        (b'{"role": "user", "content": "hello"}', "a single message"),
+        (b"[1, 2]", "message 0: it should be an object"),
+        (b'[{"role": "robot", "content": ""}]', "message 0: it is not in OpenAI"),
+        (b'[{"content": "hello"}, {"content": "again"}]', "message 0: it is not in OpenAI"),
+        (b'[{"role": "tool", "content": ""}]', "tool_call_id"),
+        (b'[{"role": "assistant", "tool_calls": [{}]}]', "has no name"),
+        (b'[{"role": "assistant", "tool_calls": "pay"}]', "should be a list"),
+        (b'[{"role": "assistant", "content": [{"toolUse": {}}]}]', "block with no type"),
+        (b'[{"role": "user", "tool_calls": [{"name": "pay"}]}]', "not the assistant's"),
+    ],
+    ids=range(19),
+)
+@pytest.mark.parametrize("line", [1, 2, 3])
+def test_a_broken_line_is_reported_and_the_rest_judged(folder, broken, cause, line):
+    lines = [FIRST.encode(), FIRST.encode()]
+    lines.insert(line - 1, broken)
+    file = folder.write("log.jsonl", b"\n".join(lines))
+    result = folder.judge(file)
+    assert judged(result) == [(number, "allow") for number in range(3) if number != line - 1]
+    assert result.exit_code == 2
+    assert result.stderr.startswith(f"error: {file}:{line}: ")
+    assert cause in result.stderr
+    assert result.stderr.count("error:") == 1
+
+
+@pytest.mark.parametrize("position", [0, 1, 2])
+def test_a_broken_entry_of_an_array_costs_only_itself(folder, position):
+    entries = [{"id": number, "messages": conversation(1)} for number in range(3)]
+    text = json.dumps(entries, indent=2).replace(f'"id": {position},', '"id": oops,')
+    result = folder.judge(folder.write("log.json", text))
+    assert judged(result) == [(number, "allow") for number in range(3) if number != position]
+    assert f"at line {text[: text.index('oops')].count(chr(10)) + 1}, column 11" in result.stderr
+
+
+def test_an_array_that_is_cut_off_is_reported(folder):
+    result = folder.judge(folder.write("log.json", f"[{FIRST},"))
+    assert (judged(result), result.exit_code) == ([(0, "allow")], 2)
+    assert "cut off" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b" \n", "is empty"), (FIRST.encode("utf-16"), "UTF-8"), (b"a,b\n" * 9999, "in a row")],
+    ids=range(3),
+)
+def test_a_file_of_another_kind_is_refused(folder, content, cause):
+    result = folder.judge(folder.write("log", content))
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert cause in result.stderr
+
+
+def test_a_missing_file_does_not_stop_the_others(folder):
+    result = replay(folder.policy, folder.path / "absent", folder.lines(conversation(1)), "--json")
+    assert (judged(result), result.exit_code) == ([(0, "allow")], 2)
+    assert "absent: cannot read the file" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "value", "record"),
+    [
+        (records, "MAX_RECORD", 2000, [["user", "x" * 3000]]),
+        (records, "MAX_RECORD", 2000, [["user", "x" * 300_000]]),
+        (transcript, "MAX_MESSAGES", 5, paying(1) * 3),
+        (transcript, "MAX_CALLS_IN_A_MESSAGE", 5, [asks(*[call("think")] * 6)]),
+        (judging, "MAX_COMMITS", 5, paying(1) * 6),
+    ],
+    ids=range(5),
+)
+def test_a_record_past_a_limit_is_refused(folder, monkeypatch, module, limit, value, record):
+    monkeypatch.setattr(module, limit, value)
+    result = folder.judge(folder.lines(record, conversation(1)))
+    assert (judged(result), result.exit_code) == ([(1, "allow")], 2)
+    assert f"{value:,}" in result.stderr
+
+
+@pytest.mark.parametrize(("layout", "separator"), [("{}", "\n"), ("[{}]", ",")])
+def test_a_large_file_is_never_held_whole(folder, layout, separator):
+    record = json.dumps([["user", "x" * 10_000]])
+    file = folder.write("log", layout.format(separator.join([record] * 1000)))
+    tracemalloc.start()
+    count = sum(not record.problem for record in records.read_records(file))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count == 1000
+    assert peak < file.stat().st_size / 10
