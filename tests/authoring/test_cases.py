@@ -141,6 +141,11 @@ groups:
         ("{expect: allow, replies: {refund: {result: 1}}}", "move it to `history`"),
         ("{expect: allow, replies: {get_order: {age: 5}}}", "with a unit"),
         ("{expect: allow, now: 2030-01-01}", "time zone"),
+        pytest.param(
+            json.dumps({"expect": "deny", "set": {"get_order": [{"id": 1}] * 2001}}),
+            "limit of 2,000 fields",
+            id="too large",
+        ),
     ],
 )
 def test_a_mistake_in_a_case_is_named_by_line(run, case, cause):

@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from episem_guard.authoring.cases.spec import CallSpec, CaseFileSpec, CaseSpec, Setting
+from episem_guard.evidence.replies import reply_data
+from episem_guard.paths import field_paths
 from episem_guard.policy.document import Document, Location, read_text
 from episem_guard.policy.model import Rulebook
 from episem_guard.spelling import hint
 
 SUFFIX = ".cases.yaml"
 _DEFAULT_NOW = datetime(2030, 1, 1, tzinfo=UTC)
+_MAX_FIELDS = 2_000
 _RESERVED = ("args", "context")
 
 
@@ -60,7 +63,8 @@ def read_cases(path: Path, rulebook: Rulebook) -> list[Case]:
     document = Document(read_text(path), str(path))
     # First, because the keys of a later version are not mistakes.
     if isinstance(document.data, dict) and document.data.get("version", 1) != 1:
-        document.fail(("version",), "this release reads only `version: 1`; upgrade episem-guard")
+        cause = "this release reads only `version: 1`, unquoted; for a later one, upgrade"
+        document.fail(("version",), cause)
     spec = document.validate(CaseFileSpec)
     reader = _Reader(document, rulebook)
     shared = reader.overlay(Situation(), spec, ())
@@ -90,6 +94,11 @@ class _Reader:
             self._expect(rule, rules, f"a rule of {situation.call}", (*location, "rule"))
         for fact in spec.missing:
             self._expect(fact, self.rulebook.facts, "a fact", (*location, "missing"))
+        results = [reply_data(reply.result)[0] for reply in situation.replies.values()]
+        # Each field costs one more decision over all of them.
+        if sum(1 for _ in field_paths(results)) > _MAX_FIELDS:
+            cause = f"its replies hold more than the limit of {_MAX_FIELDS:,} fields; shorten them"
+            self.document.fail(location, cause)
         name = " / ".join(map(str, location[1::2]))
         return Case(name, self.document.line(location), situation, spec)
 

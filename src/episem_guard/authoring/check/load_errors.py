@@ -26,9 +26,17 @@ def report_load_errors(findings: Findings, first: PolicyError, text: str) -> Non
         loader.load(document)
     for error in [first, *loader.errors]:
         cause, *advice = _ADVICE_BEGINS.split(error.cause, maxsplit=1)
-        fix = advice[0] if advice else "Correct this; docs/policy.md describes every key"
+        fix = advice[0] if advice else _general_advice(cause)
         fix = fix[0].upper() + fix[1:] + ("" if fix[-1] in ".?" else ".")
         findings.add(error.line or 1, "error", "invalid-policy", cause.rstrip("."), fix)
+
+
+def _general_advice(cause: str) -> str:
+    if "Syntax error" in cause:
+        return "Write one whole CEL expression, with ==, &&, || and !, and text in quotes"
+    if wanted := re.search("this should (be .*)", cause):
+        return f"Change it to {wanted[1]}"
+    return "See docs/policy.md for what may stand here"
 
 
 class _PartLoader:
