@@ -16,6 +16,7 @@ from episem_guard.replay.records import BrokenRecordError
 from episem_guard.values import UnreadableError, plain
 
 _CALL_BLOCKS = ("tool_use", "tool_call", "invalid_tool_call", "function_call")
+_ARGUMENT_KEYS = ("arguments", "args", "input")
 _FORMATS = "OpenAI, Anthropic or serialized LangChain"
 
 
@@ -117,7 +118,7 @@ def _request(call: Any) -> Request:
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
         raise BrokenRecordError("one of its tool calls has no name")
     tool, call_id = function["name"], _identifier(call.get("call_id", call.get("id")))
-    args = next((function[key] for key in ("arguments", "args", "input") if key in function), {})
+    args: Any = next((function[key] for key in _ARGUMENT_KEYS if key in function), {})
     try:
         if isinstance(args, str):
             args = json.loads(args or "{}", strict=False)

@@ -12,6 +12,7 @@ from episem_guard.replay.run import Judged, Replayed
 
 _MAX_NAMES = 50
 _VERDICTS = ("allow", "deny", "unknown")
+_NOT_JUDGED = {"rules": (), "facts": (), "missing": ()}
 _Counts = defaultdict[tuple[str, ...], Counter[str]]
 
 
@@ -22,13 +23,14 @@ def printable(text: str) -> str:
 
 def json_line(call: Judged) -> str:
     place, request = call.place, call.exchange.request
-    decision = call.decision.model_dump() if call.decision else {}
+    decision = call.decision.model_dump() if call.decision else _NOT_JUDGED
     line = {
         "transcript": place.transcript,
         "message": call.exchange.message,
         "tool": request.tool,
         **({"was": call.was} if call.was else {}),
-        **{"verdict": call.verdict, "rules": [], "facts": [], "missing": [], **decision},
+        "verdict": call.verdict,
+        **decision,
         "args": request.args,
         "call_id": request.call_id,
         "file": str(place.file),
@@ -121,9 +123,10 @@ class Summary:
                 " Name each in the policy as a source, a commit or unguarded."
             )
         if self._stray_replies:
-            yield f"{_counted(self._stray_replies, 'tool message')} answered no call: not evidence."
+            strays = _counted(self._stray_replies, "tool message")
+            yield f"{strays} answered no call, and did not count as evidence."
         if self.broken:
-            yield f"the replay is incomplete: {_counted(self.broken, 'error')} in reading the files."
+            yield f"the replay is incomplete: {_counted(self.broken, 'error')} in its input."
 
 
 def _table(
