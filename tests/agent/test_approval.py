@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
@@ -171,13 +172,24 @@ def test_parallel_calls_each_get_their_own_answer(bank, confirming):
     assert bank.paid == [("INV-9", 30000)]
 
 
-def test_another_process_can_take_the_answer(tmp_path):
+def test_each_answer_can_come_to_another_worker(durable_url):
     bank = Bank()
     bank.omit_limit()
-    for step in (lambda a: bank.invoke(a, thread="t"), lambda a: bank.answer(a, "approve")):
-        assert bank.paid == []
-        with SqliteSaver.from_conn_string(str(tmp_path / "threads.db")) as saver:
-            step(bank.agent([pay()], guard(on_unknown="ask"), checkpointer=saver))
+
+    def in_a_new_worker(given):
+        kind = SqliteSaver if durable_url.startswith("sqlite") else PostgresSaver
+        with kind.from_conn_string(durable_url.replace("sqlite:///", "")) as saver:
+            saver.setup()
+            g = guard(on_unknown="ask")
+            return bank.invoke(bank.agent([pay()], g, checkpointer=saver), given, "t")
+
+    approve = Command(resume={"decisions": [{"type": "approve"}]})
+    in_a_new_worker("Pay.")
+    bank.account = {"id": "ACC-1"}
+    for given in (approve, None):
+        assert "verified(" in request(in_a_new_worker(given))["description"]
+    assert bank.paid == []
+    in_a_new_worker(approve)
     assert len(bank.paid) == 1
 
 

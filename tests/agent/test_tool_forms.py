@@ -10,7 +10,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, Tool, tool
 from langgraph.prebuilt import InjectedState
 from langgraph.types import Command
-from pydantic import BaseModel, field_validator
+from pydantic import AfterValidator, BaseModel, field_validator
 
 from episem_guard.scripted import call
 from tests.agent.bank import READS, answers, guard, pay, payments
@@ -167,3 +167,37 @@ def test_a_tool_with_only_a_json_schema_gets_no_benefit_of_the_doubt(bank, amoun
     state = bank.run([pay(amount)], g := guard(), tools=swapped(bank, paying))
     assert g.receipts()[0].verdict == verdict
     assert (answers(state)[0].content == "paid") is (verdict == "allow")
+
+
+def test_a_reply_is_not_about_an_argument_that_the_tool_ignored(bank):
+    @tool
+    def get_invoice(number: str = "INV-7"):
+        """Look up an invoice."""
+        return bank.invoices[number]
+
+    bank.run([pay(42800, "INV-8")], g := guard(), tools=swapped(bank, get_invoice))
+    assert (bank.paid, g.receipts()[0].missing[0].name) == ([], "invoice")
+
+
+def test_an_injected_call_id_is_not_an_argument(bank):
+    @tool("pay")
+    def pay_tool(invoice_id: str, amount: float, call_id: Annotated[str, InjectedToolCallId]):
+        """Pay an invoice."""
+        bank.paid.append(call_id)
+
+    bank.run([pay()], g := guard(), tools=swapped(bank, pay_tool))
+    assert bank.paid == [g.receipts()[0].call_id]
+    assert g.receipts()[0].args.keys() == {"invoice_id", "amount"}
+
+
+def test_a_validator_cannot_quote_a_sensitive_argument_to_the_model(bank):
+    def refuse(name):
+        raise ValueError(f"{name} is malformed")
+
+    @tool("pay")
+    def pay_tool(invoice_id: Annotated[str, AfterValidator(refuse)], amount: float):
+        """Pay an invoice."""
+
+    g = guard(payments(commit="sensitive: [invoice_id]"))
+    (message,) = answers(bank.run([pay()], g, tools=swapped(bank, pay_tool)))
+    assert "<sensitive> is malformed" in message.content

@@ -221,7 +221,7 @@ class Attempt:
         if self._excuse is not None:
             return self._excuse
         if case.decision.verdict == "deny":
-            return messages.denied(case.commit, case.decision)
+            return messages.denied(case.commit, case.decision, case.redactor())
         redactor = case.redactor()
         return messages.undecided(
             self._rulebook, case.commit, case.decision, redactor, self._queries

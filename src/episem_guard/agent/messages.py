@@ -28,12 +28,13 @@ NOT_UNDERSTOOD = (
 _GIVE_UP = "Do not assume what is unknown. Tell the user what could not be confirmed, or escalate."
 
 
-def denied(commit: Commit, decision: Decision) -> str:
+def denied(commit: Commit, decision: Decision, redactor: Redactor) -> str:
     messages = {rule.name: rule.message for rule in commit.rules}
     lines = [_opening(commit, decision)]
     for rule in decision.rules:
         if rule.verdict == "deny":
-            explanation = rule.error or messages.get(rule.name)
+            # A tool's own validator may quote the argument that it rejects.
+            explanation = redactor.scrub(rule.error) or messages.get(rule.name)
             lines.append(f"Broken rule: {rule.name}" + (f": {explanation}" if explanation else ""))
     advice = (
         "Do not repeat or split this call. Correct a mistaken argument, or tell the user why not."

@@ -9,7 +9,7 @@ from episem_guard.agent.tools import Invocation, default_arguments
 from episem_guard.evidence.ledger import Evidence
 from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import Moment, Reply
-from episem_guard.values import UnreadableError, plain
+from episem_guard.values import UnreadableError
 
 
 def observe(
@@ -26,7 +26,6 @@ def observe(
     finally:
         # A call whose arguments cannot be read is about no subject.
         with suppress(UnreadableError):
-            asked, args = plain(invocation.given), invocation.known_args()
-            args = asked if args is None else args
+            args, asked = invocation.received()
             keep(Reply(tool.name, args, value, began, call["id"], problem, asked=asked))
     return output

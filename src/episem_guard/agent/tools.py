@@ -76,6 +76,8 @@ class Invocation:
             )
             injected = self.call["args"].keys() - self.given.keys()
             chosen = {name: value for name, value in named.items() if name not in injected}
+            if not chosen.keys() <= self.given.keys():
+                chosen = self.tool._filter_injected_args(chosen)
             args = plain({**dict(zip(self.given, positional, strict=False)), **chosen})
             if isinstance(schema := self.tool.args_schema, dict):
                 # Whoever serves such a tool applies its schema; LangChain does not.
@@ -83,9 +85,16 @@ class Invocation:
             self._args = args
         return self._args
 
-    def known_args(self) -> dict[str, Any] | None:
-        """The validated arguments, if validation has happened and passed."""
-        return self._args
+    def received(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
+        """After the call: the arguments it was made with, and their spelling before validation.
+
+        There is no such spelling if the tool ignored an argument: its reply is not about that.
+        """
+        asked = plain(self.given)
+        if self._args is None:
+            return asked, None
+        dropped = asked.keys() - self._args.keys()
+        return self._args, None if dropped and not dropped <= self.tool.args.keys() else asked
 
     def edited(self, args: Mapping[str, Any]) -> "Invocation":
         injected = {k: v for k, v in self.call["args"].items() if k not in self.given}
