@@ -121,6 +121,13 @@ def test_two_searches_can_conflict_and_go_stale():
     assert scene.record("search", [{"id": "a", "ok": False}], q="y").outcome(id="a") == "conflict"
 
 
+def test_a_conflict_between_searches_outlasts_one_of_them_falling_silent():
+    scene = searching().record("search", [{"id": "a", "ok": True}], q="x")
+    assert scene.outcome(id="a") == "allow"
+    scene.record("search", [{"id": "a", "ok": False}], q="y").record("search", [], q="y")
+    assert scene.outcome(id="a") == "conflict"
+
+
 def test_evicting_a_search_does_not_let_another_overrule_it():
     scene = searching().record("search", [{"id": "a", "ok": False}], q="first")
     for q in range(MAX_REPLIES):

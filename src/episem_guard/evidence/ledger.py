@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from episem_guard.evidence.merging import ConflictError, merged
+from episem_guard.evidence.reading import read
 from episem_guard.evidence.records import FactRecord, Reason
 from episem_guard.evidence.replies import Reply, ReplyStore, tick
 from episem_guard.evidence.survey import Lead, Sighting, Survey
@@ -97,7 +98,7 @@ class Evidence:
         fact = self.rulebook.facts[need.fact]
         survey = Survey(
             fact,
-            {**fact.subject(need.subject), "context": self.context, "now": now},
+            self._frame(fact, need, now),
             self.store,
             changed=max(self._changed.get(key, _BEGINNING) for key in (None, need.fact, need)),
             read_after=self._read_after,
@@ -166,8 +167,19 @@ class Evidence:
         for fact, source in self.rulebook.readers.get(reply.tool, ()):
             if len(fact.sources) > 1 or source.subset:
                 need = _subject_of(fact, source, reply.args)
-                needs |= self._subjects.get(fact.name, {}) if need is None else {need: None}
+                for subject in self._subjects.get(fact.name, {}) if need is None else [need]:
+                    if source.next is not None or self._tells(reply, source, subject):
+                        needs[subject] = None
         return needs
+
+    def _tells(self, reply: Reply, source: Source, need: Need) -> bool:
+        """A search says nothing of most subjects, and weighing one goes through every search."""
+        fact = self.rulebook.facts[need.fact]
+        frame = self._frame(fact, need, reply.began.at)
+        return read(fact, source, reply, frame).problem is None
+
+    def _frame(self, fact: Fact, need: Need, now: datetime) -> dict[str, Any]:
+        return {**fact.subject(need.subject), "context": self.context, "now": now}
 
 
 def _subject_of(fact: Fact, source: Source, args: dict[str, Any]) -> Need | None:
