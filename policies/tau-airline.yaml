@@ -18,11 +18,15 @@ facts:
     schema:
       type: object
       properties:
+        user_id: {type: string}
+        origin: {type: string}
+        destination: {type: string}
+        created_at: {type: string}
         cabin: {enum: [basic_economy, economy, business]}
         flight_type: {enum: [one_way, round_trip]}
         insurance: {enum: ["yes", "no"]}
-        flights: {type: array, minItems: 1, items: {type: object}}
-        passengers: {type: array, minItems: 1}
+        flights: {type: array, minItems: 1, items: {type: object}, x-complete: true}
+        passengers: {type: array, minItems: 1, x-complete: true}
         total_baggages: {type: integer}
         nonfree_baggages: {type: integer}
     from:
