@@ -67,8 +67,7 @@ class Document:
         try:
             return model.model_validate(self.data)
         except ValidationError as error:
-            # A misspelt key is also reported as a missing one, which helps less.
-            first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+            first = min(error.errors(), key=_precedence)
         return self._explain(first, model)
 
     def _explain(self, first: ErrorDetails, model: type[BaseModel]) -> NoReturn:
@@ -171,6 +170,13 @@ class Document:
 
     def _refuse(self, event: Any, cause: str) -> NoReturn:
         raise PolicyError(cause, self.file, event.start_mark.line + 1)
+
+
+def _precedence(problem: ErrorDetails) -> int:
+    # A later version explains keys that we do not know, and a misspelt key explains a missing one.
+    if problem["loc"] == ("version",) and problem["type"] != "missing":
+        return 0
+    return 1 if problem["type"] == "extra_forbidden" else 2
 
 
 _YAML_ADVICE = "Indent with spaces, and put quotes around an expression with ': ', ',' or a quote."
