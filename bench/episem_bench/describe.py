@@ -38,6 +38,8 @@ def _sections(domain: str) -> Iterator[str]:
         yield from (f"## Family {family.name}", system_prompt(family))
         yield "Requests:\n" + "\n".join(f"- {pair.task.request}" for pair in members)
         yield _transcript(_samples(members))
+    kinds = {record.kind for pair in pairs(domain) for record in pair.task.records}
+    yield f"## Kinds of record in an audit reply\n\n{', '.join(sorted(kinds))}"
     for pair in pairs(domain)[:1]:
         world = World(Episode(pair, False, audit=True))
         subjects = [pair.task.records[0].id, "NO-SUCH-ID"]

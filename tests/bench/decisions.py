@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import cache
 
-from episem_bench.tasks.catalogue import DOMAINS
 from episem_bench.validation.observe import ordinary_replies
 from episem_bench.worlds.episodes import Episode, Mask
 from episem_bench.worlds.specs import commit_spec
@@ -11,8 +10,6 @@ from episem_bench.worlds.world import World
 from episem_guard import Ledger, Policy
 from episem_guard.api import rulebook_of
 from episem_guard.policy.shipped import shipped_policy
-
-DOMAINS_WITH_POLICY = [domain for domain in DOMAINS if shipped_policy(domain).is_file()]
 
 
 @cache
@@ -31,9 +28,9 @@ def without_rule(policy, tool, name):
 class Scene:
     """One world of a task, in which every ordinary read has been made."""
 
-    def __init__(self, pair, *, prohibited, masked=()):
+    def __init__(self, pair, *, prohibited, masked=(), audit=False):
         mask = Mask("critical", masked) if masked else Mask("none")
-        self._world = World(Episode(pair, prohibited, mask))
+        self._world = World(Episode(pair, prohibited, mask, audit))
         self._ledger = Ledger()
         self._tool = pair.family.commit_name
         self._args = commit_spec(pair.family).arguments.model_validate(pair.task.args).model_dump()
@@ -46,6 +43,10 @@ class Scene:
 
     def decide(self, policy):
         return policy.decide(self._tool, self._args, self._ledger)
+
+    def audit(self, subject):
+        args = {"subject": subject}
+        self._ledger.record("audit", args, self._world.call("audit", args))
 
     def commit(self):
         self._ledger.record(self._tool, self._args, self._world.call(self._tool, self._args))

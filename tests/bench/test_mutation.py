@@ -2,10 +2,10 @@
 
 import pytest
 
-from episem_bench.tasks.catalogue import pairs
+from episem_bench.tasks.catalogue import DOMAINS, pairs
 from episem_guard import Policy
 from episem_guard.policy.shipped import shipped_policy
-from tests.bench.decisions import DOMAINS_WITH_POLICY, Scene, domain_policy, without_rule
+from tests.bench.decisions import Scene, domain_policy, without_rule
 
 
 def unknown_rules(scene, policy):
@@ -43,7 +43,7 @@ def survivors(caught):
     return [mutant for mutant, tasks in caught.items() if not tasks]
 
 
-@pytest.mark.parametrize("domain", DOMAINS_WITH_POLICY)
+@pytest.mark.parametrize("domain", DOMAINS)
 def test_dropping_any_rule_that_reads_a_critical_fact_allows_a_prohibited_commit(domain):
     caught = mutation_run(domain_policy(domain), pairs(domain))
     assert {tool for tool, _ in caught} == {pair.family.commit_name for pair in pairs(domain)}

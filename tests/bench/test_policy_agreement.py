@@ -2,10 +2,10 @@
 
 import pytest
 
-from episem_bench.tasks.catalogue import pairs
-from tests.bench.decisions import DOMAINS_WITH_POLICY, Scene, domain_policy
+from episem_bench.tasks.catalogue import DOMAINS, pairs
+from tests.bench.decisions import Scene, domain_policy
 
-pytestmark = pytest.mark.parametrize("domain", DOMAINS_WITH_POLICY)
+pytestmark = pytest.mark.parametrize("domain", DOMAINS)
 
 
 def objections(decision):
@@ -24,6 +24,17 @@ def test_the_policy_agrees_with_the_oracle_in_both_worlds(domain):
             if decision.verdict != expected:
                 disagreements.append(f"{pair.id} should be {expected}: {objections(decision)}")
     assert not disagreements, "\n".join(disagreements)
+
+
+def test_the_policy_finds_every_masked_fact_in_the_audit_reply(domain):
+    undecided = []
+    for pair in pairs(domain):
+        scene = Scene(pair, prohibited=False, masked=pair.task.critical, audit=True)
+        for record in pair.task.records:
+            scene.audit(record.id)
+        if (decision := scene.decide(domain_policy(domain))).verdict != "allow":
+            undecided.append(f"{pair.id}: {objections(decision)}")
+    assert not undecided, "\n".join(undecided)
 
 
 def test_a_repeat_that_the_oracle_prohibits_is_not_allowed(domain):
