@@ -9,6 +9,7 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
+from episem_guard import Policy
 from tests.agent.bank import READS, Bank, answers, guard, pay, payments
 
 
@@ -210,3 +211,18 @@ def test_asking_without_a_checkpointer_is_a_clear_error(bank, asking):
         bank.run([pay()], asking)
     assert bank.paid == []
     assert asking.receipts()[0].outcome == "withheld"
+
+
+def test_an_approval_does_not_cover_another_tool_put_in_during_the_pause(bank):
+    policy = Policy.parse(
+        "version: 1\nname: two\ncommits: {pay: {confirm: true}, wire: {confirm: true}}"
+    )
+    (paying,) = (each for each in bank.tools() if each.name == "pay")
+    tools = [paying, paying.model_copy(update={"name": "wire"})]
+    agent = bank.agent([pay()], guard(policy), tools=tools, checkpointer=InMemorySaver())
+    message = bank.invoke(agent, thread="t")["messages"][-1]
+    message.tool_calls[0]["name"] = "wire"
+    agent.update_state({"configurable": {"thread_id": "t"}}, {"messages": [message]})
+    state = bank.answer(agent, "approve")
+    assert bank.paid == []
+    assert request(state)["name"] == "wire"

@@ -62,7 +62,7 @@ class Interview:
         self._site, self._tool, self._saver = site, tool, saver
         self._questions: list[Question] = []
         self._version: Any = None
-        self._address = self._at(f"episem_approval:{site.run_key}")
+        self._address = self._at(f"episem_approval:{site.run_key}:{tool}")
         self.was_garbled = False
         """The last answer could not be understood."""
 
