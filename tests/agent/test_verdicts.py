@@ -8,6 +8,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from pydantic import SecretStr
 
 from episem_guard import EvidenceGuard, Policy, PolicyError, Receipt
 from episem_guard.scripted import call
@@ -240,3 +241,11 @@ def test_receipts_are_narrowed_by_thread_and_cannot_be_edited_in_place(bank):
 def test_a_wrong_option_is_refused_at_once(options):
     with pytest.raises((ValueError, TypeError), match=next(iter(options))):
         EvidenceGuard(payments(), **options)
+
+
+@pytest.mark.parametrize("is_same", [True, False])
+def test_contexts_that_differ_only_in_a_secret_share_no_evidence(bank, is_same):
+    g, first = guard(recovery="agent"), SecretStr("first")
+    bank.run(READS, g, thread="t", context={"token": first})
+    bank.run([pay()], g, thread="t", context={"token": first if is_same else SecretStr("second")})
+    assert bool(bank.paid) == is_same
