@@ -12,6 +12,7 @@ from langgraph.prebuilt import InjectedState
 from langgraph.types import Command
 from pydantic import AfterValidator, BaseModel, field_validator
 
+from episem_guard import Policy
 from episem_guard.scripted import call
 from tests.agent.bank import READS, answers, guard, pay, payments
 
@@ -201,3 +202,16 @@ def test_a_validator_cannot_quote_a_sensitive_argument_to_the_model(bank):
     g = guard(payments(commit="sensitive: [invoice_id]"))
     (message,) = answers(bank.run([pay()], g, tools=swapped(bank, pay_tool)))
     assert "<sensitive> is malformed" in message.content
+
+
+def test_an_argument_named_like_one_of_langchains_own_is_judged(bank):
+    subscribe = StructuredTool(
+        name="subscribe",
+        description="Subscribe to events.",
+        args_schema={"type": "object", "properties": {"callbacks": {"type": "string"}}},
+        func=lambda **args: "subscribed",
+    )
+    rules = "{rules: {no_hooks: '!has(args.callbacks)'}}"
+    g = guard(Policy.parse(f"version: 1\nname: hooks\ncommits: {{subscribe: {rules}}}"))
+    bank.run([call("subscribe", callbacks="elsewhere")], g, tools=[subscribe])
+    assert [(r.verdict, r.args) for r in g.receipts()] == [("deny", {"callbacks": "elsewhere"})]

@@ -12,6 +12,7 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.messages.tool import ToolOutputMixin
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
+from langchain_core.tools.base import FILTERED_ARGS
 from pydantic import BaseModel
 
 from episem_guard.agent.effects import Effect
@@ -47,6 +48,14 @@ def _model_defaults(schema: type | None) -> Mapping[str, Any]:
     }
 
 
+def _without_injected(tool: BaseTool, args: dict[str, Any]) -> dict[str, Any]:
+    kept = tool._filter_injected_args(args)
+    if len(kept) == len(args):
+        return kept
+    # LangChain also hides `callbacks` and `run_manager`, but in a call they came from the model.
+    return {name: value for name, value in args.items() if name in kept or name in FILTERED_ARGS}
+
+
 def tool_message(output: Any, call_id: str | None) -> ToolMessage | None:
     """The answer to a call, also where the tool wrapped it in a `Command`."""
     if isinstance(output, ToolMessage):
@@ -65,7 +74,7 @@ class Invocation:
         self._validated: tuple[tuple[Any, ...], dict[str, Any]] | None = None
         self._args: dict[str, Any] | None = None
         self._returned: tuple[Any, Reason | None] | None = None
-        self.given = tool._filter_injected_args(call["args"])
+        self.given = _without_injected(tool, call["args"])
         """The arguments that the caller chose, before validation."""
 
     def args(self) -> dict[str, Any]:
@@ -77,7 +86,7 @@ class Invocation:
             injected = self.call["args"].keys() - self.given.keys()
             chosen = {name: value for name, value in named.items() if name not in injected}
             if not chosen.keys() <= self.given.keys():
-                chosen = self.tool._filter_injected_args(chosen)
+                chosen = _without_injected(self.tool, chosen)
             args = plain({**dict(zip(self.given, positional, strict=False)), **chosen})
             if isinstance(schema := self.tool.args_schema, dict):
                 # Whoever serves such a tool applies its schema; LangChain does not.
