@@ -215,3 +215,30 @@ def test_an_argument_named_like_one_of_langchains_own_is_judged(bank):
     g = guard(Policy.parse(f"version: 1\nname: hooks\ncommits: {{subscribe: {rules}}}"))
     bank.run([call("subscribe", callbacks="elsewhere")], g, tools=[subscribe])
     assert [(r.verdict, r.args) for r in g.receipts()] == [("deny", {"callbacks": "elsewhere"})]
+
+
+class PerTenant(BaseTool):
+    name: str = "get_invoice"
+    description: str = "Rewrites its input before LangChain validates it."
+
+    def run(self, tool_input, **options):
+        return super().run({"invoice_id": f"acme/{tool_input['invoice_id']}"}, **options)
+
+    async def arun(self, tool_input, **options):
+        return self.run(tool_input, **options)
+
+    def _run(self, invoice_id: str):
+        return invoice_id
+
+
+@pytest.mark.parametrize("name", ["get_invoice", "escalate"])
+def test_a_read_or_unguarded_tool_may_rewrite_its_own_input(bank, name):
+    tools = [*bank.tools(without=[name]), PerTenant(name=name)]
+    state = bank.run([call(name, invoice_id="INV-7")], guard(), tools=tools)
+    assert answers(state, name)[0].content == "acme/INV-7"
+
+
+def test_a_commit_that_rewrites_its_input_after_the_verdict_does_not_run(bank):
+    g = guard(Policy.parse("version: 1\nname: open\ncommits: {pay: {}}"))
+    with pytest.raises(RuntimeError, match="changed its arguments"):
+        bank.run([call("pay", invoice_id="INV-7")], g, tools=[PerTenant(name="pay")])

@@ -127,7 +127,7 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
             refusal = self._unclassified(invocation.call, name)
             if self._shared.options.enforce:
                 return refusal
-        return (yield invocation.effect())
+        return (yield invocation.unwatched())
 
     def _unclassified(self, call: ToolCall, tool: str) -> ToolMessage:
         rulebook = self._shared.rulebook

@@ -5,6 +5,7 @@ arguments as the function gets them, and evidence is what it returns.
 """
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import lru_cache, wraps
 from typing import Any
 
@@ -24,9 +25,9 @@ from episem_guard.values import plain
 
 def with_methods(tool: BaseTool, /, **methods: Any) -> BaseTool:
     """A copy of a tool of any class, with some of its methods replaced."""
-    copy = tool.model_copy()
-    copy.__dict__.update(methods)
-    return copy
+    changed = tool.model_copy()
+    changed.__dict__.update(methods)
+    return changed
 
 
 def default_arguments(tool: BaseTool) -> Mapping[str, Any]:
@@ -71,6 +72,7 @@ class Invocation:
 
     def __init__(self, tool: BaseTool, call: ToolCall, config: RunnableConfig | None) -> None:
         self.tool, self.call, self._config = tool, call, config
+        self._input: Any = call["args"]
         self._validated: tuple[tuple[Any, ...], dict[str, Any]] | None = None
         self._args: dict[str, Any] | None = None
         self._returned: tuple[Any, Reason | None] | None = None
@@ -81,7 +83,7 @@ class Invocation:
         """As plain values, without those that LangGraph injects. Raises if they are not valid."""
         if self._args is None:
             positional, named = self._validated = self.tool._to_args_and_kwargs(
-                dict(self.call["args"]), self.call["id"]
+                copy(self._input), self.call["id"]
             )
             injected = self.call["args"].keys() - self.given.keys()
             chosen = {name: value for name, value in named.items() if name not in injected}
@@ -119,6 +121,11 @@ class Invocation:
 
         return Effect(run, arun)
 
+    def unwatched(self) -> Effect:
+        """For a tool that the policy has no interest in."""
+        tool, call, config = self.tool, self.call, self._config
+        return Effect(lambda: tool.invoke(call, config), lambda: tool.ainvoke(call, config))
+
     def reply(self, output: Any) -> tuple[Any, Reason | None]:
         """The data in the tool's output. With the reason `failed`, it is the error's text."""
         message = tool_message(output, self.call["id"])
@@ -138,14 +145,20 @@ class Invocation:
             **methods,
         )
 
-    def _validated_once(self, *_: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def _validated_once(self, tool_input: Any, _: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if self._validated is None:
+            self._input = tool_input
             try:
                 self.args()
             except Exception:
                 # Arguments past the guard's limits are still the tool's to take.
                 if self._validated is None:
                     raise
+        elif tool_input != self._input:
+            raise RuntimeError(
+                f"'{self.tool.name}' changed its arguments after the guard had seen them, and did"
+                " not run; make the change in a validator of its args_schema, or in a middleware"
+            )
         assert self._validated is not None
         return self._validated[0], dict(self._validated[1])
 
