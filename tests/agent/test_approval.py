@@ -2,12 +2,15 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from uuid import UUID, uuid4
 
 import pytest
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
+from pydantic import BaseModel, Field
 
 from episem_guard import Policy
 from tests.agent.bank import READS, Bank, answers, guard, pay, payments
@@ -226,3 +229,21 @@ def test_an_approval_does_not_cover_another_tool_put_in_during_the_pause(bank):
     state = bank.answer(agent, "approve")
     assert bank.paid == []
     assert request(state)["name"] == "wire"
+
+
+def test_a_generated_default_runs_with_the_value_that_was_approved(bank, confirming):
+    class Payment(BaseModel):
+        invoice_id: str
+        amount: float
+        reference: UUID = Field(default_factory=uuid4)
+
+    @tool("pay", args_schema=Payment)
+    def paying(invoice_id, amount, reference):
+        """Pay an invoice."""
+        bank.paid.append(reference)
+
+    tools = [*bank.tools(without=["pay"]), paying]
+    agent = bank.agent([pay()], confirming, tools=tools, checkpointer=InMemorySaver())
+    shown = request(bank.invoke(agent, thread="t"))["args"]
+    bank.answer(agent, "approve")
+    assert bank.paid == [UUID(shown["reference"])]

@@ -120,6 +120,8 @@ class Attempt:
             if approval.edited_args is not None:
                 self._case.invocation = self._case.invocation.edited(approval.edited_args)
                 self._was_edited = True
+            else:
+                self._case.invocation = self._case.invocation.as_shown(approval.args)
 
     def _enclose(self) -> None:
         self._span.make_current()

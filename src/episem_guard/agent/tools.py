@@ -20,7 +20,7 @@ from episem_guard.agent.effects import Effect
 from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import reply_data
 from episem_guard.schemas import with_number_types
-from episem_guard.values import plain
+from episem_guard.values import frozen, plain
 
 
 def with_methods(tool: BaseTool, /, **methods: Any) -> BaseTool:
@@ -110,6 +110,17 @@ class Invocation:
     def edited(self, args: Mapping[str, Any]) -> "Invocation":
         injected = {k: v for k, v in self.call["args"].items() if k not in self.given}
         return Invocation(self.tool, {**self.call, "args": {**args, **injected}}, self._config)
+
+    def as_shown(self, shown: Mapping[str, Any]) -> "Invocation":
+        """A generated default, such as an id or a time, keeps the value that a person saw."""
+        fields = getattr(self.tool.args_schema, "model_fields", {})
+        generated = {name for name in fields.keys() - self.given if fields[name].default_factory}
+        try:
+            args = self.args()
+        except Exception:
+            return self
+        changed = {k: v for k, v in shown.items() if frozen(v) != frozen(args.get(k))}
+        return self.edited(self.given | changed) if changed and generated >= set(changed) else self
 
     def effect(self) -> Effect:
         def run() -> Any:
