@@ -193,3 +193,10 @@ async def test_cancelling_a_running_commit_leaves_it_in_doubt_and_frees_its_scop
     await asyncio.wait([running])
     await agent.ainvoke(given, config)
     assert [r.outcome for r in g.receipts()] == ["in_doubt", "executed"]
+
+
+def test_shadow_mode_records_a_call_whose_scope_has_no_value(bank):
+    bank.run([pay()], g := guard(PER_USER, enforce=False))
+    (receipt,) = g.receipts()
+    assert (receipt.verdict, receipt.outcome) == ("unknown", "executed")
+    assert [rule.name for rule in receipt.rules] == ["scope"]

@@ -78,6 +78,8 @@ class Attempt:
         try:
             if recorded := (yield from self._on_journal(self._enter_scopes)):
                 return recorded
+            if self._lease.hold is None and not self._options.enforce:
+                yield from self._on_journal(self._stand_alone)
             context = copy_context()
             context.run(self._enclose)
             yield machine.traverse(self, context, self._options.max_queries)
@@ -111,6 +113,11 @@ class Attempt:
             with self._site.thread.evidence.lock:
                 self._site.thread.evidence.read_again()
         return None
+
+    def _stand_alone(self) -> Steps[None]:
+        """Shadow mode runs a call that did not get its scopes, and still owes it a receipt."""
+        yield from self._lease.release()
+        yield from self._lease.acquire([f"call:{self._case.receipt_id}"], 0)
 
     def _hear_answers(self, interview: Interview) -> Steps[None]:
         for approval in (yield from interview.answers()):
