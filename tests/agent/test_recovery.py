@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from langchain.tools import ToolRuntime
 from langchain_core.tools import tool
@@ -231,3 +232,16 @@ def test_agent_led_recovery_stops_advising_when_no_source_is_left(bank):
     state = bank.run(obedient, guard(recovery="agent"))
     assert bank.paid == []
     assert "escalate" in answers(state)[-1].content
+
+
+async def test_a_sync_source_that_hangs_does_not_starve_the_loops_pool():
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+    bank, released, ended = Bank(), threading.Event(), []
+    bank.policy = lambda: ended.append(released.wait(20))
+    bank.audit = {"limit": 50000}
+    agent = bank.agent([*READS[:2], pay()], guard(query_timeout=1))
+    try:
+        await agent.ainvoke({"messages": [("user", "Pay.")]})
+        assert (len(bank.paid), ended) == (1, [])
+    finally:
+        released.set()

@@ -86,6 +86,24 @@ def off_the_loop(work: Callable[[], Any]) -> Effect:
     return Effect(work, in_a_thread)
 
 
+def abandonable(steps: Steps[Any]) -> Effect:
+    """Blocking steps that may never end. In the loop's own pool they would starve other tools."""
+
+    def work(outcome: Future[Any]) -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(run_blocking(steps))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    def in_a_daemon() -> Awaitable[Any]:
+        outcome: Future[Any] = Future()
+        threading.Thread(target=copy_context().run, args=(work, outcome), daemon=True).start()
+        return asyncio.wrap_future(outcome)
+
+    return Effect(partial(run_blocking, steps), in_a_daemon)
+
+
 def together(jobs: Sequence[Steps[None]], seconds: float) -> Effect:
     """Run jobs concurrently, and stop waiting for them after a time."""
 

@@ -10,11 +10,11 @@ from uuid import uuid4
 from langchain_core.messages import ToolCall
 from langgraph.constants import TAG_NOSTREAM
 
-from episem_guard.agent.effects import Steps, sleep, together
+from episem_guard.agent.effects import Steps, abandonable, sleep, together
 from episem_guard.agent.reads import observe
 from episem_guard.agent.site import Site
 from episem_guard.agent.telemetry import Span
-from episem_guard.agent.tools import Invocation, default_arguments
+from episem_guard.agent.tools import Invocation, default_arguments, is_sync_only
 from episem_guard.evidence.ledger import Finding
 from episem_guard.evidence.replies import Call, Moment, Reply
 from episem_guard.evidence.survey import Lead
@@ -117,7 +117,8 @@ class _Query:
     def _admit(self, invocation: Invocation) -> Steps[Any]:
         if invocation.tool.name != self._call.tool:
             raise RuntimeError("a middleware replaced the tool in a query of the guard's")
-        return observe(invocation, self._site.thread.evidence, self._replies.append)
+        read = observe(invocation, self._site.thread.evidence, self._replies.append)
+        return (yield abandonable(read)) if is_sync_only(invocation.tool) else (yield from read)
 
     def conclude(self) -> None:
         """A reply that comes after this is dropped."""

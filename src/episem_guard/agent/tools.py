@@ -30,6 +30,13 @@ def with_methods(tool: BaseTool, /, **methods: Any) -> BaseTool:
     return changed
 
 
+def is_sync_only(tool: BaseTool) -> bool:
+    return getattr(tool, "coroutine", True) is None or all(
+        getattr(type(tool), name) is getattr(BaseTool, name)
+        for name in ("ainvoke", "arun", "_arun")
+    )
+
+
 def default_arguments(tool: BaseTool) -> Mapping[str, Any]:
     schema = tool.args_schema
     if isinstance(schema, dict):
