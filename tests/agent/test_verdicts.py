@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, convert_to_openai_messages
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import SecretStr
@@ -249,3 +249,10 @@ def test_contexts_that_differ_only_in_a_secret_share_no_evidence(bank, is_same):
     bank.run(READS, g, thread="t", context={"token": first})
     bank.run([pay()], g, thread="t", context={"token": first if is_same else SecretStr("second")})
     assert bool(bank.paid) == is_same
+
+
+def test_a_withheld_call_that_lost_its_status_is_not_a_lost_commit(bank):
+    g = guard()
+    earlier = convert_to_openai_messages(bank.run([pay(1)], g)["messages"])
+    bank.invoke(bank.agent([pay()], g), {"messages": [*earlier, ("user", "Pay in full.")]})
+    assert [receipt.verdict for receipt in g.receipts()] == ["deny", "allow"]

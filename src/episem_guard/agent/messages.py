@@ -121,6 +121,11 @@ def unregistered(tool: str) -> str:
     )
 
 
+def is_withholding(tool: str, content: object) -> bool:
+    """Whether it is one of the messages above. OpenAI's format drops their error status."""
+    return isinstance(content, str) and content.startswith(f"{tool} was withheld and did not run")
+
+
 def _opening(commit: Commit, decision: Decision) -> str:
     return f"{commit.name} was withheld and did not run. Verdict: {decision.verdict}."
 

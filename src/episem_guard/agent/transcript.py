@@ -8,6 +8,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
+from episem_guard.agent.messages import is_withholding
+
 
 def messages_of(state: Any) -> Sequence[Any]:
     if isinstance(state, list):
@@ -52,6 +54,6 @@ def successful_calls(messages: Sequence[Any], tools: Container[str]) -> Counter[
             names = {call["id"]: call["name"] for call in message.tool_calls}
         elif isinstance(message, ToolMessage) and message.status != "error":
             name = message.name or names.get(message.tool_call_id)
-            if name in tools:
+            if name is not None and name in tools and not is_withholding(name, message.content):
                 successes.add((turn, message.tool_call_id))
     return Counter(call_id for _, call_id in successes)
