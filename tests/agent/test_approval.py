@@ -247,3 +247,11 @@ def test_a_generated_default_runs_with_the_value_that_was_approved(bank, confirm
     shown = request(bank.invoke(agent, thread="t"))["args"]
     bank.answer(agent, "approve")
     assert bank.paid == [UUID(shown["reference"])]
+
+
+def test_an_edit_to_another_tool_keeps_sensitive_arguments_from_the_model(bank):
+    policy = payments(commit="confirm: true\n    sensitive: [invoice_id]")
+    agent, _ = paused(bank, guard(policy))
+    (answer,) = answers(edit(bank, agent, "escalate", invoice_id="INV-8", reason="unusual"))
+    assert "unusual" in answer.content
+    assert "INV-8" not in answer.content

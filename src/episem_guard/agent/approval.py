@@ -17,6 +17,7 @@ from episem_guard.agent.effects import Effect, Steps
 from episem_guard.agent.site import Site
 from episem_guard.evidence.records import Decision, Frozen, MissingFact
 from episem_guard.journal.receipt import Approval
+from episem_guard.redaction import MASK
 from episem_guard.values import UnreadableError, frozen, plain
 
 _CHANNEL = "questions"
@@ -112,7 +113,9 @@ class Interview:
                 return shown(decision="approve")
             case [{"type": "edit", "edited_action": {"args": Mapping() as args} as action}]:
                 if action.get("name", self._tool) != self._tool:
-                    reason = f"Call {action['name']} instead, with {args}."
+                    hidden = self._site.shared.rulebook.commits[self._tool].spec.sensitive
+                    told = {name: MASK if name in hidden else args[name] for name in args}
+                    reason = f"Call {action['name']} instead, with {told}."
                     return shown(decision="reject", message=reason)
                 try:
                     return shown(decision="edit", edited_args=plain(args))
