@@ -13,6 +13,7 @@ from langgraph.types import Command
 from pydantic import BaseModel, Field
 
 from episem_guard import Policy
+from episem_guard.journal.memory import MemoryJournal
 from tests.agent.bank import READS, Bank, answers, guard, pay, payments
 
 
@@ -255,3 +256,22 @@ def test_an_edit_to_another_tool_keeps_sensitive_arguments_from_the_model(bank):
     (answer,) = answers(edit(bank, agent, "escalate", invoice_id="INV-8", reason="unusual"))
     assert "unusual" in answer.content
     assert "INV-8" not in answer.content
+
+
+def test_a_resume_while_the_call_is_running_waits_for_its_reply(bank, confirming, monkeypatch):
+    agent, _ = paused(bank, confirming)
+    running, recalled, recall = threading.Event(), threading.Event(), MemoryJournal.recall
+
+    def recall_and_tell(journal, key):
+        recorded = recall(journal, key)
+        if recorded:
+            recalled.set()
+        return recorded
+
+    monkeypatch.setattr(MemoryJournal, "recall", recall_and_tell)
+    bank.receipt = lambda: running.set() or (recalled.wait(20) and "paid")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(bank.answer, agent, "approve")
+        assert running.wait(20)
+        assert answers(bank.answer(agent, "approve"))[0].content == "paid"
+    assert len(bank.paid) == 1

@@ -200,3 +200,21 @@ def test_shadow_mode_records_a_call_whose_scope_has_no_value(bank):
     (receipt,) = g.receipts()
     assert (receipt.verdict, receipt.outcome) == ("unknown", "executed")
     assert [rule.name for rule in receipt.rules] == ["scope"]
+
+
+def test_a_repeat_that_times_out_behind_its_own_call_is_in_doubt_not_withheld():
+    bank, running, released = Bank(), threading.Event(), threading.Event()
+    bank.receipt = lambda: running.set() or released.wait(20)
+
+    @wrap_tool_call
+    def hedged(request, handler):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(handler, request)
+            running.wait(20)
+            answer = handler(request)
+            released.set()
+        return answer
+
+    state = bank.run([pay()], hedged, g := guard(NO_RULES, lock_timeout=0.01))
+    assert "in_doubt" in answers(state)[0].content
+    assert [receipt.outcome for receipt in g.receipts()] == ["executed"]

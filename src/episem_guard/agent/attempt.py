@@ -68,15 +68,18 @@ class Attempt:
         """Take the call through the machine, unless the journal has already seen it."""
         saver, case = self._site.checkpointer, self._case
         may_ask = case.commit.spec.confirm or self._options.on_unknown == "ask"
+        recorded = None
         if self._options.enforce and may_ask and saver and not self._site.shares_its_task:
-            if recorded := (yield from self._on_journal(self._recall)):
-                case.read_arguments()
-                return recorded
-            self._interview = Interview(self._site, self._tool, saver)
-            yield from self._hear_answers(self._interview)
+            recorded = yield from self._on_journal(self._recall)
+            if recorded is None:
+                self._interview = Interview(self._site, self._tool, saver)
+                yield from self._hear_answers(self._interview)
         case.read_arguments()
         try:
-            if recorded := (yield from self._on_journal(self._enter_scopes)):
+            # A call in doubt may only be running, and then its scope is held until it ends.
+            if recorded is None or recorded.receipt.outcome == "in_doubt":
+                recorded = (yield from self._on_journal(self._enter_scopes)) or recorded
+            if recorded is not None:
                 return recorded
             if self._lease.hold is None and not self._options.enforce:
                 yield from self._on_journal(self._stand_alone)
@@ -103,7 +106,13 @@ class Attempt:
 
     def _enter_scopes(self) -> Steps[Recorded | None]:
         scopes = self._case.scopes()
-        yield from self._lease.acquire(scopes.held, self._options.lock_timeout)
+        try:
+            yield from self._lease.acquire(scopes.held, self._options.lock_timeout)
+        except ScopeError:
+            # The holder may be this very call, of which "did not run" would be untrue.
+            if self._options.enforce and (recorded := (yield from self._recall())):
+                return recorded
+            raise
         hold = self._lease.hold
         assert hold is not None
         if self._options.enforce and (recorded := (yield from self._recall())):
