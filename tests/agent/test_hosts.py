@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pytest
 from deepagents import create_deep_agent
+from langchain_core.messages import AIMessage
 from langchain_mcp_adapters.client import MultiServerMCPClient
 from langchain_mcp_adapters.tools import load_mcp_tools
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.types import Send
 
 from episem_guard import Policy
 from episem_guard.scripted import ScriptedModel, call
@@ -143,3 +145,17 @@ async def test_mcp_scalars_lists_objects_defaults_and_errors_are_read():
         ("allow", "failed"),
         ("allow", "in_doubt"),
     ]
+
+
+def test_calls_sent_together_to_a_tool_node_are_not_asked_about(bank):
+    g = guard(payments(commit="confirm: true"))
+    node = ToolNode(
+        bank.tools(), wrap_tool_call=g.wrap_tool_call, awrap_tool_call=g.awrap_tool_call
+    )
+    graph = StateGraph(MessagesState).add_node("tools", node)
+    graph.add_conditional_edges(START, lambda state: [Send("tools", state)])
+    calls = [{**pay(30000, invoice), "id": invoice} for invoice in ("INV-8", "INV-9")]
+    given = {"messages": [AIMessage("", tool_calls=calls)]}
+    state = bank.invoke(graph.compile(checkpointer=InMemorySaver()), given, "t")
+    assert "__interrupt__" not in state
+    assert ["on its own" in answer.content for answer in answers(state)] == [True, True]

@@ -58,9 +58,15 @@ class Site:
     @property
     def shares_its_task(self) -> bool:
         """Whether LangGraph runs it in one task with other calls, as a plain `ToolNode` does."""
-        path = self.request.runtime.config.get("metadata", {}).get("langgraph_path") or ("",)
-        is_alone = self.caller is not None and len(self.caller.tool_calls) == 1
-        return path[0] != "__pregel_push" and not is_alone
+        if self.caller is not None and len(self.caller.tool_calls) == 1:
+            return False
+        match self.request.runtime.config.get("metadata", {}).get("langgraph_path"):
+            case ("__pregel_push", int(position), *_):
+                # A `Send` may carry one call, or a whole message of them.
+                match self.configurable["__pregel_read"]("__pregel_tasks")[position].arg:
+                    case [{"type": "tool_call"}] | {"type": "tool_call"} | {"tool_call": _}:
+                        return False
+        return True
 
     def forward(self, keeper: Keeper) -> Effect:
         request = self.request
