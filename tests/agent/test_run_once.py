@@ -218,3 +218,18 @@ def test_a_repeat_that_times_out_behind_its_own_call_is_in_doubt_not_withheld():
     state = bank.run([pay()], hedged, g := guard(NO_RULES, lock_timeout=0.01))
     assert "in_doubt" in answers(state)[0].content
     assert [receipt.outcome for receipt in g.receipts()] == ["executed"]
+
+
+def test_another_commit_with_the_same_call_id_does_not_explain_a_lost_one(bank):
+    @tool
+    def notify():
+        """Tell the payee."""
+        raise ToolException("the line dropped")
+
+    notify.handle_tool_error = True
+    policy = payments("commits:\n", "commits:\n  notify: {}\n")
+    options = {"tools": [*bank.tools(), notify], "checkpointer": InMemorySaver()}
+    for calls in ([pay()], [call("notify"), pay()]):
+        script = [{**each, "id": "call_0"} for each in calls]
+        bank.invoke(bank.agent(script, guard(policy), **options), thread="t")
+    assert len(bank.paid) == 1

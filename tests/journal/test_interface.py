@@ -53,7 +53,8 @@ def test_history_has_what_may_have_run_in_the_scope_in_order(journal):
     assert hold.history("s", []) == []
     assert hold.history("wide", ["pay"]) == ran[:1]
     assert type(hold.history("wide", ["pay"])[0].args["amount"]) is float
-    assert hold.call_ids("s") == ["c", "failed", None, "c"]
+    assert hold.call_ids("s", "pay") == ["c", "failed", "c"]
+    assert hold.call_ids("s", "refund") == [None]
 
 
 def test_changes_follow_a_position_and_never_end_early(journal):
@@ -140,5 +141,5 @@ def test_any_text_is_stored_as_it_is(journal, text):
     assert journal.receipts(text) == [made]
     hold = journal.try_hold([text])
     assert hold.history(text, [text]) == [Ran(text, made.args, made.at)]
-    assert hold.call_ids(text) == [text]
+    assert hold.call_ids(text, text) == [text]
     assert journal.settle(made.id, ran=True, by=text, note=text).settlement.by == text

@@ -81,13 +81,14 @@ class Case:
             return
         messages = transcript.messages_of(self._site.request.state)
         unexplained = transcript.successful_calls(messages, self._rulebook.commits)
-        for scope in dict.fromkeys((thread.scope, scopes.own)):
-            if unexplained and (scope == thread.scope or thread.id is None):
-                unexplained -= Counter(hold.call_ids(scope))
+        for tool, ids in unexplained.items():
+            for scope in dict.fromkeys((thread.scope, scopes.own)):
+                if ids and (scope == thread.scope or thread.id is None):
+                    ids -= Counter(hold.call_ids(scope, tool))
         history: dict[str, list[dict[str, Any]]] = {name: [] for name in self.commit.history_read}
         for ran in hold.history(scopes.own, self.commit.history_read):
             history[ran.tool].append({"args": ran.args, "at": ran.at})
-        self._history = None if unexplained else history
+        self._history = None if any(unexplained.values()) else history
 
     def judge(self) -> None:
         if self.is_refused:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 from typing import Any
 
@@ -44,9 +44,11 @@ def run_key(origin: str, message: AIMessage | None, call: ToolCall, task: str) -
     return hashlib.sha256(json.dumps([origin, call["id"], *place]).encode()).hexdigest()[:32]
 
 
-def successful_calls(messages: Sequence[Any], tools: Container[str]) -> Counter[str | None]:
-    """The ids of the calls to these tools that the conversation shows as having succeeded."""
-    successes: set[tuple[int, str]] = set()
+def successful_calls(
+    messages: Sequence[Any], tools: Container[str]
+) -> dict[str, Counter[str | None]]:
+    """For each of these tools, the ids of the calls that the conversation shows as successes."""
+    successes: set[tuple[str, int, str]] = set()
     turn, names = 0, {}
     for message in messages:
         if isinstance(message, AIMessage):
@@ -55,5 +57,8 @@ def successful_calls(messages: Sequence[Any], tools: Container[str]) -> Counter[
         elif isinstance(message, ToolMessage) and message.status != "error":
             name = message.name or names.get(message.tool_call_id)
             if name is not None and name in tools and not is_withholding(name, message.content):
-                successes.add((turn, message.tool_call_id))
-    return Counter(call_id for _, call_id in successes)
+                successes.add((name, turn, message.tool_call_id))
+    ids: dict[str, Counter[str | None]] = defaultdict(Counter)
+    for tool, _, call_id in successes:
+        ids[tool][call_id] += 1
+    return ids

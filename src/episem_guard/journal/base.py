@@ -66,8 +66,8 @@ class Hold(ABC):
         """The calls of these tools in a held scope that are executed or in doubt, oldest first."""
 
     @abstractmethod
-    def call_ids(self, scope: str) -> list[str | None]:
-        """The call id of everything that was begun in a held scope, whatever its outcome."""
+    def call_ids(self, scope: str, tool: str) -> list[str | None]:
+        """The id of each call of a tool that was begun in a held scope, whatever its outcome."""
 
     @abstractmethod
     def changes(self, scope: str, after: int, within: float) -> list[Change]:

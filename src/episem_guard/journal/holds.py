@@ -39,7 +39,9 @@ _HISTORY = select(commits.c.position, commits.c.args, commits.c.at).where(
     _COUNTS, commits.c.tool == bindparam("tool")
 )
 _CALL_IDS = (
-    select(commits.c.call_id).where(commits.c.scope == bindparam("scope")).order_by("position")
+    select(commits.c.call_id)
+    .where(commits.c.scope == bindparam("scope"), commits.c.tool == bindparam("tool"))
+    .order_by("position")
 )
 
 
@@ -137,9 +139,10 @@ class _DurableHold(Hold):
             for (_, _, at, tool), args in zip(found, arguments, strict=True)
         ]
 
-    def call_ids(self, scope: str) -> list[str | None]:
+    def call_ids(self, scope: str, tool: str) -> list[str | None]:
         with self._database.transaction("read") as connection:
-            found = connection.scalars(_CALL_IDS, {"scope": stored.key(scope)}).all()
+            wanted = {"scope": stored.key(scope), "tool": stored.key(tool)}
+            found = connection.scalars(_CALL_IDS, wanted).all()
         return list(map(json.loads, found))
 
     def changes(self, scope: str, after: int, within: float) -> list[Change]:

@@ -93,8 +93,8 @@ class _MemoryHold(Hold):
         receipts = (row.receipt for row in self._rows(scope) if row.may_have_run)
         return [Ran(r.tool, r.args, r.at) for r in receipts if r.tool in tools]
 
-    def call_ids(self, scope: str) -> list[str | None]:
-        return [row.receipt.call_id for row in self._rows(scope)]
+    def call_ids(self, scope: str, tool: str) -> list[str | None]:
+        return [row.receipt.call_id for row in self._rows(scope) if row.receipt.tool == tool]
 
     def changes(self, scope: str, after: int, within: float) -> list[Change]:
         return [
