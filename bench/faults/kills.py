@@ -84,7 +84,7 @@ def main() -> bool:
     add("--commits", type=int, default=2000, help="How many to attempt.")
     add("--kill-every", type=float, default=10, metavar="COMMITS", help="On average.")
     add("--rule", choices=RULES, default="history", help="What the budget is kept by.")
-    add("--durability", choices=("sync", "async"), default="sync", help="Of the checkpoints.")
+    add("--durability", choices=("sync", "async"), default="async", help="Of the checkpoints.")
     add("--unshared", action="store_true", help="The control: each thread is its own scope.")
     options = parser.parse_args()
     threads = [f"thread-{number}" for number in range(options.commits // PAYMENTS_PER_THREAD)]

@@ -233,3 +233,28 @@ def test_another_commit_with_the_same_call_id_does_not_explain_a_lost_one(bank):
         script = [{**each, "id": "call_0"} for each in calls]
         bank.invoke(bank.agent(script, guard(policy), **options), thread="t")
     assert len(bank.paid) == 1
+
+
+class SlowSaver(InMemorySaver):
+    def put(self, *arguments):
+        time.sleep(0.05)
+        return super().put(*arguments)
+
+    async def aput(self, *arguments):
+        await asyncio.sleep(0.05)
+        return super().put(*arguments)
+
+
+def test_the_call_is_checkpointed_before_it_runs_so_a_crash_cannot_make_it_new(bank, sqlite_url):
+    saver, config = SlowSaver(), {"configurable": {"thread_id": "t"}}
+    bank.receipt = lambda: saver.get(config)["channel_values"]["messages"][-1].tool_calls[0]["name"]
+    agent = bank.agent([pay()], g := guard(NO_RULES, journal=sqlite_url), checkpointer=saver)
+    assert answers(bank.invoke(agent, thread="t"))[0].content == "pay"
+    g.close()
+
+
+def test_a_call_that_is_not_checkpointed_in_time_is_withheld(bank, sqlite_url):
+    g = guard(NO_RULES, journal=sqlite_url, lock_timeout=0.001)
+    bank.invoke(bank.agent([pay()], g, checkpointer=SlowSaver()), thread="t")
+    assert (bank.paid, g.receipts()[0].outcome) == ([], "withheld")
+    g.close()

@@ -11,6 +11,7 @@ from langgraph.errors import GraphBubbleUp
 from episem_guard.agent import machine, messages
 from episem_guard.agent.approval import Interview, Question, covers, question_about
 from episem_guard.agent.case import Case
+from episem_guard.agent.durability import await_checkpoint
 from episem_guard.agent.effects import Steps
 from episem_guard.agent.execution import Execution, error_message, repeated
 from episem_guard.agent.idempotency import current_key
@@ -106,6 +107,9 @@ class Attempt:
 
     def _enter_scopes(self) -> Steps[Recorded | None]:
         scopes = self._case.scopes()
+        # The in-memory journal would not outlive a crash either.
+        if self._options.enforce and self._lease.journal.is_durable:
+            yield from await_checkpoint(self._site, self._options.lock_timeout)
         try:
             yield from self._lease.acquire(scopes.held, self._options.lock_timeout)
         except ScopeError:

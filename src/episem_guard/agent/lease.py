@@ -25,7 +25,7 @@ class Lease:
 
     def use(self, work: Callable[[], T]) -> Steps[T]:
         """Do something with the journal without blocking an event loop."""
-        result: T = (yield off_the_loop(work)) if self.journal.blocks else work()
+        result: T = (yield off_the_loop(work)) if self.journal.is_durable else work()
         return result
 
     def acquire(self, scopes: list[str], seconds: float) -> Steps[None]:

@@ -93,8 +93,8 @@ class Hold(ABC):
 
 
 class Journal(ABC):
-    blocks: bool = True
-    """Whether calls wait for I/O, and so have to be kept off the event loop."""
+    is_durable: bool = True
+    """If so, calls wait for I/O, and have to be kept off the event loop."""
 
     @abstractmethod
     def try_hold(self, scopes: Sequence[str]) -> Hold | None:

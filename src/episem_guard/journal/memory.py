@@ -24,7 +24,7 @@ class _Row:
 
 
 class MemoryJournal(Journal):
-    blocks = False
+    is_durable = False
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
