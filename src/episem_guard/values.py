@@ -9,7 +9,7 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
 MAX_DEPTH = 64
@@ -27,6 +27,12 @@ class Unusable(str):
     __slots__ = ()
 
 
+class Hidden(Unusable):
+    """Stands for a pydantic secret. It may be passed along, but no rule can read it."""
+
+    __slots__ = ()
+
+
 def plain(value: Any) -> Any:
     """Copy `value` into dicts, lists, strings, numbers, booleans and None."""
     return _Copier().copy(value, MAX_DEPTH)
@@ -40,7 +46,7 @@ class _Copier:
 
     def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)
-        if kind is str or kind is bool or value is None or kind is Unusable:
+        if kind is str or kind is bool or value is None or kind is Unusable or kind is Hidden:
             return value
         if kind is int:
             # Past the largest double it is as good as infinite, and Python may refuse to print it.
@@ -78,6 +84,8 @@ def _simpler(value: Any) -> Any:
         return value.model_dump()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, SecretStr | SecretBytes | Secret):
+        return Hidden("**********")
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, Decimal):

@@ -10,7 +10,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, Tool, tool
 from langgraph.prebuilt import InjectedState
 from langgraph.types import Command
-from pydantic import AfterValidator, BaseModel, field_validator
+from pydantic import AfterValidator, BaseModel, SecretStr, field_validator
 
 from episem_guard import Policy
 from episem_guard.scripted import call
@@ -242,3 +242,18 @@ def test_a_commit_that_rewrites_its_input_after_the_verdict_does_not_run(bank):
     g = guard(Policy.parse("version: 1\nname: open\ncommits: {pay: {}}"))
     with pytest.raises(RuntimeError, match="changed its arguments"):
         bank.run([call("pay", invoice_id="INV-7")], g, tools=[PerTenant(name="pay")])
+
+
+def test_a_secret_argument_reaches_the_tool_but_no_rule_or_receipt(bank):
+    @tool("pay")
+    def pay_tool(invoice_id: str, amount: float, pin: SecretStr):
+        """Pay an invoice."""
+        bank.paid.append(pin.get_secret_value())
+
+    bank.account["pin"] = SecretStr("0000")
+    script, tools = [call("pay", **pay()["args"], pin="1234")], swapped(bank, pay_tool)
+    comparing = payments("result.id == account_id", "result.pin == result.pin")
+    bank.run(script, guard(comparing), tools=tools)
+    assert bank.paid == []
+    bank.run(script, g := guard(), tools=tools)
+    assert (bank.paid, g.receipts()[0].args["pin"]) == (["1234"], "**********")

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from episem_guard.values import UnreadableError, Unusable, frozen, is_usable, leaves, plain
+from episem_guard.values import UnreadableError, Unusable, frozen, leaves, plain
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -19,8 +19,6 @@ class Context:
 
 
 NO_CONTEXT = Context({}, None, None)
-_ANY_SECRET = "**********"
-"""The JSON form of every `SecretStr`, which so cannot tell one caller from another."""
 
 
 def read_context(context: Any) -> Context:
@@ -39,7 +37,7 @@ def _read(value: Any, opaque: list[Any], depth: int, *, is_root: bool = False) -
         data = plain(value) if depth else Unusable("<nested>")
     except UnreadableError:
         data = Unusable("<too large>")
-    if is_usable(data) and _ANY_SECRET not in leaves(data):
+    if not any(isinstance(leaf, Unusable) for leaf in leaves(data)):
         return data
     opaque.append(value)
     return None

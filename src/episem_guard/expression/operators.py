@@ -13,7 +13,7 @@ from fractions import Fraction
 from typing import Any
 
 from episem_guard.expression.unknown import Items, Record, Unknown, absent, unknown_among
-from episem_guard.values import MAX_TEXT, Unusable
+from episem_guard.values import MAX_TEXT, Hidden, Unusable
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +37,7 @@ _TYPE_NAMES: dict[type, str] = {
     timedelta: "duration",
     type(None): "null",
     Maybe: "optional",
+    Hidden: "a secret",
     Unusable: "a value that is not finite or not JSON",
 }
 _NUMBERS = frozenset({int, float})
@@ -116,7 +117,7 @@ def equal(left: Any, right: Any) -> Any:
         return left == right
     if unknown := unknown_among((left, right)):
         return unknown
-    if Unusable in (kind, other):
+    if isinstance(left, Unusable) or isinstance(right, Unusable):
         return mismatch("==", left, right)
     if left is None or right is None:
         return left is right
