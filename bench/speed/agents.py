@@ -1,0 +1,57 @@
+"""What the guard adds to an agent whose model and tools take no time at all."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from langgraph.checkpoint.memory import InMemorySaver
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from timing import Row, compare
+from workload import EPISODE, POLICY, READS, REQUEST, agent, must_have_paid
+
+from episem_guard import EvidenceGuard
+
+
+def measure() -> Iterator[Row]:
+    guarded, bare = agent(READS * 4, EvidenceGuard(POLICY)), agent(READS * 4)
+    yield compare(
+        "twelve read steps, guarded against bare",
+        lambda: guarded.invoke(REQUEST),
+        lambda: bare.invoke(REQUEST),
+        rounds=150,
+        goal=1.1,
+    )
+    yield _episodes("an episode, guarded against bare", [EvidenceGuard(POLICY)], [], goal=1.25)
+    provider = TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(InMemorySpanExporter()))
+    traced = EvidenceGuard(POLICY, tracer_provider=provider, trace_values=True)
+    yield _episodes("a guarded episode, traced against not", [traced], [EvidenceGuard(POLICY)])
+    with_guard, without = _checkpoint_bytes(EvidenceGuard(POLICY)), _checkpoint_bytes()
+    figures = f"{with_guard:,} against {without:,}"
+    yield Row("checkpoint bytes after 200 steps", figures, with_guard / without, 1.05)
+
+
+def _episodes(name: str, ours: list[Any], theirs: list[Any], goal: float | None = None) -> Row:
+    first, second = agent(EPISODE, *ours), agent(EPISODE, *theirs)
+    return compare(
+        name,
+        lambda: must_have_paid(first.invoke(REQUEST)),
+        lambda: must_have_paid(second.invoke(REQUEST)),
+        rounds=400,
+        goal=goal,
+    )
+
+
+def _checkpoint_bytes(*middleware: Any) -> int:
+    saver = InMemorySaver()
+    script = [*(READS * 66)[:196], *EPISODE]
+    config = {"configurable": {"thread_id": "1"}}
+    must_have_paid(agent(script, *middleware, checkpointer=saver).invoke(REQUEST, config))
+    return _bytes_in([saver.storage, saver.writes, saver.blobs])
+
+
+def _bytes_in(stored: Any) -> int:
+    if isinstance(stored, dict | list | tuple):
+        return sum(map(_bytes_in, stored.values() if isinstance(stored, dict) else stored))
+    return len(stored) if isinstance(stored, bytes) else 0
