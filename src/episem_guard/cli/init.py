@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from episem_guard.authoring.text import printable
 from episem_guard.cli.output import refuse
+from episem_guard.text import printable
 
 
 def init(

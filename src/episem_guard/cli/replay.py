@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from episem_guard.cli.output import FINDINGS, UNUSABLE_INPUT, console, refuse
+from episem_guard.text import printable
 
 
 def replay(
@@ -35,7 +36,7 @@ def replay(
     from episem_guard.api import rulebook_of
     from episem_guard.policy.errors import PolicyError
     from episem_guard.replay.run import Broken, Replay
-    from episem_guard.replay.summary import Summary, json_line, printable, text_line
+    from episem_guard.replay.summary import Summary, json_line, text_line
 
     try:
         old = rulebook_of(against) if against else None

@@ -9,16 +9,12 @@ from rich import box
 from rich.table import Table
 
 from episem_guard.replay.run import Judged, Replayed
+from episem_guard.text import printable
 
 _MAX_NAMES = 50
 _VERDICTS = ("allow", "deny", "unknown")
 _NOT_JUDGED = {"rules": (), "facts": (), "missing": ()}
 _Counts = defaultdict[tuple[str, ...], Counter[str]]
-
-
-def printable(text: str) -> str:
-    """Keeps text from a file from steering the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def json_line(call: Judged) -> str:
