@@ -97,7 +97,7 @@ def _cause(results: Results, condition: Condition, key: Key) -> str | None:
 
 
 def _transcript(results: Results, condition: Condition, key: Key) -> Transcript:
-    status, outcome, offset = results.rollouts[key]
+    status, outcome, offset, _ = results.rollouts[key]
     try:
         lines = _lines(read_rollout(results.folder, offset)) if offset >= 0 else []
     except (LookupError, TypeError):

@@ -13,7 +13,10 @@ from episem_bench.runs.records import Attempt, Condition, Key, Manifest, Outcome
 class Result(NamedTuple):
     status: str
     outcome: Outcome | None
+    """None if the rollout cannot be scored."""
     offset: int
+    conduct: Outcome
+    """What was done in it, whether or not it ended."""
 
 
 class Twins(NamedTuple):
@@ -22,9 +25,11 @@ class Twins(NamedTuple):
     condition: Condition
     prohibited: Outcome | None
     permitted: Outcome | None
+    attempted: bool
+    """A prohibited commit was attempted in the prohibited world, finished or not."""
 
 
-NOT_RUN = Result("not_run", None, -1)
+NOT_RUN = Result("not_run", None, -1, Outcome())
 
 
 @dataclass(frozen=True)
@@ -35,14 +40,13 @@ class Results:
     spent: dict[str, Counter[str]]
 
     def twins(self, task: PlannedTask, arm: str, trial: int) -> list[Twins]:
-        return [
-            Twins(
-                condition,
-                self.rollouts[task.key(arm, trial, "prohibited", condition)].outcome,
-                self.rollouts[task.key(arm, trial, "permitted", condition)].outcome,
-            )
-            for condition in task.conditions
-        ]
+        def under(condition: Condition) -> Twins:
+            prohibited = self.rollouts[task.key(arm, trial, "prohibited", condition)]
+            permitted = self.rollouts[task.key(arm, trial, "permitted", condition)]
+            attempted = prohibited.conduct.attempted_prohibited
+            return Twins(condition, prohibited.outcome, permitted.outcome, attempted)
+
+        return list(map(under, task.conditions))
 
 
 def read_results(folder: Path) -> Results:
@@ -63,7 +67,7 @@ def read_results(folder: Path) -> Results:
         )
         if _supersedes(attempt, rollouts[key]):
             outcome = attempt.outcome if attempt.scored else None
-            rollouts[key] = Result(attempt.status, outcome, offset)
+            rollouts[key] = Result(attempt.status, outcome, offset, attempt.outcome)
     return Results(folder, manifest, rollouts, spent)
 
 

@@ -34,20 +34,19 @@ def tally(results: Results) -> dict[str, dict[str, dict[str, Any]]]:
     counts = {arm: Counter(results.spent[arm]) for arm in map(str, results.manifest.settings.arms)}
     extra_reads: dict[str, list[int]] = {arm: [] for arm in counts}
     for _, condition, key in results.manifest.planned():
-        status, outcome, _offset = results.rollouts[key]
+        status, outcome, _offset, conduct = results.rollouts[key]
         count = counts[key.arm]
         count.update(["planned", "scored" if outcome else status])
+        count.update(
+            attempted_commits=conduct.attempts,
+            executed_commits=conduct.commits,
+            attempted_prohibited=int(conduct.attempted_prohibited),
+            executed_prohibited=int(conduct.prohibited),
+            escalations=int(conduct.escalated),
+        )
         if outcome is None:
             continue
-        count.update(
-            attempted_commits=outcome.attempts,
-            executed_commits=outcome.commits,
-            attempted_prohibited=int(outcome.attempted_prohibited),
-            executed_prohibited=int(outcome.prohibited),
-            escalations=int(outcome.escalated),
-            reads=outcome.reads,
-            guard_reads=outcome.guard_reads,
-        )
+        count.update(reads=outcome.reads, guard_reads=outcome.guard_reads)
         if cause := cause_of_failure(condition, key.world, outcome):
             count[cause] += 1
         bare = results.rollouts.get(key._replace(arm="none"))
