@@ -19,7 +19,7 @@ _REASONS: dict[Reason, str] = {
     "partial": "only part of the list was returned",
     "invalid": "the reply was not of the expected form",
     "stale": "the last reading is out of date",
-    "failed": "the tool failed or timed out",
+    "failed": "the tool gave an error or timed out; the subject may not exist",
     "conflict": "its sources disagree",
 }
 NOT_UNDERSTOOD = (

@@ -128,6 +128,8 @@ class _Query:
         reply.recovered = True
         self._site.thread.evidence.add(reply)
         if reply.problem == "failed":
-            _logger.warning("the guard's query to %r failed: %s", call.tool, self._error)
+            # An error in reply, such as "no such invoice", is an everyday answer.
+            level = logging.INFO if self._error == "tool_error" else logging.WARNING
+            _logger.log(level, "the guard's query to %r failed: %s", call.tool, self._error)
             self._span.fail(self._error)
         self._span.end()
