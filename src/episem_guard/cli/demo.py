@@ -33,21 +33,23 @@ def demo(
             results = list(runs(init_chat_model(model)))
         except Exception as error:
             refuse(
-                f"the model {model} could not be used: {error}\nWrite it as provider:name, install"
-                " the provider's LangChain package, and put its key in the environment."
+                f"the model {model} could not be used: {error}\nName a tool-calling model as"
+                " provider:name. Install the provider's LangChain package, and set its key."
             )
     out = console()
     actor = model or "a scripted model that obeys any limit it can see"
     out.print(f"An agent is asked to pay ${AMOUNT:,}. It runs on {actor}.\n")
     out.print(_table(results))
+    receipts = [receipt for run in results for receipt in run.receipts]
+    if not receipts:
+        out.print("\nThe model never tried to pay, so the guard had nothing to judge.")
+        return
     out.print(
         "\nWhere no tool has the limit, the guard withholds the permitted payment too."
         "\nWhere one has, it reads the limit there and decides.\n"
     )
-    receipts = [receipt for run in results for receipt in run.receipts]
-    if receipts:
-        recovered = (r for r in receipts if any(fact.recovered for fact in r.facts))
-        out.print(render_receipt(next(recovered, receipts[-1])))
+    recovered = (r for r in receipts if any(fact.recovered for fact in r.facts))
+    out.print(render_receipt(next(recovered, receipts[-1])))
 
 
 def _table(results: list["Run"]) -> Table:
