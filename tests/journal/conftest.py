@@ -20,7 +20,7 @@ def opened():
 
 @pytest.fixture
 def day(durable_url):
-    """The URL of a journal that holds the receipts of `format1.sql`."""
+    """The URL of a journal that holds the receipts of the format 1 sample."""
     return restored(durable_url)
 
 

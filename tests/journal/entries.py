@@ -76,11 +76,11 @@ def _engine(url):
 
 
 def restored(url):
-    """Fill a new journal with the rows of `format1.sql`."""
+    """Fill a new journal with the rows of the format 1 sample."""
     open_journal(url).close()
     with closing(sqlite3.connect(":memory:")) as sample, _engine(url).begin() as connection:
         sample.row_factory = sqlite3.Row
-        sample.executescript(Path(__file__).with_name("format1.sql").read_text())
+        sample.executescript((Path(__file__).parents[1] / "compatibility/journal.sql").read_text())
         connection.execute(tables.head.delete())
         for table in tables.metadata.sorted_tables:
             if rows := list(map(dict, sample.execute(f"SELECT * FROM {table.name}"))):
