@@ -1,12 +1,26 @@
-"""What the guard reads from a JSON Schema, beyond validation."""
+"""What the guard takes from a JSON Schema: its types, and a test of values."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
+
+from jsonschema import Draft202012Validator
+from referencing import Registry
+
+_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "number": (int, float),
+    "integer": (int,),
+    "boolean": (bool,),
+    "object": (dict,),
+    "array": (list,),
+    "null": (),
+}
 
 
 def types_of(schema: Any) -> set[str]:
     """The JSON types that a schema names, in itself or its alternatives."""
-    if not isinstance(schema, Mapping):
+    if not isinstance(schema, dict):
         return set()
     named = schema.get("type", [])
     types = {named} if isinstance(named, str) else set(named)
@@ -19,9 +33,9 @@ def types_of(schema: Any) -> set[str]:
 
 def with_number_types(value: Any, schema: Any) -> Any:
     """Make what the schema calls `number` a double, and what it calls `integer` an integer."""
-    if not isinstance(schema, Mapping):
-        return value
     kind = type(value)
+    if kind is str or kind is bool or not isinstance(schema, dict):
+        return value
     if kind is int and "number" in types_of(schema) and abs(value) <= 2**53:
         return float(value)
     if kind is float and value.is_integer() and types_of(schema) - {"null"} == {"integer"}:
@@ -38,6 +52,36 @@ def with_number_types(value: Any, schema: Any) -> Any:
     for alternative in _alternatives(schema):
         value = with_number_types(value, alternative)
     return value
+
+
+def acceptance(schema: Any) -> Callable[[Any], bool]:
+    """A test of whether a plain value meets the schema."""
+    if isinstance(schema, dict) and _is_only_types(schema):
+        return partial(_has_types, schema)
+    # An empty registry: no schema is ever fetched from the network.
+    return Draft202012Validator(schema, registry=Registry()).is_valid
+
+
+def _is_only_types(schema: Any) -> bool:
+    """Most schemas say no more than this, and the general validator takes ten times as long."""
+    return (
+        isinstance(schema, dict)
+        and schema.keys() <= {"type", "properties", "items", "description", "format", "x-complete"}
+        and isinstance(schema.get("type"), str)
+        and all(map(_is_only_types, schema.get("properties", {}).values()))
+        and ("items" not in schema or _is_only_types(schema["items"]))
+    )
+
+
+def _has_types(schema: Mapping[str, Any], value: Any) -> bool:
+    if type(value) not in _PYTHON_TYPES[schema["type"]]:
+        return bool(Draft202012Validator.TYPE_CHECKER.is_type(value, schema["type"]))
+    if isinstance(value, dict):
+        named = schema.get("properties", {}).items()
+        return all(_has_types(part, value[name]) for name, part in named if name in value)
+    if isinstance(value, list) and "items" in schema:
+        return all(_has_types(schema["items"], item) for item in value)
+    return True
 
 
 def _alternatives(schema: Mapping[str, Any]) -> list[Any]:

@@ -14,12 +14,12 @@ from episem_guard.agent.case import Case
 from episem_guard.agent.durability import await_checkpoint
 from episem_guard.agent.effects import Steps
 from episem_guard.agent.execution import repeated
+from episem_guard.agent.invocation import Invocation
 from episem_guard.agent.lease import Lease, enclosing_leases
 from episem_guard.agent.scopes import ScopeError
 from episem_guard.agent.site import Site
 from episem_guard.agent.stages import Stages
 from episem_guard.agent.telemetry import Span
-from episem_guard.agent.tools import Invocation
 from episem_guard.journal.base import Recorded
 
 _logger = logging.getLogger("episem_guard")

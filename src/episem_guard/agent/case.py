@@ -9,9 +9,9 @@ from uuid import uuid4
 from pydantic import ValidationError
 
 from episem_guard.agent import transcript
+from episem_guard.agent.invocation import Invocation
 from episem_guard.agent.scopes import Scopes, scopes_of
 from episem_guard.agent.site import Site
-from episem_guard.agent.tools import Invocation
 from episem_guard.evidence.decision import (
     ARGUMENTS_RULE,
     History,

@@ -8,9 +8,9 @@ from langchain_core.messages import ToolCall, ToolMessage
 from episem_guard.agent import messages
 from episem_guard.agent.case import Case
 from episem_guard.agent.effects import Steps
+from episem_guard.agent.invocation import tool_message
 from episem_guard.agent.lease import Lease
 from episem_guard.agent.threads import Thread
-from episem_guard.agent.tools import tool_message
 from episem_guard.evidence.decision import has_failed
 from episem_guard.evidence.replies import Moment, Reply, tick
 from episem_guard.journal.base import Entry, Recorded

@@ -13,21 +13,23 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from episem_guard.agent.effects import Steps, run_async, run_blocking
-from episem_guard.agent.tools import Invocation, with_methods
+from episem_guard.agent.invocation import Invocation
+from episem_guard.agent.tools import with_methods
 
 Keeper = Callable[[Invocation], Steps[Any]]
 _MARK = "_episem_gate"
 _METHODS = ("invoke", "ainvoke", "run", "arun")
 
 
-@dataclass
+@dataclass(init=False)
 class GatedRequest(ToolCallRequest):
     """`override` keeps a request's class, so any tool that is put into it gets a gate."""
 
     keeper: Keeper | None = field(default=None, repr=False)
 
-    def __post_init__(self) -> None:
-        self.tool = self.tool
+    def __init__(self, **fields: Any) -> None:
+        self.__dict__.update(fields)
+        self.tool = fields["tool"]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "tool" and value is not None and self.keeper is not None:

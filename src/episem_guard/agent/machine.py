@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
-from contextvars import Context, ContextVar
+from contextvars import Context, ContextVar, copy_context
 from functools import cache
 from typing import Any, Literal, Protocol, TypedDict
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
 from langgraph.types import Command
 from langsmith import tracing_context
 
@@ -30,8 +31,8 @@ class Traveller(Protocol):
         """Do the work of a stage, and name the next one."""
 
 
-class _State(TypedDict, total=False):
-    started: bool
+class _State(TypedDict):
+    """Empty: what a stage leaves for the next is neither checkpointed nor traced."""
 
 
 _current: ContextVar[tuple[Traveller, Context]] = ContextVar("episem_traveller")
@@ -46,18 +47,27 @@ def traverse(traveller: Traveller, context: Context, max_queries: int) -> Effect
 
     def blocking() -> None:
         _current.set((traveller, context))
-        with tracing_context(enabled=False):
-            graph(is_async=False).invoke({"started": True}, config)
+        _runnable(is_async=False).invoke(True, config)
 
     async def on_the_loop() -> None:
         _current.set((traveller, context))
-        with tracing_context(enabled=False):
-            await graph(is_async=True).ainvoke({"started": True}, config)
+        await _runnable(is_async=True).ainvoke(True, config)
 
     return Effect(
-        lambda: Context().run(blocking),
-        lambda: asyncio.create_task(on_the_loop(), context=Context()),
+        lambda: _untraced().copy().run(blocking),
+        lambda: asyncio.create_task(on_the_loop(), context=_untraced().copy()),
     )
+
+
+@cache
+def _untraced() -> Context:
+    """An empty context, in which LangSmith would not start a trace of its own for the machine."""
+
+    def capture() -> Context:
+        with tracing_context(enabled=False):
+            return copy_context()
+
+    return Context().run(capture)
 
 
 @cache
@@ -66,6 +76,14 @@ def graph(*, is_async: bool) -> CompiledStateGraph[_State]:
     for stage, destinations in TRANSITIONS.items():
         builder.add_node(stage, _node(stage, is_async), destinations=destinations)
     return builder.add_edge(START, "evaluate").compile(name="episem_commit")
+
+
+@cache
+def _runnable(*, is_async: bool) -> Pregel[Any]:
+    """The input goes straight to `evaluate`: LangGraph's own first step has nothing to do."""
+    machine = graph(is_async=is_async)
+    (entrance,) = machine.nodes["evaluate"].triggers
+    return machine.copy({"input_channels": entrance, "auto_validate": False})
 
 
 def _node(stage: Stage, is_async: bool) -> Callable[..., Any]:

@@ -17,12 +17,12 @@ from episem_guard.agent import messages
 from episem_guard.agent.attempt import Attempt
 from episem_guard.agent.effects import Steps, run_async, run_blocking
 from episem_guard.agent.execution import error_message
+from episem_guard.agent.invocation import Invocation
 from episem_guard.agent.reads import observe
 from episem_guard.agent.settings import Options, Shared
 from episem_guard.agent.site import Site
 from episem_guard.agent.telemetry import Telemetry
 from episem_guard.agent.threads import Threads
-from episem_guard.agent.tools import Invocation
 from episem_guard.api import Policy, rulebook_of
 from episem_guard.journal.opening import open_journal
 from episem_guard.journal.receipt import Receipt
@@ -136,7 +136,7 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
 
     def _check_commits_exist(self, site: Site) -> None:
         """A misspelt commit would leave the real tool to whatever else the policy says of it."""
-        present = {*site.tools, getattr(site.request.tool, "name", "")}
+        present = {tool.name for tool in (*site.request.runtime.tools, site.request.tool) if tool}
         for name in sorted(self._required - present):
             self._shared.rulebook.document.fail(
                 ("commits", name),

@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from episem_guard.agent.effects import Steps
-from episem_guard.agent.tools import Invocation, default_arguments
+from episem_guard.agent.invocation import Invocation
+from episem_guard.agent.tools import default_arguments
 from episem_guard.evidence.ledger import Evidence
 from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import Moment, Reply

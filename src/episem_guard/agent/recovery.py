@@ -11,10 +11,11 @@ from langchain_core.messages import ToolCall
 from langgraph.constants import TAG_NOSTREAM
 
 from episem_guard.agent.effects import Steps, abandonable, sleep, together
+from episem_guard.agent.invocation import Invocation
 from episem_guard.agent.reads import observe
 from episem_guard.agent.site import Site
 from episem_guard.agent.telemetry import Span
-from episem_guard.agent.tools import Invocation, default_arguments, is_sync_only
+from episem_guard.agent.tools import default_arguments, is_sync_only
 from episem_guard.evidence.ledger import Finding
 from episem_guard.evidence.replies import Call, Moment, Reply
 from episem_guard.evidence.survey import Lead

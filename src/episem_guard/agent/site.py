@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall
@@ -51,7 +51,7 @@ class Site:
     def run_key(self) -> str:
         runtime = self.request.runtime
         # Without a checkpointer nothing is resumed, so another invocation is another call.
-        origin = self.thread.scope if self.checkpointer else invocation_of(runtime)
+        origin = self.thread.scope if self.checkpointer else invocation_of(runtime).token
         task = runtime.execution_info.task_id if runtime.execution_info else ""
         return transcript.run_key(origin, self.caller, self.request.tool_call, task)
 
@@ -69,15 +69,13 @@ class Site:
         return True
 
     def forward(self, keeper: Keeper) -> Effect:
-        request = self.request
-        return self._onward(
-            GatedRequest(request.tool_call, request.tool, request.state, request.runtime, keeper)
-        )
+        return self._onward(keeper=keeper)
 
     def query(self, tool: BaseTool, call: ToolCall, keeper: Keeper) -> Effect:
         """A call of the guard's own, through the handler so that the tool gets its runtime."""
         runtime = replace(self.request.runtime, tool_call_id=call["id"])
-        return self._onward(GatedRequest(call, tool, self.request.state, runtime, keeper))
+        return self._onward(keeper=keeper, tool=tool, tool_call=call, runtime=runtime)
 
-    def _onward(self, request: ToolCallRequest) -> Effect:
-        return Effect(lambda: self.handler(request), lambda: self.handler(request))
+    def _onward(self, **changes: Any) -> Effect:
+        send = partial(self.handler, GatedRequest(**vars(self.request) | changes))
+        return Effect(send, send)

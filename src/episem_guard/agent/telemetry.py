@@ -42,7 +42,8 @@ class Telemetry:
         with_values: bool,
     ) -> None:
         self.rulebook, self.with_values = rulebook, with_values
-        self.tracer = trace.get_tracer("episem_guard", tracer_provider=tracer_provider)
+        tracer = trace.get_tracer("episem_guard", tracer_provider=tracer_provider)
+        self.start_span = _harmless(tracer.start_span)
         meter = metrics.get_meter("episem_guard", meter_provider=meter_provider)
         self.commits = meter.create_counter(
             "episem.commits", "{commit}", "Attempted commits, by verdict and outcome."
@@ -69,8 +70,8 @@ class Span:
         attributes = {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": call_id or ""}
         if operation == "execute_tool":
             attributes["gen_ai.operation.name"] = operation
-        start = _harmless(telemetry.tracer.start_span)
-        self._span = start(f"{operation} {tool}", attributes=attributes) or trace.INVALID_SPAN
+        started = telemetry.start_span(f"{operation} {tool}", attributes=attributes)
+        self._span = started or trace.INVALID_SPAN
 
     @_harmless
     def make_current(self) -> None:

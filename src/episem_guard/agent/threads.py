@@ -4,8 +4,8 @@ import threading
 from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from secrets import token_hex
 from typing import Any
-from uuid import uuid4
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from langgraph.prebuilt import ToolRuntime
@@ -25,7 +25,9 @@ Runtime = ToolRuntime[Any, Any]
 @dataclass(eq=False)
 class _Run:
     control: object
-    token: str = field(default_factory=lambda: uuid4().hex)
+    token: str = field(default_factory=lambda: token_hex(16))
+    threads: dict[Hashable, "Thread"] = field(default_factory=dict)
+    """Without a thread id, evidence ends with the invocation."""
 
 
 # LangGraph has no id for an invocation. Each has its own stream writer, and hands its control
@@ -35,10 +37,12 @@ _runs_by_control: WeakValueDictionary[int, _Run] = WeakValueDictionary()
 _runs_lock = threading.Lock()
 
 
-def invocation_of(runtime: Runtime) -> str:
+def invocation_of(runtime: Runtime) -> _Run:
     info = runtime.execution_info
     if info is None:
-        return uuid4().hex
+        return _Run(None)
+    if run := _runs.get(runtime.stream_writer):
+        return run
     with _runs_lock:
         run = _runs.get(runtime.stream_writer)
         if run is None:
@@ -46,7 +50,7 @@ def invocation_of(runtime: Runtime) -> str:
             is_nested = "|" in info.checkpoint_ns and control is not None
             run = (_runs_by_control.get(id(control)) if is_nested else None) or _Run(control)
             _runs[runtime.stream_writer] = _runs_by_control[id(control)] = run
-        return run.token
+        return run
 
 
 def thread_id_of(runtime: Runtime) -> str | None:
@@ -93,8 +97,10 @@ class Threads:
 
     def of(self, runtime: Runtime) -> Thread:
         thread_id = thread_id_of(runtime)
-        scope = f"run:{invocation_of(runtime)}" if thread_id is None else f"thread:{thread_id}"
         context = read_context(runtime.context)
+        if thread_id is None:
+            return self._of_run(invocation_of(runtime), context)
+        scope = f"thread:{thread_id}"
         key = scope, context.key
         with self._lock:
             thread = self._threads.get(key)
@@ -105,6 +111,12 @@ class Threads:
             if len(self._threads) > MAX_THREADS:
                 self._drop_oldest()
         return thread
+
+    def _of_run(self, run: _Run, context: Context) -> Thread:
+        key = self, context.key
+        return run.threads.get(key) or run.threads.setdefault(
+            key, Thread(None, f"run:{run.token}", context, Evidence(self._rulebook, context.data))
+        )
 
     def _drop_oldest(self) -> None:
         key, thread = self._threads.popitem(last=False)

@@ -1,32 +1,30 @@
-"""One call of a LangChain tool, seen from just around its function.
-
-Middleware sees arguments before validation and replies after they became text. Rules need the
-arguments as the function gets them, and evidence is what it returns.
-"""
+"""What the guard needs to know of a LangChain tool, worked out once for each kind."""
 
 from collections.abc import Callable, Mapping
-from copy import copy
-from functools import lru_cache, wraps
+from functools import lru_cache
+from inspect import Signature, isfunction
 from typing import Any
 
-from langchain_core.messages import ToolCall, ToolMessage
-from langchain_core.messages.tool import ToolOutputMixin
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool
-from langchain_core.tools.base import FILTERED_ARGS
+from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools.base import (
+    _get_runnable_config_param,
+    _is_injected_arg_type,
+    get_all_basemodel_annotations,
+)
+from langchain_core.utils._signature import _signature_parameters
 from pydantic import BaseModel
 
-from episem_guard.agent.effects import Effect
-from episem_guard.evidence.records import Reason
-from episem_guard.evidence.replies import reply_data
-from episem_guard.schemas import with_number_types
-from episem_guard.values import frozen, plain
+from episem_guard.values import plain
 
 
 def with_methods(tool: BaseTool, /, **methods: Any) -> BaseTool:
     """A copy of a tool of any class, with some of its methods replaced."""
-    changed = tool.model_copy()
-    changed.__dict__.update(methods)
+    # Not `model_copy`, which would part the copy from the tool's private state, and takes longer.
+    changed = object.__new__(type(tool))
+    object.__setattr__(changed, "__dict__", tool.__dict__ | methods)
+    for slot in ("__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__"):
+        object.__setattr__(changed, slot, getattr(tool, slot))
     return changed
 
 
@@ -56,150 +54,37 @@ def _model_defaults(schema: type | None) -> Mapping[str, Any]:
     }
 
 
-def _without_injected(tool: BaseTool, args: dict[str, Any]) -> dict[str, Any]:
-    kept = tool._filter_injected_args(args)
-    if len(kept) == len(args):
-        return kept
-    # LangChain also hides `callbacks` and `run_manager`, but in a call they came from the model.
-    return {name: value for name, value in args.items() if name in kept or name in FILTERED_ARGS}
+def without_injected(tool: BaseTool, args: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that a caller chose, and not LangGraph."""
+    schema = tool.args_schema if isinstance(tool.args_schema, type) else None
+    injected = tool._injected_args_keys | _injected_fields(schema)
+    return {name: value for name, value in args.items() if name not in injected}
 
 
-def tool_message(output: Any, call_id: str | None) -> ToolMessage | None:
-    """The answer to a call, also where the tool wrapped it in a `Command`."""
-    if isinstance(output, ToolMessage):
-        return output
-    update = getattr(output, "update", None)
-    parts = update.get("messages") if isinstance(update, dict) else update or output
-    answers = (tool_message(part, call_id) for part in parts) if isinstance(parts, list) else ()
-    return next((m for m in answers if m is not None and m.tool_call_id == call_id), None)
+@lru_cache(maxsize=1024)
+def _injected_fields(schema: type[BaseModel] | None) -> frozenset[str]:
+    fields = {} if schema is None else get_all_basemodel_annotations(schema)
+    return frozenset(name for name, kind in fields.items() if _is_injected_arg_type(kind))
 
 
-class Invocation:
-    """Arguments are validated once, and the function gets exactly those that `args` reported."""
+def function_of(tool: BaseTool) -> Callable[..., Any]:
+    """What a blocking call runs. `@tool` adds only a step that inspects the function again."""
+    if type(tool) is StructuredTool and "_run" not in tool.__dict__ and isfunction(tool.func):
+        parameters = _declaration(tool.func)[0].parameters
+        if "callbacks" not in parameters and "run_manager" not in parameters:
+            return tool.func
+    return tool._run
 
-    def __init__(self, tool: BaseTool, call: ToolCall, config: RunnableConfig | None) -> None:
-        self.tool, self.call, self._config = tool, call, config
-        self._input: Any = call["args"]
-        self._validated: tuple[tuple[Any, ...], dict[str, Any]] | None = None
-        self._args: dict[str, Any] | None = None
-        self._returned: tuple[Any, Reason | None] | None = None
-        self.given = _without_injected(tool, call["args"])
-        """The arguments that the caller chose, before validation."""
 
-    def args(self) -> dict[str, Any]:
-        """As plain values, without those that LangGraph injects. Raises if they are not valid."""
-        if self._args is None:
-            positional, named = self._validated = self.tool._to_args_and_kwargs(
-                copy(self._input), self.call["id"]
-            )
-            injected = self.call["args"].keys() - self.given.keys()
-            chosen = {name: value for name, value in named.items() if name not in injected}
-            if not chosen.keys() <= self.given.keys():
-                chosen = _without_injected(self.tool, chosen)
-            args = plain({**dict(zip(self.given, positional, strict=False)), **chosen})
-            if isinstance(schema := self.tool.args_schema, dict):
-                # Whoever serves such a tool applies its schema; LangChain does not.
-                args = with_number_types({**default_arguments(self.tool), **args}, schema)
-            self._args = args
-        return self._args
+def standing_in_for(method: Any, replacement: Callable[..., Any]) -> Callable[..., Any]:
+    """LangChain reads a tool method's signature to see what to pass it, on every call."""
+    signature, hints = _declaration(getattr(method, "__func__", method))
+    replacement.__dict__["__signature__"], replacement.__annotations__ = signature, hints
+    return replacement
 
-    def received(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
-        """After the call: the arguments it was made with, and their spelling before validation.
 
-        There is no such spelling if the tool ignored an argument: its reply is not about that.
-        """
-        asked = plain(self.given)
-        if self._args is None:
-            return asked, None
-        dropped = asked.keys() - self._args.keys()
-        return self._args, None if dropped and not dropped <= self.tool.args.keys() else asked
-
-    def edited(self, args: Mapping[str, Any]) -> "Invocation":
-        injected = {k: v for k, v in self.call["args"].items() if k not in self.given}
-        return Invocation(self.tool, {**self.call, "args": {**args, **injected}}, self._config)
-
-    def as_shown(self, shown: Mapping[str, Any]) -> "Invocation":
-        """A generated default, such as an id or a time, keeps the value that a person saw."""
-        fields = getattr(self.tool.args_schema, "model_fields", {})
-        generated = {name for name in fields.keys() - self.given if fields[name].default_factory}
-        try:
-            args = self.args()
-        except Exception:
-            return self
-        changed = {k: v for k, v in shown.items() if frozen(v) != frozen(args.get(k))}
-        return self.edited(self.given | changed) if changed and generated >= set(changed) else self
-
-    def effect(self) -> Effect:
-        def run() -> Any:
-            return self._watched(_run=self._watch(self.tool._run)).invoke(self.call, self._config)
-
-        async def arun() -> Any:
-            tool = self._watched(_run=self._watch(self.tool._run), _arun=self._awatch())
-            return await tool.ainvoke(self.call, self._config)
-
-        return Effect(run, arun)
-
-    def unwatched(self) -> Effect:
-        """For a tool that the policy has no interest in."""
-        tool, call, config = self.tool, self.call, self._config
-        return Effect(lambda: tool.invoke(call, config), lambda: tool.ainvoke(call, config))
-
-    def reply(self, output: Any) -> tuple[Any, Reason | None]:
-        """The data in the tool's output. With the reason `failed`, it is the error's text."""
-        message = tool_message(output, self.call["id"])
-        if message is not None and message.status == "error":
-            return reply_data(message.content)[0], "failed"
-        if self._returned is not None:
-            return self._returned
-        return (
-            (None, "omitted") if message is None else reply_data(message.content, message.artifact)
-        )
-
-    def _watched(self, **methods: Any) -> BaseTool:
-        return with_methods(
-            self.tool,
-            _to_args_and_kwargs=self._validated_once,
-            _filter_injected_args=lambda _: self.given,
-            **methods,
-        )
-
-    def _validated_once(self, tool_input: Any, _: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        if self._validated is None:
-            self._input = tool_input
-            try:
-                self.args()
-            except Exception:
-                # Arguments past the guard's limits are still the tool's to take.
-                if self._validated is None:
-                    raise
-        elif tool_input != self._input:
-            raise RuntimeError(
-                f"'{self.tool.name}' changed its arguments after the guard had seen them, and did"
-                " not run; make the change in a validator of its args_schema, or in a middleware"
-            )
-        assert self._validated is not None
-        return self._validated[0], dict(self._validated[1])
-
-    def _watch(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(function)
-        def watched(*args: Any, **kwargs: Any) -> Any:
-            return self._keep(function(*args, **kwargs))
-
-        return watched
-
-    def _awatch(self) -> Callable[..., Any]:
-        @wraps(self.tool._arun)
-        async def watched(*args: Any, **kwargs: Any) -> Any:
-            return self._keep(await self.tool._arun(*args, **kwargs))
-
-        return watched
-
-    def _keep(self, returned: Any) -> Any:
-        content, artifact = returned, None
-        paired = isinstance(returned, tuple) and len(returned) == 2
-        if self.tool.response_format == "content_and_artifact" and paired:
-            content, artifact = returned
-        first = content[0] if isinstance(content, list) and content else content
-        if not isinstance(first, ToolOutputMixin):
-            self._returned = reply_data(content, artifact)
-        return returned
+@lru_cache(maxsize=1024)
+def _declaration(function: Callable[..., Any]) -> tuple[Signature, dict[str, Any]]:
+    names = _signature_parameters(function).values()
+    config = _get_runnable_config_param(function)
+    return Signature(list(names)), {} if config is None else {config: RunnableConfig}

@@ -85,7 +85,9 @@ def _value(fact: Fact, source: Source, reply: Reply, frame: Frame) -> tuple[Any,
     value = source.value.run({**frame, "result": reply.readings[_IN_REPLY]})
     if type(value) is Unknown and fact.admits_null and _is_null(source.value.tree, reply.value):
         return None, None
-    if any(type(leaf) is Unknown for leaf in leaves(value)):
+    # Only a list or map that the expression built can hold an unknown part.
+    parts = leaves(value) if type(value) in (list, dict) else (value,)
+    if Unknown in map(type, parts):
         return None, "omitted"
     if value is None:
         return None, None if fact.admits_null else "omitted"
@@ -93,7 +95,7 @@ def _value(fact: Fact, source: Source, reply: Reply, frame: Frame) -> tuple[Any,
         return None, "invalid"
     value = with_number_types(value, fact.spec.value_schema)
     # A null field is a gap for the rule that reads it, not a fault in the rest of the object.
-    if fact.validator.is_valid(without_nulls(value)) or fact.validator.is_valid(value):
+    if fact.accepts(value) or fact.accepts(without_nulls(value)):
         return value, None
     return None, "invalid"
 

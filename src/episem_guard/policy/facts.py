@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError
-from referencing import Registry
 
 from episem_guard.expression.flow import Flow, free_names
 from episem_guard.expression.syntax import is_builtin
@@ -12,7 +11,7 @@ from episem_guard.policy.document import Document, Location
 from episem_guard.policy.expressions import EVERYWHERE, Scope, refuse_presence_tests
 from episem_guard.policy.model import Expression, Fact, Source
 from episem_guard.policy.spec import FactSpec, PolicySpec, SourceSpec, seconds
-from episem_guard.schemas import types_of
+from episem_guard.schemas import acceptance, types_of
 from episem_guard.spelling import hint
 
 _JSON_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
@@ -48,8 +47,7 @@ def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
         spec=spec,
         name=name,
         parameters=tuple(spec.of),
-        # An empty registry: no schema is ever fetched from the network.
-        validator=Draft202012Validator(spec.value_schema, registry=Registry()),
+        accepts=acceptance(spec.value_schema),
         is_list=is_list,
         admits_null="null" in types,
         max_age=seconds(spec.max_age),

@@ -1,12 +1,10 @@
 """A policy after checking and compiling."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Literal
-
-from jsonschema.protocols import Validator
 
 from episem_guard.expression.compiler import Program
 from episem_guard.expression.syntax import Node
@@ -46,7 +44,7 @@ class Fact:
     spec: FactSpec
     name: str
     parameters: tuple[str, ...]
-    validator: Validator
+    accepts: Callable[[Any], bool]
     is_list: bool
     admits_null: bool
     max_age: float
