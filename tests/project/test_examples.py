@@ -1,0 +1,80 @@
+"""Every example runs as its reader would run it."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from episem_guard import Policy
+from episem_guard.cli.main import app
+
+ROOT = Path(__file__).parents[2]
+DECIDED = "INV-7 deny withheld\nINV-8 allow executed"
+EXPECTED = {
+    "ask_a_person.py": "INV-7 unknown withheld\nINV-8 unknown executed",
+    "deep_agent.py": DECIDED,
+    "export_traces.py": '"name": "episem.commit pay"',
+    "guard_an_agent.py": DECIDED,
+    "mcp_tools.py": DECIDED,
+    "tool_node.py": DECIDED,
+}
+IMPORTED_BY_OTHERS = {"mcp_server.py", "payment_tools.py", "scripted_clerk.py"}
+
+
+def run(script, folder):
+    done = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def blocks(page, language):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def test_no_example_is_left_out():
+    assert {p.name for p in (ROOT / "examples").glob("*.py")} == {*EXPECTED, *IMPORTED_BY_OTHERS}
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_example(name, tmp_path):
+    assert EXPECTED[name] in run(ROOT / "examples" / name, tmp_path)
+
+
+def test_the_readmes_policy_and_code_do_what_it_says(tmp_path):
+    (tmp_path / "payments.yaml").write_text(blocks("README.md", "yaml")[0], encoding="utf-8")
+    given = (
+        f"import sys; sys.path.insert(0, {str(ROOT / 'examples')!r})\n"
+        "from payment_tools import get_policy, audit, pay\n"
+        "from scripted_clerk import REQUEST, model, show\n"
+        "tools = [get_policy, audit, pay]\n"
+    )
+    code = given + "".join(blocks("README.md", "python")) + "agent.invoke(REQUEST); show(guard)"
+    (tmp_path / "app.py").write_text(code, encoding="utf-8")
+    assert DECIDED in run("app.py", tmp_path)
+
+
+def test_the_readmes_commands_succeed(tmp_path, monkeypatch):
+    (tmp_path / "payments.yaml").write_text(blocks("README.md", "yaml")[0], encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    lines = [line for block in blocks("README.md", "sh") for line in block.splitlines()]
+    commands = [shlex.split(c, comments=True)[1:] for c in lines if c.startswith("episem-guard")]
+    assert commands
+    for command in commands:
+        result = CliRunner().invoke(app, command)
+        assert result.exit_code == 0, result.output
+
+
+def test_the_policy_references_example_loads():
+    assert Policy.parse(blocks("docs/policy.md", "yaml")[0]).name == "payments"
+
+
+def test_the_guard_pages_example_runs(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    names = {}
+    exec(blocks("docs/guard.md", "python")[0], names)
+    assert names["decision"].verdict == "unknown"

@@ -1,0 +1,121 @@
+"""What is released must be kept for good. A change here may add, but never remove or rename."""
+
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+import episem_guard
+from episem_guard import Decision, EvidenceGuard, Ledger, Policy, Receipt, scripted, testing
+from episem_guard.agent import machine
+from episem_guard.cli.main import app
+from episem_guard.policy.shipped import shipped_policy
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_exports():
+    assert dir(episem_guard) == [
+        *("Decision", "EvidenceGuard", "Ledger", "Policy", "PolicyError", "Receipt"),
+        "idempotency_key",
+    ]
+    assert all(getattr(episem_guard, name) for name in episem_guard.__all__)
+    assert scripted.__all__ == ["ScriptedModel", "call"]
+    assert testing.__all__ == ["OmissionReport", "arun_omissions", "run_omissions"]
+
+
+@pytest.mark.parametrize(
+    ("owner", "names"),
+    [
+        (EvidenceGuard, "awrap_tool_call close receipts wrap_tool_call"),
+        (Ledger, "record"),
+        (Policy, "decide digest load name parse"),
+    ],
+)
+def test_methods(owner, names):
+    assert sorted(name for name in vars(owner) if name[0] != "_") == names.split()
+
+
+@pytest.mark.parametrize(
+    ("function", "parameters"),
+    [
+        (
+            EvidenceGuard.__init__,
+            "self policy recovery='auto' on_unknown='withhold' enforce=True journal=None"
+            " max_queries=200 query_timeout=10.0 recovery_timeout=30.0 lock_timeout=60.0"
+            " trace_values=False tracer_provider=None meter_provider=None",
+        ),
+        (EvidenceGuard.receipts, "self thread_id=None"),
+        (Ledger.record, "self tool args result at=None call_id=None"),
+        (Policy.decide, "self tool args ledger now=None context=None"),
+    ],
+)
+def test_parameters(function, parameters):
+    given = inspect.signature(function).parameters.values()
+    assert [str(p.replace(annotation=p.empty)) for p in given] == parameters.split()
+
+
+def test_fields():
+    assert list(Decision.model_fields) == ["verdict", "rules", "facts", "missing"]
+    assert " ".join(Receipt.model_fields) == (
+        "id format thread_id call_id at tool args policy verdict outcome mode approval"
+        " rules facts missing inputs settlement"
+    )
+
+
+def commands(command, path=""):
+    for name, child in getattr(command, "commands", {}).items():
+        yield from commands(child, f"{path} {name}".strip())
+    if not hasattr(command, "commands"):
+        yield path, " ".join(sorted(o for p in command.params for o in p.opts if o[:2] == "--"))
+
+
+def test_commands_and_flags():
+    assert dict(commands(get_command(app))) == {
+        "demo": "--model",
+        "init": "--read",
+        "check": "--json --tools",
+        "test": "--json",
+        "schema": "",
+        "replay": "--against --context --json --now",
+        "receipts list": "--journal --json --limit --outcome --show-sensitive --since --thread"
+        " --tool --until --verdict",
+        "receipts show": "--journal --json --show-sensitive",
+        "receipts settle": "--by --journal --json --note --ran",
+        "receipts verify": "--expect-head --journal --json",
+        "receipts report": "--journal --limit --outcome --output --show-sensitive --since --thread"
+        " --tool --until --verdict",
+        "bench validate": "--domain --json --tier",
+        "bench run": "--agent --arms --backoff --base-url --concurrency --domain --dry-run --json"
+        " --limit --masks --max-steps --max-tokens --model --out --policies --retries --seed"
+        " --task --temperature --tier --timeout --tool-mode --trials",
+        "bench report": "--html --json",
+    }
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["check", str(shipped_policy("payments"))]])
+def test_quick_commands_do_not_import_langchain(arguments):
+    code = (
+        "import sys; from episem_guard.cli.main import app\n"
+        f"assert not app({arguments!r}, standalone_mode=False)\n"
+        "assert not [name for name in sys.modules if name.startswith(('langchain', 'langgraph'))]"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_the_state_diagram_shows_the_compiled_graph():
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    edges = machine.graph(is_async=False).get_graph().edges
+    assert set(re.findall(r"(\S+) --> ([^\s:]+)", page)) == {
+        tuple("[*]" if end.startswith("__") else end for end in edge[:2]) for edge in edges
+    }
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *(ROOT / "docs").glob("*.md")], ids=str)
+def test_links_between_pages_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
