@@ -3,8 +3,8 @@
 import logging
 from collections import Counter
 from datetime import UTC, datetime
+from secrets import token_hex
 from typing import Any
-from uuid import uuid4
 
 from pydantic import ValidationError
 
@@ -34,7 +34,7 @@ class Case:
         self._site, self._rulebook = site, site.shared.rulebook
         self.invocation = invocation
         self.commit = self._rulebook.commits[invocation.tool.name]
-        self.receipt_id = uuid4().hex
+        self.receipt_id = token_hex(16)
         self.now = datetime.now(UTC)
         self.args: dict[str, Any] = {}
         self.approval: Approval | None = None

@@ -47,11 +47,13 @@ def traverse(traveller: Traveller, context: Context, max_queries: int) -> Effect
 
     def blocking() -> None:
         _current.set((traveller, context))
-        _runnable(is_async=False).invoke(True, config)
+        for _ in _runnable(is_async=False).stream(True, config, stream_mode=[]):
+            pass
 
     async def on_the_loop() -> None:
         _current.set((traveller, context))
-        await _runnable(is_async=True).ainvoke(True, config)
+        async for _ in _runnable(is_async=True).astream(True, config, stream_mode=[]):
+            pass
 
     return Effect(
         lambda: _untraced().copy().run(blocking),
