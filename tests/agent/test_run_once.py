@@ -255,6 +255,8 @@ def test_the_call_is_checkpointed_before_it_runs_so_a_crash_cannot_make_it_new(b
 
 def test_a_call_that_is_not_checkpointed_in_time_is_withheld(bank, sqlite_url):
     g = guard(NO_RULES, journal=sqlite_url, lock_timeout=0.001)
-    bank.invoke(bank.agent([pay()], g, checkpointer=SlowSaver()), thread="t")
+    forgetful = InMemorySaver()
+    forgetful.put = lambda config, *_: config
+    bank.invoke(bank.agent([pay()], g, checkpointer=forgetful), thread="t")
     assert (bank.paid, g.receipts()[0].outcome) == ([], "withheld")
     g.close()
