@@ -1,6 +1,6 @@
 """What the guard takes from a JSON Schema: its types, and a test of values."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -52,6 +52,23 @@ def with_number_types(value: Any, schema: Any) -> Any:
     for alternative in _alternatives(schema):
         value = with_number_types(value, alternative)
     return value
+
+
+def complete_objects(value: Any, schema: Any) -> Iterator[Any]:
+    """The objects in a value whose schema says `x-complete: true`."""
+    if not isinstance(schema, dict):
+        return
+    if isinstance(value, list) and "items" in schema:
+        for item in value:
+            yield from complete_objects(item, schema["items"])
+    elif isinstance(value, dict):
+        if schema.get("x-complete") is True:
+            yield value
+        named, others = schema.get("properties", {}), schema.get("additionalProperties")
+        for key, item in value.items():
+            yield from complete_objects(item, named.get(key, others))
+    for alternative in _alternatives(schema):
+        yield from complete_objects(value, alternative)
 
 
 def acceptance(schema: Any) -> Callable[[Any], bool]:

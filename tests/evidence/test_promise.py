@@ -96,6 +96,8 @@ conditions = st.recursive(
         term("tags().exists(t, ok(t))", lambda w: any(w[t] for t in w["tags"])),
         term("['a', 'b'].exists_one(t, ok(t))", lambda w: w["a"] != w["b"]),
         term("('status' in account())", lambda w: True),
+        term("(size(account()) < 2)", lambda w: False),
+        term("account().all(k, account()[k] != 'frozen')", lambda w: w["status"] != "frozen"),
         combined("{} in {}", lambda name, held: name in held, names, lists),
         combined("{} == {}", operator.eq, lists, lists),
         compared(numbers),
@@ -187,7 +189,8 @@ def test_no_value_of_a_missing_fact_could_overturn_an_allow():
             elif decision.verdict == "deny" and "in account()" not in str(texts):
                 assert possible == {False}
             elif decision.verdict == "unknown":
-                assert known.keys() != DOMAINS.keys()
+                needs_every_key = "size(account" in str(texts) or "account().all" in str(texts)
+                assert needs_every_key or known.keys() != DOMAINS.keys()
 
     check()
     assert min(seen["allow", 1], seen["deny", 1], seen["unknown", 2]) >= 100

@@ -107,7 +107,7 @@ def runtimes():
 def both(text, data):
     parser, stock = runtimes()
     program = compile_node(parser.parse(text), Names(frozenset("d")))
-    ours = program({"d": as_evidence(data, Need("d", ()))})
+    ours = program({"d": as_evidence(data, Need("d", ()), has_all_keys=True)})
     theirs = stock.compile(text).eval(data={"d": data})
     return (
         ERROR if isinstance(ours, Unknown) else ours,

@@ -8,7 +8,7 @@ from episem_guard.evidence.decision import History, judge
 from episem_guard.evidence.ledger import Finding
 from episem_guard.evidence.merging import ConflictError, merged
 from episem_guard.evidence.records import Decision
-from episem_guard.expression.unknown import Need, as_evidence
+from episem_guard.expression.unknown import Need
 from episem_guard.journal.receipt import Receipt
 from episem_guard.policy.model import Rule, Rulebook
 from episem_guard.values import frozen
@@ -40,9 +40,10 @@ class Rehearing:
             return Finding.missing(need, "unread")
         records = self._findings[need].records
         try:
-            return Finding(as_evidence(merged(record.value for record in records), need), records)
+            value = merged(record.value for record in records)
         except ConflictError:
             return Finding.missing(need, "conflict")
+        return Finding(self._rulebook.facts[need.fact].for_rules(value, need), records)
 
 
 def objections(rulebook: Rulebook, receipt: Receipt) -> Iterator[str]:

@@ -14,7 +14,7 @@ from episem_guard.evidence.replies import Reply, ReplyStore, tick
 from episem_guard.evidence.survey import Lead, Sighting, Survey
 from episem_guard.expression.compiler import as_subject
 from episem_guard.expression.syntax import Node
-from episem_guard.expression.unknown import Gap, Need, Unknown, as_evidence
+from episem_guard.expression.unknown import Gap, Need, Unknown
 from episem_guard.policy.model import Fact, Rulebook, Source
 from episem_guard.values import plain
 
@@ -127,7 +127,7 @@ class Evidence:
         if forgotten := [lead for lead in survey.leads if lead.required]:
             return Finding.missing(need, "stale", forgotten)
         records = [_record(fact, need, sighting) for sighting in _contributors(survey.sightings)]
-        return Finding(as_evidence(value, need), records, "omitted", survey.leads)
+        return Finding(fact.for_rules(value, need), records, "omitted", survey.leads)
 
     def _disputed(self, sighting: Sighting) -> Lead:
         reply = sighting.reply

@@ -80,9 +80,10 @@ def _before(began: Moment, as_of: datetime) -> Moment | None:
 
 
 def _value(fact: Fact, source: Source, reply: Reply, frame: Frame) -> tuple[Any, Reason | None]:
-    if _IN_REPLY not in reply.readings:
-        reply.readings[_IN_REPLY] = as_evidence(reply.value, _IN_REPLY)
-    value = source.value.run({**frame, "result": reply.readings[_IN_REPLY]})
+    is_vouched_for = source.complete is not None
+    if (key := (_IN_REPLY, is_vouched_for)) not in reply.readings:
+        reply.readings[key] = as_evidence(reply.value, _IN_REPLY, is_vouched_for)
+    value = source.value.run({**frame, "result": reply.readings[key]})
     if type(value) is Unknown and fact.admits_null and _is_null(source.value.tree, reply.value):
         return None, None
     # Only a list or map that the expression built can hold an unknown part.

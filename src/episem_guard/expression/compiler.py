@@ -9,7 +9,7 @@ from episem_guard.expression import operators
 from episem_guard.expression.library import builtin_constant, library_function
 from episem_guard.expression.operators import Maybe, as_doubt, elements, mismatch, settle
 from episem_guard.expression.syntax import ExpressionError, Node
-from episem_guard.expression.unknown import Need, Unknown, unknown_among
+from episem_guard.expression.unknown import Need, Unknown, other_keys, unknown_among
 
 MAX_STEPS = 1_000_000
 LOOK_UP = "@look_up"
@@ -273,6 +273,8 @@ def _over(
         for item in items:
             frame[slot] = item
             yield body(frame)
+        if unseen := other_keys(items):
+            yield unseen
 
     def run(frame: Frame) -> Any:
         holder = entries(frame)

@@ -12,7 +12,14 @@ from decimal import MAX_PREC, Decimal, localcontext
 from fractions import Fraction
 from typing import Any
 
-from episem_guard.expression.unknown import Items, Record, Unknown, absent, unknown_among
+from episem_guard.expression.unknown import (
+    Items,
+    Record,
+    Unknown,
+    absent,
+    other_keys,
+    unknown_among,
+)
 from episem_guard.values import MAX_TEXT, Hidden, Unusable
 
 
@@ -126,8 +133,11 @@ def equal(left: Any, right: Any) -> Any:
             map(equal, elements(left), elements(right)), False
         )
     if isinstance(left, dict) and isinstance(right, dict):
-        if Record not in (kind, other) and left.keys() != right.keys():
+        unseen = other_keys(left) or other_keys(right)
+        if not unseen and left.keys() != right.keys():
             return False
+        if unseen and not left and not right:
+            return unseen
         return settle((equal(index(left, key), index(right, key)) for key in left | right), False)
     return left == right if kind is other else _compare_times("==", operator.eq, left, right)
 
@@ -220,7 +230,7 @@ def _minus(value: Any) -> Any:
 
 def _size(value: Any) -> Any:
     sized = type(value) in (str, bytes) or isinstance(value, list | dict)
-    return len(value) if sized else mismatch("size", value)
+    return (other_keys(value) or len(value)) if sized else mismatch("size", value)
 
 
 def _sum(numbers: Any) -> Any:

@@ -43,8 +43,10 @@ def unknown_among(values: Iterable[Any]) -> Unknown | None:
 class Record(dict[str, Any]):
     """An object from a tool. A key that it lacks may have been left out."""
 
-    __slots__ = ("need",)
+    __slots__ = ("has_all_keys", "need")
     need: Need
+    has_all_keys: bool
+    """The policy vouches for that, so its keys may be counted and looped over."""
 
 
 class Items(list[Any]):
@@ -54,17 +56,29 @@ class Items(list[Any]):
     need: Need
 
 
-def as_evidence(value: Any, need: Need) -> Any:
+def as_evidence(value: Any, need: Need, has_all_keys: bool = False) -> Any:
     """Copy a plain value so that reading a part it lacks is a gap in `need`."""
     marked: Record | Items
     if isinstance(value, dict):
-        marked = Record({key: as_evidence(item, need) for key, item in value.items()})
+        marked = Record({key: as_evidence(item, need, has_all_keys) for key, item in value.items()})
+        marked.has_all_keys = has_all_keys
     elif isinstance(value, list):
-        marked = Items([as_evidence(item, need) for item in value])
+        marked = Items([as_evidence(item, need, has_all_keys) for item in value])
     else:
         return value
     marked.need = need
     return marked
+
+
+_OTHER_KEYS = Unknown(
+    "this needs every key of an object, and the reply may have left one out;"
+    " if its tool never does, put `x-complete: true` in the object's schema"
+)
+
+
+def other_keys(holder: Any) -> Unknown | None:
+    """Stands for the keys that an object from a tool may have, besides those it shows."""
+    return _OTHER_KEYS if type(holder) is Record and not holder.has_all_keys else None
 
 
 def absent(holder: Any, field: str = "") -> Unknown:

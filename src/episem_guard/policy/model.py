@@ -8,8 +8,10 @@ from typing import Any, Literal
 
 from episem_guard.expression.compiler import Program
 from episem_guard.expression.syntax import Node
+from episem_guard.expression.unknown import Need, as_evidence
 from episem_guard.policy.document import Document, Location
 from episem_guard.policy.spec import CommitSpec, FactSpec, PolicySpec, SourceSpec
+from episem_guard.schemas import complete_objects
 
 ToolRole = Literal["commit", "source", "unguarded", "unclassified"]
 
@@ -52,6 +54,13 @@ class Fact:
 
     def subject(self, values: tuple[Any, ...]) -> dict[str, Any]:
         return dict(zip(self.parameters, values, strict=True))
+
+    def for_rules(self, value: Any, need: Need) -> Any:
+        """A plain value of this fact, as expressions read it."""
+        marked = as_evidence(value, need)
+        for record in complete_objects(marked, self.spec.value_schema):
+            record.has_all_keys = True
+        return marked
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -159,14 +159,12 @@ def _membership(item: Shape, holder: Shape, site: Site, sign: int) -> None:
         _comparison(item, holder.entry(), site, is_equality=True)
     elif holder.kind not in (None, "object"):
         site.mismatch(f"`in` is applied to {_named(holder)}", "For text, use contains().")
-    if sign == 1:
-        return
-    if holder.kind == "object" and holder.origin == "fact":
+    if holder.kind == "object" and holder.origin == "fact" and holder.may_be_partial:
         site.reporter.advise(
             site.location,
             "partial-collection",
             f"a key that {holder.label} lacks may have been left out, so `in` is never false here",
-            "Make its keys an array fact, whose source says when it is `complete`.",
+            "If the tool always returns every key, put `x-complete: true` in the object's schema.",
         )
-    else:
+    elif sign != 1:
         site.relies_on_all_of(holder, "a false `in`")
