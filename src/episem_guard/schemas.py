@@ -1,10 +1,11 @@
 """What the guard takes from a JSON Schema: its types, and a test of values."""
 
 from collections.abc import Callable, Iterator, Mapping
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry
 
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
@@ -76,7 +77,17 @@ def acceptance(schema: Any) -> Callable[[Any], bool]:
     if isinstance(schema, dict) and _is_only_types(schema):
         return partial(_has_types, schema)
     # An empty registry: no schema is ever fetched from the network.
-    return Draft202012Validator(schema, registry=Registry()).is_valid
+    accepts: Callable[[Any], bool] = _Validator(schema, registry=Registry()).is_valid
+    return accepts
+
+
+def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """In binary, 19.99 is no multiple of 0.01."""
+    if validator.is_type(value, "number") and Fraction(repr(value)) % Fraction(repr(step)):
+        yield ValidationError("not a multiple")
+
+
+_Validator = validators.extend(Draft202012Validator, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
 
 
 def _is_only_types(schema: Any) -> bool:

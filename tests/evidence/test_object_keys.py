@@ -38,6 +38,15 @@ def test_a_key_that_is_there_still_decides(rule, verdict):
     assert scene.outcome() == verdict
 
 
+def test_an_absent_key_is_not_in_an_object_that_has_all_its_keys():
+    assert Scene("!('k' in a())", {"a": fact(WHOLE)}).record("read", {}).outcome() == "allow"
+
+
+def test_a_complete_list_does_not_vouch_for_the_fields_of_its_entries():
+    live = fact("array", source(value="result.filter(row, !('gone' in row))", complete=True))
+    assert Scene("size(a()) == 1", {"a": live}).record("read", [{}]).outcome() == "omitted"
+
+
 def test_the_mark_covers_only_the_object_that_has_it():
     schema = {"type": "object", "properties": {"rows": {"items": {"anyOf": [WHOLE]}}}}
     rules = {"marked": "size(a().rows[0]) == 1", "inner": "size(a().rows[0].tags) == 0"}

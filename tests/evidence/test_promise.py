@@ -185,8 +185,7 @@ def test_no_value_of_a_missing_fact_could_overturn_an_allow():
             seen[decision.verdict, len(possible)] += 1
             if decision.verdict == "allow":
                 assert possible == {True}
-            # Asking for a key is the one test that an omission turns against the commit.
-            elif decision.verdict == "deny" and "in account()" not in str(texts):
+            elif decision.verdict == "deny":
                 assert possible == {False}
             elif decision.verdict == "unknown":
                 needs_every_key = "size(account" in str(texts) or "account().all" in str(texts)

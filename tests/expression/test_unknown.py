@@ -52,7 +52,14 @@ def verdict(rule, value):
         ("1 / x() > 5", 0),
         ("x() * 1.5 > 5.0", 2),
         ("x().endsWith('.exe')", "a\0.exe"),
-        ("x().matches('(')", "a"),
+        ("'a'.matches(x())", "("),
+        ("x().a <= '500.00'", {"a": "10000.00"}),
+        ("x() < '2030-01-31T09:00:00Z'", "2030-01-31T08:00:00"),
+        ("x() == '2030-01-31T09:00:00Z'", "2030-01-31T09:00:00"),
+        ("x() < duration('1h')", "30m"),
+        ("x() == 'Österreich'", "O\u0308sterreich"),
+        ("x() in ['O\u0308sterreich']", "Österreich"),
+        ("x().startsWith('Ö')", "O\u0308sterreich"),
         ("x() < now", "2020-01-01T00:00:00"),
         ("x() < now", "soon"),
     ],
@@ -82,21 +89,21 @@ def test_connectives_follow_kleenes_tables(rule, other, expected):
 
 
 @pytest.mark.parametrize(
-    ("rule", "expected"),
+    "rule",
     [
-        ("'k' in x()", "deny"),
-        ("['k'].all(key, key in x())", "deny"),
-        ("!('k' in x())", "unknown"),
-        ("('k' in x()) == false", "unknown"),
-        ("'k' in x() ? false : true", "unknown"),
-        ("size(['k'].filter(key, key in x())) == 0", "unknown"),
-        ("cel.bind(held, 'k' in x(), !held)", "unknown"),
-        ("!('k' in [x()].reverse()[0])", "unknown"),
+        "'k' in x()",
+        "['k'].all(key, key in x())",
+        "!('k' in x())",
+        "('k' in x()) == false",
+        "'k' in x() ? false : true",
+        "size(['k'].filter(key, key in x())) == 0",
+        "cel.bind(held, 'k' in x(), !held)",
+        "!('k' in [x()].reverse()[0])",
     ],
 )
 @pytest.mark.parametrize("value", [{}, {"k": None}])
-def test_a_key_that_a_tool_left_out_can_only_count_against_the_commit(rule, value, expected):
-    assert verdict(rule, value) == expected
+def test_a_key_that_a_tool_left_out_is_a_missing_fact(rule, value):
+    assert Scene(rule, ANYTHING).record("read", value).outcome() == "omitted"
 
 
 def test_a_null_entry_is_unknown_in_arguments_and_context_too():
@@ -112,6 +119,14 @@ def test_a_null_entry_is_unknown_in_arguments_and_context_too():
         ("sum(x()) / 2 == 1", [1, 2]),
         ("x() == 42800.0 && x() in [42800.0]", 42800),
         ("x() < now && now > x()", "2030-01-31T09:59:59+01:00"),
+        ("x() < '2030-01-31T12:00:00Z'", "2030-01-31T13:00:00+09:00"),
+        ("x() > '2030-01-31T12:00:00Z'", "2030-01-31T09:00:00-08:00"),
+        ("x() == '2030-01-31T09:00:00Z'", "2030-01-31T09:00:00+00:00"),
+        ("x() > '2030-01-31T09:00:00.000000001Z'", "2030-01-31T09:00:00.000000002Z"),
+        ("x() > 'PT2H' && x() <= duration('10h') && x() != 'PT600M'", "PT10H"),
+        ("x().a < '1700' && x().a != '900'", {"a": "0900"}),
+        ("x() != 'Österreich' && x().contains('ö')", "Malmö"),
+        ("x() * 1.1 <= 500 && 42800 == 42800.0 && math.abs(x() - 1.0) in [99]", 100.0),
         ("x() == now", "2030-01-31T09:00:00Z"),
         ("!(x() in [null, 'b'])", "a"),
         ("!has(args.note) && args.?note.orValue('') == ''", 0),

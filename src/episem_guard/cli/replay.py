@@ -64,7 +64,7 @@ def replay(
 
 
 def _clock(text: str | None) -> datetime:
-    from episem_guard.expression.operators import as_time
+    from episem_guard.expression.texts import as_time
 
     moment = datetime.now(UTC) if text is None else as_time(text)
     if not isinstance(moment, datetime):

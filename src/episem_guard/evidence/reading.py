@@ -9,15 +9,14 @@ from episem_guard.evidence.merging import without_nulls
 from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import Moment, Reply
 from episem_guard.expression.compiler import Frame
-from episem_guard.expression.operators import as_time
 from episem_guard.expression.syntax import Node
-from episem_guard.expression.unknown import Need, Unknown, as_evidence
+from episem_guard.expression.texts import as_time
+from episem_guard.expression.unknown import IN_REPLY, Unknown, as_evidence
 from episem_guard.policy.model import Expression, Fact, Source
 from episem_guard.schemas import with_number_types
 from episem_guard.values import is_usable, leaves, plain
 
 _MAX_READINGS = 1_000
-_IN_REPLY = Need("", ())
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,8 +80,8 @@ def _before(began: Moment, as_of: datetime) -> Moment | None:
 
 def _value(fact: Fact, source: Source, reply: Reply, frame: Frame) -> tuple[Any, Reason | None]:
     is_vouched_for = source.complete is not None
-    if (key := (_IN_REPLY, is_vouched_for)) not in reply.readings:
-        reply.readings[key] = as_evidence(reply.value, _IN_REPLY, is_vouched_for)
+    if (key := (IN_REPLY, is_vouched_for)) not in reply.readings:
+        reply.readings[key] = as_evidence(reply.value, IN_REPLY, is_vouched_for)
     value = source.value.run({**frame, "result": reply.readings[key]})
     if type(value) is Unknown and fact.admits_null and _is_null(source.value.tree, reply.value):
         return None, None

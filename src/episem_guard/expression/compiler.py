@@ -40,8 +40,7 @@ class Names:
         return replace(self, loop_variables={**self.loop_variables, name: slot}), slot
 
 
-def compile_node(node: Node, names: Names, *, required: bool = False) -> Program:
-    """With `required`, the node being false can only make the whole expression less true."""
+def compile_node(node: Node, names: Names) -> Program:
     match node.kind:
         case "constant":
             return partial(_constant, node.value)
@@ -60,8 +59,8 @@ def compile_node(node: Node, names: Names, *, required: bool = False) -> Program
         case "list" | "map":
             return _collection(node, names)
         case "loop":
-            return _loop(node, names, required)
-    return _call(node, names, required)
+            return _loop(node, names)
+    return _call(node, names)
 
 
 def _constant(value: Any, frame: Frame) -> Any:
@@ -107,12 +106,11 @@ def _strict(apply: Callable[..., Any], operands: list[Program]) -> Program:
     return general
 
 
-def _call(node: Node, names: Names, required: bool) -> Program:
+def _call(node: Node, names: Names) -> Program:
     name = node.name
-    if name in ("_&&_", "_||_"):
-        left, right = (compile_node(child, names, required=required) for child in node.children)
-        return _connective(left, right, decisive=name == "_||_")
     operands = [compile_node(child, names) for child in node.children]
+    if name in ("_&&_", "_||_"):
+        return _connective(operands[0], operands[1], decisive=name == "_||_")
     if name == "_?_:_":
         return partial(_choose, operands[0], operands[1], operands[2])
     if name in ("or", "orValue") and node.kind == "method":
@@ -123,8 +121,7 @@ def _call(node: Node, names: Names, required: bool) -> Program:
         operands = [partial(_metered, operand) for operand in operands]
     if name == "@in":
         is_literal = node.children[1].kind == "list"
-        test = partial(operators.contains, absence_is_safe=required, is_literal=is_literal)
-        return _strict(test, operands)
+        return _strict(partial(operators.contains, is_literal=is_literal), operands)
     apply = operators.OPERATORS.get(name) or library_function(
         name, len(operands), is_method=node.kind == "method"
     )
@@ -133,6 +130,12 @@ def _call(node: Node, names: Names, required: bool) -> Program:
         if type(value) is Unknown:
             raise ExpressionError(f"this is not a valid {name}; write {_TIME_EXAMPLES[name]}")
         return partial(_constant, value)
+    is_literal_pattern = name == "matches" and node.children[-1].kind == "constant"
+    if is_literal_pattern and type(apply("", node.children[-1].value)) is Unknown:
+        raise ExpressionError(
+            "this is not a valid regular expression; write it in RE2's syntax, which has no"
+            " look-ahead, look-behind or back-references"
+        )
     return _strict(apply, operands)
 
 
@@ -221,17 +224,14 @@ def _collection(node: Node, names: Names) -> Program:
     return _strict(build_list if node.kind == "list" else build_map, operands)
 
 
-def _loop(node: Node, names: Names, required: bool) -> Program:
+def _loop(node: Node, names: Names) -> Program:
     source, start, _, step, result = node.children
     accumulator = Node("name", node.value)
     inner, item_slot = names.binding(node.name)
     entries = compile_node(source, names)
     # Only these macros write `@result`, so their shapes can be told apart by the step alone.
     if node.value == "@result" and step.name in ("_&&_", "_||_"):
-        body, decisive = (
-            compile_node(step.children[1], inner, required=required),
-            step.name == "_||_",
-        )
+        body, decisive = compile_node(step.children[1], inner), step.name == "_||_"
         return _over(entries, item_slot, body, lambda results: settle(results, decisive))
     if node.value == "@result" and result == accumulator:
         return _over(entries, item_slot, _appended(step, inner), _concatenate)
@@ -239,7 +239,7 @@ def _loop(node: Node, names: Names, required: bool) -> Program:
         return _over(entries, item_slot, compile_node(step.children[0], inner), _exactly_one)
     # What remains is `cel.bind`, which names one value and loops over nothing.
     outer, slot = names.binding(node.value)
-    value, body = compile_node(start, names), compile_node(result, outer, required=required)
+    value, body = compile_node(start, names), compile_node(result, outer)
 
     def bind(frame: Frame) -> Any:
         frame[slot] = value(frame)

@@ -10,6 +10,7 @@ from google.protobuf import any_pb2
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from episem_guard.expression import texts
 from episem_guard.expression.operators import Maybe, in_range, mismatch
 from episem_guard.expression.syntax import environment, message_type
 from episem_guard.expression.unknown import (
@@ -53,6 +54,11 @@ def library_function(name: str, count: int, *, is_method: bool) -> Callable[...,
     shown = name.replace("@", "")
 
     def run(*operands: Any) -> Any:
+        value = evaluate(operands)
+        respelt = tuple(map(texts.composed, operands)) if type(value) is bool else operands
+        return value if respelt == operands or evaluate(respelt) is value else texts.ACCENTS
+
+    def evaluate(operands: tuple[Any, ...]) -> Any:
         if name != "type" and (problem := _unfit(shown, operands)):
             return problem
         if name == "type":

@@ -12,7 +12,9 @@ from decimal import MAX_PREC, Decimal, localcontext
 from fractions import Fraction
 from typing import Any
 
+from episem_guard.expression import texts
 from episem_guard.expression.unknown import (
+    IN_REPLY,
     Items,
     Record,
     Unknown,
@@ -120,6 +122,8 @@ def elements(holder: Any) -> Any:
 
 def equal(left: Any, right: Any) -> Any:
     kind, other = type(left), type(right)
+    if kind is other is str:
+        return left == right or _equal_in_meaning(left, right)
     if (kind is other and kind in _ORDERED) or (kind in _NUMBERS and other in _NUMBERS):
         return left == right
     if unknown := unknown_among((left, right)):
@@ -142,11 +146,15 @@ def equal(left: Any, right: Any) -> Any:
     return left == right if kind is other else _compare_times("==", operator.eq, left, right)
 
 
-def contains(item: Any, holder: Any, *, absence_is_safe: bool, is_literal: bool) -> Any:
-    """`item in holder`. A key that a tool did not mention may only ever count against a commit.
+def _equal_in_meaning(left: str, right: str) -> Any:
+    if not (left.isascii() and right.isascii()):
+        return texts.composed(left) == texts.composed(right) and texts.ACCENTS
+    times = texts.times(left, right)
+    return times is not None and (unknown_among(times) or times[0] == times[1])
 
-    Null is a value in a list that the policy spells out, and a gap in any other.
-    """
+
+def contains(item: Any, holder: Any, *, is_literal: bool) -> Any:
+    """`item in holder`. Null is a value in a list that the policy spells out, and else a gap."""
     if isinstance(holder, list):
         entries = holder if is_literal else elements(holder)
         return settle((equal(item, entry) for entry in entries), True)
@@ -154,7 +162,8 @@ def contains(item: Any, holder: Any, *, absence_is_safe: bool, is_literal: bool)
         return mismatch("in", item, holder)
     if holder.get(item) is not None:
         return True
-    if type(holder) is Record and not absence_is_safe:
+    # A source's `complete` is about the entries of a reply, and not about their fields.
+    if type(holder) is Record and (not holder.has_all_keys or holder.need is IN_REPLY):
         return absent(holder)
     return False if item in holder else settle((equal(item, key) for key in holder), True)
 
@@ -162,6 +171,8 @@ def contains(item: Any, holder: Any, *, absence_is_safe: bool, is_literal: bool)
 def _ordering(symbol: str, test: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def compare(left: Any, right: Any) -> Any:
         kind, other = type(left), type(right)
+        if kind is other is str:
+            return _order_texts(test, left, right)
         if (kind in _NUMBERS and other in _NUMBERS) or (kind is other and kind in _ORDERED):
             return test(left, right)
         return _compare_times(symbol, test, left, right)
@@ -169,20 +180,20 @@ def _ordering(symbol: str, test: Callable[[Any, Any], Any]) -> Callable[[Any, An
     return compare
 
 
+def _order_texts(test: Callable[[Any, Any], Any], left: str, right: str) -> Any:
+    if meant := texts.times(left, right) or texts.durations(left, right):
+        return unknown_among(meant) or test(*meant)
+    result, numbers = test(left, right), texts.numbers(left, right)
+    return texts.NUMERIC if numbers and test(*numbers) != result else result
+
+
 def _compare_times(symbol: str, test: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    if {type(left), type(right)} != {str, datetime}:
+    kinds = {type(left), type(right)}
+    if kinds not in ({str, datetime}, {str, timedelta}):
         return mismatch(symbol, left, right)
-    times = as_time(left), as_time(right)
+    read = texts.as_time if datetime in kinds else texts.as_duration
+    times = read(left), read(right)
     return unknown_among(times) or test(*times)
-
-
-def as_time(value: Any) -> datetime | Unknown:
-    """A timestamp, or the text that a `datetime` in a reply became."""
-    try:
-        moment = value if type(value) is datetime else datetime.fromisoformat(value)
-    except (TypeError, ValueError):
-        return Unknown("a value is not a timestamp such as 2030-01-31T09:00:00Z")
-    return moment if moment.tzinfo else Unknown("a timestamp has no time zone")
 
 
 def in_range(number: Any) -> Any:

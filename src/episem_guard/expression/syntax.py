@@ -1,5 +1,6 @@
 """Parsing and type-checking by Google's CEL library, and the syntax tree that it yields."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -50,20 +51,35 @@ class Parser:
     def __init__(self, variables: Iterable[str], facts: Mapping[str, Signature]) -> None:
         self._variables = list(variables)
         self._facts = facts
-        signatures = {**facts, "sum": (["array"], "number")}
-        self._env = environment(
+        self._env = self._environment()
+
+    def _environment(self, untyped: Sequence[str] = ()) -> cel.Env:
+        signatures = {**self._facts, "sum": (["array"], "number")}
+        return environment(
             {
                 name: cel.Type.TIMESTAMP if name == "now" else cel.Type.DYN
                 for name in self._variables
             },
             [_declaration(name, *signature) for name, signature in signatures.items()],
+            untyped,
         )
+
+    def _compile(self, text: str) -> cel.Expression:
+        try:
+            return self._env.compile(text)
+        except RuntimeError as error:
+            # CEL's checker refuses `2.5 < 3`, and offers no way to admit just that.
+            problems = _PROBLEM.findall(str(error))
+            others = [found for found in problems if not _MIXED_COMPARISON.search(found[1])]
+            if problems and not others:
+                return self._environment(untyped=_COMPARISONS).compile(text)
+            raise
 
     def parse(self, text: str) -> Node:
         if len(text) > MAX_LENGTH:
             raise ExpressionError(f"it is longer than {MAX_LENGTH:,} characters; split it with let")
         try:
-            packed = any_pb2.Any.FromString(self._env.compile(text).serialize())
+            packed = any_pb2.Any.FromString(self._compile(text).serialize())
             return _node(message_type("CheckedExpr").FromString(packed.value).expr)
         except RuntimeError as error:
             raise ExpressionError(self._explain(str(error))) from None
@@ -79,11 +95,13 @@ class Parser:
                 return f"'{name}' is a fact; call it: {name}({', '.join(self._facts[name][0])})"
             known = [*self._variables, *self._facts]
             advice = hint(name, [*known, *_COMMON_FUNCTIONS])
+            if name in _SPELT_OTHERWISE:
+                advice = f" Did you mean '{_SPELT_OTHERWISE[name]}'?"
             return f"unknown name '{name}'.{advice or ' Names here: ' + ', '.join(known)}"
-        found = re.search(r"<input>:\d+:(\d+): (.*)", report)
-        if not found:
+        problems = [p for p in _PROBLEM.findall(report) if not _MIXED_COMPARISON.search(p[1])]
+        if not problems:
             return report.splitlines()[0]
-        cause = f"{found[2]} (at character {found[1]})"
+        cause = f"{problems[0][1]} (at character {problems[0][0]})"
         if overload := re.search(r"overload for '(.*)' applied to '(.*)'", cause):
             name, given = overload.groups()
             if name in self._facts:
@@ -95,6 +113,26 @@ class Parser:
 
 
 _TOO_DEEP = "it is nested more than 32 levels deep; split it with let"
+_PROBLEM = re.compile(r"<input>:\d+:(\d+): (.*)")
+_COMPARISONS = ("_<_", "_<=_", "_>_", "_>=_", "_==_", "_!=_", "@in")
+_MIXED_COMPARISON = re.compile(
+    rf"overload for '({'|'.join(_COMPARISONS)})' applied to"
+    r" '\((int, (list\()?double|double, (list\()?int)\)"
+)
+_SPELT_OTHERWISE = {
+    "len": "size",
+    "length": "size",
+    "max": "math.greatest",
+    "min": "math.least",
+    "abs": "math.abs",
+    "round": "math.round",
+    "any": "exists",
+    "str": "string",
+    "float": "double",
+    "lower": "lowerAscii",
+    "upper": "upperAscii",
+    "None": "null",
+}
 _COMMON_FUNCTIONS = [
     *("size", "sum", "timestamp", "duration", "double", "int", "string", "has"),
     *("all", "exists", "exists_one", "map", "filter", "contains", "startsWith", "endsWith"),
@@ -124,8 +162,11 @@ def is_builtin(function: str) -> bool:
 
 
 def environment(
-    variables: Mapping[str, cel.Type], functions: Sequence[cel.FunctionDecl] = ()
+    variables: Mapping[str, cel.Type],
+    functions: Sequence[cel.FunctionDecl] = (),
+    untyped: Sequence[str] = (),
 ) -> cel.Env:
+    """`untyped` names tests of two operands, whose types are then not checked."""
     extensions = [
         ext_bindings.ExtBindings(),
         ext_lists.ExtLists(),
@@ -133,7 +174,15 @@ def environment(
         ext_optional.ExtOptional(),
         ext_strings.ExtStrings(),
     ]
-    return cel.NewEnv(variables=variables, extensions=extensions, functions=functions)
+    removed = {"stdlib": {"exclude_functions": [{"name": name} for name in untyped]}}
+    config = cel.NewEnvConfigFromYaml(json.dumps(removed)) if untyped else None
+    tests = [
+        cel.FunctionDecl(name, [cel.Overload(f"any{name}", cel.Type.BOOL, [cel.Type.DYN] * 2)])
+        for name in untyped
+    ]
+    return cel.NewEnv(
+        config=config, variables=variables, extensions=extensions, functions=[*functions, *tests]
+    )
 
 
 # The library hands over its trees only as serialized cel.expr messages, and ships no Python

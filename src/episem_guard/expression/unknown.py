@@ -11,6 +11,10 @@ class Need(NamedTuple):
     subject: tuple[str | int | bool, ...]
 
 
+IN_REPLY = Need("", ())
+"""Marks the parts of a reply, while a source's `value` makes a fact of them."""
+
+
 class Gap(NamedTuple):
     """A fact that has no value, or (with `field`) whose value lacks a part that was read."""
 

@@ -25,9 +25,7 @@ def compile_commit(
     scope = Scope(document, _VARIABLES, facts.values(), spec.let)
     lets = _compile_lets(document, scope, spec, (*location, "let"))
     rules = tuple(
-        Rule(
-            key, scope.compile(rule.require, (*location, "rules", key), required=True), rule.message
-        )
+        Rule(key, scope.compile(rule.require, (*location, "rules", key)), rule.message)
         for key, rule in spec.rules.items()
     )
     expressions = [*lets.values(), *(rule.require for rule in rules)]

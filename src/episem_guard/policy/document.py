@@ -179,7 +179,10 @@ def _precedence(problem: ErrorDetails) -> int:
     return 1 if problem["type"] == "extra_forbidden" else 2
 
 
-_YAML_ADVICE = "Indent with spaces, and put quotes around an expression with ': ', ',' or a quote."
+_YAML_ADVICE = (
+    "Use plain spaces to indent and after a key's colon, and put quotes around an expression"
+    " with ': ', ',' or a quote."
+)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 

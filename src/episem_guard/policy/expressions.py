@@ -51,13 +51,13 @@ class Scope:
         except ExpressionError as error:
             self._document.fail(location, str(error))
 
-    def compile(self, text: str, location: Location, *, required: bool = False) -> Expression:
+    def compile(self, text: str, location: Location) -> Expression:
         tree = self.parse(text, location)
-        return Expression(text, location, tree, self.program(tree, location, required=required))
+        return Expression(text, location, tree, self.program(tree, location))
 
-    def program(self, tree: Node, location: Location, *, required: bool = False) -> Program:
+    def program(self, tree: Node, location: Location) -> Program:
         try:
-            return compile_node(tree, self.names, required=required)
+            return compile_node(tree, self.names)
         except ExpressionError as error:
             self._document.fail(location, str(error))
 

@@ -1,31 +1,16 @@
 """Checks and compiles one fact and its sources."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
-
-from jsonschema import Draft202012Validator, SchemaError
+from collections.abc import Mapping
 
 from episem_guard.expression.flow import Flow, free_names
 from episem_guard.expression.syntax import is_builtin
 from episem_guard.policy.document import Document, Location
 from episem_guard.policy.expressions import EVERYWHERE, Scope, refuse_presence_tests
+from episem_guard.policy.fact_schemas import checked_schema
 from episem_guard.policy.model import Expression, Fact, Source
 from episem_guard.policy.spec import FactSpec, PolicySpec, SourceSpec, seconds
 from episem_guard.schemas import acceptance, types_of
 from episem_guard.spelling import hint
-
-_JSON_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
-_KEYWORDS = {
-    *Draft202012Validator.VALIDATORS,
-    *("$schema", "$id", "$defs", "$comment", "$anchor", "then", "else", "minContains"),
-    *("maxContains", "title", "description", "default", "examples", "deprecated", "readOnly"),
-    *("writeOnly", "contentEncoding", "contentMediaType"),
-}
-_HOLDS_A_SCHEMA = {
-    *("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"),
-    *("unevaluatedItems", "unevaluatedProperties"),
-}
-_HOLDS_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas"}
 
 
 def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
@@ -35,7 +20,8 @@ def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
     for parameter in spec.of:
         if parameter in ("result", *EVERYWHERE):
             document.fail((*location, "of", parameter), f"'{parameter}' is taken; rename it")
-    _check_schema(document, spec.value_schema, (*location, "schema"))
+    schema = checked_schema(document, spec.value_schema, (*location, "schema"))
+    spec = spec.model_copy(update={"value_schema": schema})
     types = types_of(spec.value_schema)
     is_list = "array" in types or (not types and "items" in spec.value_schema)
     sources = []
@@ -53,46 +39,6 @@ def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
         max_age=seconds(spec.max_age),
         sources=tuple(sources),
     )
-
-
-def _check_schema(document: Document, schema: Mapping[str, Any], location: Location) -> None:
-    for where, part in _subschemas(schema, location):
-        for keyword in part:
-            # JSON Schema ignores unknown keywords, so a misspelt one would check nothing.
-            if keyword not in _KEYWORDS and not keyword.startswith("x-"):
-                cause = f"unknown key '{keyword}' in a JSON Schema.{hint(keyword, _KEYWORDS)}"
-                document.fail((*where, keyword), cause)
-            if keyword in ("$ref", "$dynamicRef"):
-                document.fail((*where, keyword), "references are not followed; use a YAML anchor")
-        named = part.get("type", [])
-        for kind in named if isinstance(named, list) else [named]:
-            if kind not in _JSON_TYPES:
-                advice = hint(str(kind), _JSON_TYPES) or f" Types: {', '.join(_JSON_TYPES)}."
-                cause = (
-                    'write "null" in quotes' if kind is None else f"unknown type '{kind}'.{advice}"
-                )
-                document.fail((*where, "type"), cause)
-    if schema.keys() == {"type"} and isinstance(schema["type"], str):
-        return
-    try:
-        Draft202012Validator.check_schema(schema)
-    except SchemaError as error:
-        document.fail((*location, *error.path), f"not a valid JSON Schema: {error.message}")
-
-
-def _subschemas(schema: Any, location: Location) -> Iterator[tuple[Location, Mapping[str, Any]]]:
-    if not isinstance(schema, Mapping):
-        return
-    yield location, schema
-    for keyword, held in schema.items():
-        if keyword in _HOLDS_A_SCHEMA:
-            yield from _subschemas(held, (*location, keyword))
-        elif keyword in _HOLDS_NAMED_SCHEMAS and isinstance(held, Mapping):
-            for name, part in held.items():
-                yield from _subschemas(part, (*location, keyword, name))
-        elif keyword in ("anyOf", "oneOf", "allOf", "prefixItems") and isinstance(held, list):
-            for position, part in enumerate(held):
-                yield from _subschemas(part, (*location, keyword, position))
 
 
 def _check_source(

@@ -159,7 +159,9 @@ class PolicySpec(Strict):
     @field_validator("version", mode="before")
     @classmethod
     def _known_version(cls, version: Any) -> Any:
-        if type(version) is not int or version != 1:
+        if type(version) is not int:
+            raise ValueError("this should be a whole number; write `version: 1`, unquoted")
+        if version != 1:
             raise ValueError(
                 "this release reads only `version: 1`; for a later one, upgrade episem-guard"
             )
