@@ -3,13 +3,13 @@
 import dataclasses
 import json
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from typing import Any
 
-from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
 MAX_DEPTH = 64
@@ -35,14 +35,28 @@ class Hidden(Unusable):
 
 def plain(value: Any) -> Any:
     """Copy `value` into dicts, lists, strings, numbers, booleans and None."""
-    return _Copier().copy(value, MAX_DEPTH)
+    return _Copier(_dumped).copy(value, MAX_DEPTH)
+
+
+def plain_arguments(args: Mapping[str, Any]) -> dict[str, Any]:
+    """Like `plain`. A tool gets a model's attributes, whatever the model would serialize as."""
+    copied: dict[str, Any] = _Copier(_attributes).copy(args, MAX_DEPTH)
+    return copied
+
+
+def _dumped(model: BaseModel) -> Any:
+    return model.model_dump()
+
+
+def _attributes(model: BaseModel) -> Any:
+    return model.root if isinstance(model, RootModel) else dict(model)
 
 
 class _Copier:
-    __slots__ = ("room",)
+    __slots__ = ("read_model", "room")
 
-    def __init__(self) -> None:
-        self.room = MAX_VALUES
+    def __init__(self, read_model: Callable[[BaseModel], Any]) -> None:
+        self.read_model, self.room = read_model, MAX_VALUES
 
     def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)
@@ -71,7 +85,8 @@ class _Copier:
             self._spend(len(value))
             items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
             return [self.copy(item, depth) for item in items]
-        return self.copy(_simpler(value), depth)
+        is_model = isinstance(value, BaseModel)
+        return self.copy(self.read_model(value) if is_model else _simpler(value), depth)
 
     def _spend(self, count: int) -> None:
         self.room -= count
@@ -80,8 +95,6 @@ class _Copier:
 
 
 def _simpler(value: Any) -> Any:
-    if isinstance(value, BaseModel):
-        return value.model_dump()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, SecretStr | SecretBytes | Secret):
@@ -114,7 +127,7 @@ def read_reply(reply: Any) -> Any:
     if len(reply) > MAX_TEXT:
         raise UnreadableError(f"it is longer than {MAX_TEXT:,} characters")
     try:
-        return plain(json.loads(reply, object_pairs_hook=_without_repeats))
+        return plain(json.loads(reply, object_pairs_hook=without_repeats))
     except UnreadableError:
         raise
     except RecursionError:
@@ -134,7 +147,7 @@ def _is_text_blocks(reply: Any) -> bool:
     )
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) != len(pairs):
         raise UnreadableError("one of its objects repeats a key")

@@ -70,8 +70,9 @@ def test_transcripts_are_numbered_across_files(folder):
         (b'[{"role": "assistant", "tool_calls": "pay"}]', "should be a list"),
         (b'[{"role": "assistant", "content": [{"toolUse": {}}]}]', "block with no type"),
         (b'[{"role": "user", "tool_calls": [{"name": "pay"}]}]', "not the assistant's"),
+        (FIRST.encode().replace(b'"role"', b'"role": "user", "role"'), "repeats a key"),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 @pytest.mark.parametrize("line", [1, 2, 3])
 def test_a_broken_line_is_reported_and_the_rest_judged(folder, broken, cause, line):

@@ -7,7 +7,7 @@ from episem_guard.evidence.conversation import Conversation, FinishedCall, Runni
 from episem_guard.evidence.decision import ARGUMENTS_RULE, refusal
 from episem_guard.evidence.records import Decision
 from episem_guard.policy.model import Commit, Rulebook
-from episem_guard.replay.messages import Request
+from episem_guard.replay.calls import Request
 from episem_guard.replay.records import BrokenRecordError
 from episem_guard.replay.transcript import Exchange, Transcript
 
@@ -50,7 +50,7 @@ def _decide(
 
 
 def _finished(exchange: Exchange, now: datetime) -> FinishedCall:
-    (tool, call_id, args, _), answer = exchange.request, exchange.answer
+    (tool, call_id, args, *_), answer = exchange.request, exchange.answer
     # An error status is how hosts record an exception, after which a commit may have run.
     if answer is None or answer.is_error:
         return FinishedCall(tool, args, None, "failed", now, call_id)

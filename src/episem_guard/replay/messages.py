@@ -1,6 +1,6 @@
 """The tool calls and replies in one recorded message, whichever library wrote it."""
 
-import json
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from langchain_core.messages import (
@@ -12,54 +12,56 @@ from langchain_core.messages import (
     messages_from_dict,
 )
 
+from episem_guard.replay.calls import (
+    Answer,
+    Event,
+    Request,
+    as_content,
+    as_identifier,
+    read_block,
+    read_call,
+)
 from episem_guard.replay.records import BrokenRecordError
-from episem_guard.values import UnreadableError, plain
+from episem_guard.replay.unread import FORMATS, Unread, names_in
 
-_CALL_BLOCKS = ("tool_use", "tool_call", "invalid_tool_call", "function_call")
-_ARGUMENT_KEYS = ("arguments", "args", "input")
-_FORMATS = "OpenAI, Anthropic or serialized LangChain"
-
-
-class Request(NamedTuple):
-    tool: str
-    call_id: str | None
-    args: dict[str, Any]
-    problem: str | None = None
-    """Why the arguments cannot be read."""
+_KNOWN_KEYS = {
+    *("role", "type", "id", "name", "status", "content", "refusal", "audio", "annotations"),
+    *("tool_calls", "invalid_tool_calls", "function_call", "usage_metadata"),
+}
+_KEYS_THAT_REPEAT_CALLS = ("additional_kwargs", "response_metadata", "tool_call_chunks")
 
 
-class Answer(NamedTuple):
-    tool: str | None
-    call_id: str | None
-    content: Any
-    artifact: Any = None
-    is_error: bool = False
+class Message(NamedTuple):
+    events: list[Event]
+    """In order, since a provider that runs a tool puts its reply in the same message."""
+    unread: list[Unread]
 
 
-def read_message(raw: Any) -> tuple[list[Request], list[Answer]]:
+def read_message(raw: Any) -> Message:
     if isinstance(raw, list) and len(raw) == 2:
         raw = {"role": raw[0], "content": raw[1]}
     if not isinstance(raw, dict):
-        raise BrokenRecordError(f"it should be an object in {_FORMATS} form")
+        raise BrokenRecordError(f"it should be an object in {FORMATS} form")
     # OpenAI's Responses API records these beside its messages, not inside them.
-    match raw.get("type"):
-        case "function_call":
-            return [_request(raw)], []
-        case "function_call_output":
-            return [], [Answer(None, _identifier(raw.get("call_id")), raw.get("output"))]
-        case "reasoning":
-            return [], []
+    if (events := read_block(raw)) is not None:
+        return Message(events, [])
     envelope = next((key for key in ("kwargs", "data") if "role" not in raw and key in raw), None)
     fields = raw[envelope] if envelope else raw
     if not isinstance(fields, dict):
         raise BrokenRecordError(f"its '{envelope}' should be an object")
-    requests = _requests(fields)
-    message = _converted(raw, envelope, fields, has_calls=bool(requests))
-    if isinstance(message, AIMessage):
-        return requests + _requests_in_content(fields, requests), []
-    if requests:
+    listed = _listed_calls(fields)
+    message = _converted(raw, envelope, fields, has_calls=bool(listed))
+    is_assistants = isinstance(message, AIMessage)
+    if isinstance(message, ToolMessage | FunctionMessage):
+        events, unread = Message([_answer(message, fields)], [])
+    else:
+        events, unread = _read_blocks(fields, listed, is_assistants=is_assistants)
+        unread += _unread_keys(fields, listed)
+    # The host runs the listed calls once the message, with all that the provider ran, has ended.
+    events += listed
+    if not is_assistants and any(isinstance(event, Request) for event in events):
         raise BrokenRecordError("it has tool calls, but is not the assistant's")
-    return [], _answers(message, fields)
+    return Message(events, unread)
 
 
 def _converted(
@@ -68,7 +70,7 @@ def _converted(
     """Both converters choose among LangChain's message classes, and import nothing a file names."""
     # They refuse a whole message for one unparsable call, so calls are read apart.
     kept = {key: value for key, value in fields.items() if not key.endswith("tool_calls")}
-    if has_calls:
+    if has_calls or _may_lack_content(fields):
         kept.setdefault("content", "")
     if isinstance(kept.get("content"), dict):
         kept["content"] = [kept["content"]]
@@ -79,86 +81,86 @@ def _converted(
         return convert_to_messages([{**raw, envelope: kept} if envelope else kept])[0]
     except Exception:
         # Their errors are of many types, and quote the whole message.
+        named = {**raw, **fields}
+        found = [f"{key} {named[key]!r:.60}" for key in ("role", "type") if key in named]
         raise BrokenRecordError(
-            f"it is not in {_FORMATS} form; it needs a known role, content,"
-            " and a tool_call_id if it is a tool's"
+            f"it is not in {FORMATS} form (it has {' and '.join(found) or 'no role or type'});"
+            " it needs a known role, content, and a tool_call_id if it is a tool's"
         ) from None
 
 
-def _requests(fields: dict[str, Any]) -> list[Request]:
+def _may_lack_content(fields: dict[str, Any]) -> bool:
+    """OpenAI leaves it out of a refusal. Beside an unknown key, it may have been put there."""
+    return fields.get("role") == "assistant" and all(
+        key in _KNOWN_KEYS for key, value in fields.items() if value
+    )
+
+
+def _listed_calls(fields: dict[str, Any]) -> list[Request]:
     for holder in (fields, fields.get("additional_kwargs")):
         if isinstance(holder, dict):
-            calls = [*_listed(holder, "tool_calls"), *_listed(holder, "invalid_tool_calls")]
+            calls = [*_list(holder, "tool_calls"), *_list(holder, "invalid_tool_calls")]
             if legacy := holder.get("function_call"):
                 calls = calls or [legacy]
             if calls:
-                return [_request(call) for call in calls]
+                return [read_call(call) for call in calls]
     return []
 
 
-def _listed(holder: dict[str, Any], key: str) -> list[Any]:
-    calls = holder.get(key) or []
-    if not isinstance(calls, list):
+def _list(holder: dict[str, Any], key: str) -> list[Any]:
+    entries = holder.get(key) or []
+    if not isinstance(entries, list):
         raise BrokenRecordError(f"its '{key}' should be a list")
-    return calls
+    return entries
 
 
-def _requests_in_content(fields: dict[str, Any], listed: list[Request]) -> list[Request]:
+def _read_blocks(fields: dict[str, Any], listed: list[Request], *, is_assistants: bool) -> Message:
     """LangChain keeps a provider's blocks beside its own list of the same calls."""
-    blocks = _blocks(fields)
-    if not listed and any("type" not in block for block in blocks):
-        raise BrokenRecordError(f"it has a block with no type, so it is not in {_FORMATS} form")
-    known = {request.call_id for request in listed}
-    requests = (_request(block) for block in blocks if block.get("type") in _CALL_BLOCKS)
-    return [request for request in requests if request.call_id not in known]
+    known = {(request.tool, request.call_id) for request in listed}
+    known_ids = {request.call_id for request in listed}
+    message = Message([], [])
+    for block in _blocks(fields):
+        if is_assistants and not listed and "type" not in block:
+            raise BrokenRecordError(f"it has a block with no type, so it is not in {FORMATS} form")
+        if (events := read_block(block)) is not None:
+            message.events.extend(
+                event for event in events if (event.tool, event.call_id) not in known
+            )
+        elif not listed or known_ids.isdisjoint(names_in(block)):
+            message.unread.append(Unread(f"its block of type {block.get('type')!r:.60}", block))
+    return message
 
 
-def _request(call: Any) -> Request:
-    function = call.get("function", call) if isinstance(call, dict) else None
-    if not isinstance(function, dict) or not isinstance(function.get("name"), str):
-        raise BrokenRecordError("one of its tool calls has no name")
-    tool, call_id = function["name"], _identifier(call.get("call_id", call.get("id")))
-    args: Any = next((function[key] for key in _ARGUMENT_KEYS if key in function), {})
-    try:
-        if isinstance(args, str):
-            args = json.loads(args or "{}", strict=False)
-        if isinstance(args, dict):
-            return Request(tool, call_id, plain(args))
-        problem = "they are not a JSON object"
-    except UnreadableError as error:
-        problem = str(error)
-    except (ValueError, RecursionError):
-        problem = "they are not valid JSON"
-    return Request(tool, call_id, {}, problem)
-
-
-def _answers(message: BaseMessage, fields: dict[str, Any]) -> list[Answer]:
-    # The content is taken as recorded: the converters would turn an object into its repr.
-    if isinstance(message, FunctionMessage):
-        return [Answer(message.name, None, fields.get("content"))]
-    if isinstance(message, ToolMessage):
-        artifact = message.artifact
-        if isinstance(artifact, dict) and artifact.get("type") == "not_implemented":
-            artifact = None  # What `dumpd` leaves of an object that it cannot serialize.
-        is_error = message.status == "error" or bool(fields.get("is_error"))
-        call_id = _identifier(message.tool_call_id)
-        return [Answer(message.name, call_id, fields.get("content"), artifact, is_error)]
-    return [
-        Answer(
-            None,
-            _identifier(block.get("tool_use_id")),
-            block.get("content"),
-            is_error=bool(block.get("is_error")),
-        )
-        for block in _blocks(fields)
-        if block.get("type") == "tool_result"
-    ]
-
-
-def _blocks(fields: dict[str, Any]) -> list[dict[str, Any]]:
+def _blocks(fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    # LangChain's `v0` output keeps here what OpenAI ran itself.
+    extra = fields.get("additional_kwargs")
+    outputs = _list(extra, "tool_outputs") if isinstance(extra, dict) else []
     content = fields.get("content")
-    return [part for part in content if isinstance(part, dict)] if type(content) is list else []
+    for part in (*outputs, *(content if isinstance(content, list) else [content])):
+        match part:
+            case {"type": "non_standard", "value": dict() as block} | (dict() as block):
+                yield block
 
 
-def _identifier(value: Any) -> str | None:
-    return (str(value) or None) if isinstance(value, str | int) else None
+def _unread_keys(fields: dict[str, Any], listed: list[Request]) -> Iterator[Unread]:
+    for key, value in fields.items():
+        if key in _KNOWN_KEYS or not value:
+            continue
+        if key == "additional_kwargs" and isinstance(value, dict):
+            rest: Any = {name: item for name, item in value.items() if name != "tool_outputs"}
+        else:
+            rest = value
+        copies = {request.tool for request in listed} if key in _KEYS_THAT_REPEAT_CALLS else ()
+        yield Unread(f"its key {key!r:.60}", {key: rest}, copies)
+
+
+def _answer(message: ToolMessage | FunctionMessage, fields: dict[str, Any]) -> Answer:
+    # The content is taken as recorded: the converters would turn an object into its repr.
+    content = as_content(fields.get("content"))
+    if isinstance(message, FunctionMessage):
+        return Answer(message.name, None, content)
+    artifact = message.artifact
+    if isinstance(artifact, dict) and artifact.get("type") == "not_implemented":
+        artifact = None  # What `dumpd` leaves of an object that it cannot serialize.
+    is_error = message.status == "error" or bool(fields.get("is_error"))
+    return Answer(message.name, as_identifier(message.tool_call_id), content, artifact, is_error)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
+from episem_guard.values import UnreadableError, without_repeats
+
 MAX_RECORD = 64 * 2**20
 MAX_BROKEN_IN_A_ROW = 100
 
@@ -15,7 +17,7 @@ _SPACE = re.compile(r"\s*")
 _ENTRIES_ON_THEIR_OWN_LINES = re.compile(r"\[ *\n")
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _NOT_UTF8 = "this is not UTF-8 text; save the file as UTF-8"
-_DECODER = json.JSONDecoder()
+_DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
 
 
 class BrokenRecordError(ValueError):
@@ -41,9 +43,17 @@ def read_records(path: Path) -> Iterator[Record]:
             yield record
 
 
+def holds_messages(value: Any) -> bool:
+    """Whether it is an object with `messages`, or with the `input` of the Responses API."""
+    match value:
+        case {"messages": _} | {"input": list()} | {"input": str(), "output": list()}:
+            return True
+    return False
+
+
 def is_message(value: Any) -> bool:
     if isinstance(value, dict):
-        return "messages" not in value and not value.keys().isdisjoint(("role", "type"))
+        return not holds_messages(value) and not value.keys().isdisjoint(("role", "type"))
     return isinstance(value, list) and bool(value) and isinstance(value[0], str)
 
 
@@ -74,7 +84,7 @@ class _Scanner:
                 return bool(_ENTRIES_ON_THEIR_OWN_LINES.match(self._text, self._at))
             if is_message(entry):
                 return False
-            if isinstance(entry, list) or (isinstance(entry, dict) and "messages" in entry):
+            if isinstance(entry, list) or holds_messages(entry):
                 return True
             if not self._text.startswith(",", end):
                 break
@@ -130,6 +140,8 @@ class _Scanner:
                 raise BrokenRecordError(self._explain(error)) from None
             except RecursionError:
                 raise BrokenRecordError("the record is nested too deeply to be parsed") from None
+            except UnreadableError as error:
+                raise BrokenRecordError(f"the record is ambiguous: {error}") from None
             except ValueError:
                 raise BrokenRecordError("the record holds a number too long to be parsed") from None
             self._check_size(end)

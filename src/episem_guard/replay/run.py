@@ -81,7 +81,7 @@ class Replay:
     def _record(self, place: Place, record: Any) -> Replayed | Broken:
         rulebook, old = self.rulebook, self.old
         try:
-            transcript = read_transcript(record)
+            transcript = read_transcript(record, {*rulebook.commits, *(old.commits if old else ())})
             decisions = judge_transcript(rulebook, transcript, self.now, self.context)
             before = judge_transcript(old, transcript, self.now, self.context) if old else {}
         except BrokenRecordError as error:
@@ -97,7 +97,8 @@ class Replay:
             for exchange in transcript.exchanges
             if exchange in decisions or exchange in before
         ]
-        tools = (exchange.request.tool for exchange in transcript.exchanges)
+        requests = (exchange.request for exchange in transcript.exchanges)
+        tools = (request.tool for request in requests if not request.is_built_in)
         unclassified = [tool for tool in tools if rulebook.role(tool) == "unclassified"]
         return Replayed(calls, unclassified, transcript.stray_replies)
 

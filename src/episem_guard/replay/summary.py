@@ -9,7 +9,7 @@ from rich import box
 from rich.table import Table
 
 from episem_guard.replay.run import Judged, Replayed
-from episem_guard.text import printable
+from episem_guard.text import counted, printable
 
 _MAX_NAMES = 50
 _VERDICTS = ("allow", "deny", "unknown")
@@ -102,16 +102,16 @@ class Summary:
         return [table for table in tables if table.row_count]
 
     def total(self) -> str:
-        commits = _counted(self._verdicts.total(), "commit")
-        scope = f"{commits} in {_counted(self._conversations, 'conversation')}"
+        commits = counted(self._verdicts.total(), "commit")
+        scope = f"{commits} in {counted(self._conversations, 'conversation')}"
         if self._comparing:
-            return f"{scope}: {_counted(self.findings, 'verdict')} would change."
+            return f"{scope}: {counted(self.findings, 'verdict')} would change."
         return f"{scope}: {', '.join(f'{self._verdicts[name]:,} {name}' for name in _VERDICTS)}."
 
     def warnings(self) -> Iterator[str]:
         if self._unclassified:
             tools = ", ".join(
-                f"{printable(tool[:100])} ({_counted(calls, 'call')})"
+                f"{printable(tool[:100])} ({counted(calls, 'call')})"
                 for tool, calls in self._unclassified.most_common()
             )
             yield (
@@ -119,10 +119,10 @@ class Summary:
                 " Name each in the policy as a source, a commit or unguarded."
             )
         if self._stray_replies:
-            strays = _counted(self._stray_replies, "tool message")
+            strays = counted(self._stray_replies, "tool message")
             yield f"{strays} answered no call, and did not count as evidence."
         if self.broken:
-            yield f"the replay is incomplete: {_counted(self.broken, 'error')} in its input."
+            yield f"the replay is incomplete: {counted(self.broken, 'error')} in its input."
 
 
 def _table(
@@ -136,7 +136,3 @@ def _table(
     for key, row in sorted(counts.items(), key=lambda entry: (-entry[1].total(), entry[0])):
         table.add_row(*map(printable, key), *(f"{row[column]:,}" for column in columns))
     return table
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,14 +1,20 @@
 """One recorded conversation as tool calls, each paired with its reply."""
 
 from collections import defaultdict, deque
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from episem_guard.replay.messages import Answer, Request, read_message
-from episem_guard.replay.records import BrokenRecordError, is_message
+from episem_guard.replay.calls import Answer, Event, Request
+from episem_guard.replay.messages import read_message
+from episem_guard.replay.records import BrokenRecordError, holds_messages, is_message
+from episem_guard.replay.unread import Unread, refuse_hidden_commits
 
 MAX_MESSAGES = 100_000
 MAX_CALLS_IN_A_MESSAGE = 1_000
+
+_KEYS_OF_A_RESPONSE = ("output", "outputs", "response", "choices")
+"""Where a log of requests may keep the last turn. Other keys of a record are its metadata."""
 
 
 @dataclass(slots=True, eq=False)
@@ -21,7 +27,7 @@ class Exchange:
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """The calls that one message makes, and those that it answers."""
+    """Calls that are made together, and those that are answered before any other is made."""
 
     begun: list[Exchange]
     ended: list[Exchange]
@@ -38,36 +44,62 @@ class Transcript:
         return [exchange for step in self.steps for exchange in step.begun]
 
 
-def read_transcript(record: Any) -> Transcript:
+def read_transcript(record: Any, commits: Collection[str]) -> Transcript:
     steps, stray_replies = [], 0
     waiting: dict[str | None, deque[Exchange]] = {}
-    for position, raw in enumerate(_messages(record)):
+    for position, raw in enumerate(_messages(record, commits)):
         try:
-            requests, answers = read_message(raw)
-            if len(requests) > MAX_CALLS_IN_A_MESSAGE:
+            events, unread = read_message(raw)
+            refuse_hidden_commits(unread, commits)
+            if sum(isinstance(event, Request) for event in events) > MAX_CALLS_IN_A_MESSAGE:
                 raise BrokenRecordError(f"it makes over {MAX_CALLS_IN_A_MESSAGE:,} tool calls")
         except BrokenRecordError as error:
             raise BrokenRecordError(f"message {position}: {error}") from None
-        begun = [Exchange(request, position) for request in requests]
-        # Providers reuse ids, so an id stands for the latest message that has it.
-        waiting.update(_by_id(begun))
-        ended = [found for answer in answers if (found := _pair(answer, waiting))]
-        stray_replies += len(answers) - len(ended)
-        if begun or ended:
-            steps.append(Step(begun, ended))
+        for requests, answers in _rounds(events):
+            begun = [Exchange(request, position) for request in requests]
+            # Providers reuse ids, so an id stands for the latest message that has it.
+            waiting.update(_by_id(begun))
+            ended = [found for answer in answers if (found := _pair(answer, waiting))]
+            stray_replies += len(answers) - len(ended)
+            if begun or ended:
+                steps.append(Step(begun, ended))
     return Transcript(steps, stray_replies)
 
 
-def _messages(record: Any) -> list[Any]:
-    messages = record.get("messages") if isinstance(record, dict) else record
+def _messages(record: Any, commits: Collection[str]) -> list[Any]:
+    messages = record
+    if holds_messages(record):
+        rest = {key: record[key] for key in _KEYS_OF_A_RESPONSE if key in record}
+        if "messages" in record:
+            messages = record["messages"]
+        else:
+            given = record["input"]
+            output = rest.pop("output") if isinstance(rest.get("output"), list) else []
+            messages = (given if isinstance(given, list) else [["user", given]]) + output
+        refuse_hidden_commits((Unread(f"its key '{key}'", rest[key]) for key in rest), commits)
     if not isinstance(messages, list):
         found = "a single message" if is_message(record) else "not a conversation"
         raise BrokenRecordError(
-            f"this is {found}; a record is a list of messages, or an object with a 'messages' list"
+            f"this is {found}; a record is a list of messages,"
+            " or an object with a 'messages' or 'input' list"
         )
     if len(messages) > MAX_MESSAGES:
         raise BrokenRecordError(f"it holds more than the limit of {MAX_MESSAGES:,} messages")
     return messages
+
+
+def _rounds(events: list[Event]) -> list[tuple[list[Request], list[Answer]]]:
+    """Calls that were made together, each group with the replies that came before the next."""
+    rounds: list[tuple[list[Request], list[Answer]]] = [([], [])]
+    for event in events:
+        requests, answers = rounds[-1]
+        if isinstance(event, Answer):
+            answers.append(event)
+        elif answers:
+            rounds.append(([event], []))
+        else:
+            requests.append(event)
+    return rounds
 
 
 def _by_id(exchanges: list[Exchange]) -> dict[str | None, deque[Exchange]]:
