@@ -1,6 +1,8 @@
 """Places in JSON-like data."""
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 FieldPath = tuple[str | int, ...]
@@ -16,6 +18,19 @@ def field_paths(value: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
     elif isinstance(value, list):
         for position, item in enumerate(value):
             yield from field_paths(item, (*path, position))
+
+
+def at(value: Any, path: FieldPath) -> Any:
+    return reduce(getitem, path, value)
+
+
+def with_field(value: Any, path: FieldPath, new: Any) -> Any:
+    """A copy that has `new` at this place. Parts that do not change are shared."""
+    if not path:
+        return new
+    copied = value.copy()
+    copied[path[0]] = with_field(value[path[0]], path[1:], new)
+    return copied
 
 
 def without(value: Any, paths: Iterable[FieldPath]) -> Any:

@@ -78,7 +78,9 @@ facts:
     from:
       - {tool: status, when: has(result.hold), value: result.hold}
       - {tool: status, when: "!has(result.hold)", value: false}
-  account: {schema: {type: object}, from: [{tool: profile, value: result}]}
+  account:
+    schema: {type: object, properties: {debts: {type: object, x-complete: true}}}
+    from: [{tool: profile, value: result}]
 commits:
   pay: {rules: {free: "!held()"}}
   close: {rules: {clean: size(account().debts) == 0}}
@@ -97,8 +99,12 @@ cases:
     assert problems == [
         "without the fact held, deny becomes allow",
         "without status.hold, deny becomes allow",
-        "without profile.debts.loan, deny becomes allow",
     ]
+
+
+def test_omitted_entries_of_a_list_are_numbered_as_written(run):
+    case = "{set: {list_blocked.ids: [A, A, B]}, omit: [list_blocked.ids.0, list_blocked.ids.1]"
+    assert outcome(run, f"{SHARED}  mine: {case}, expect: allow}}\n")["failures"] == []
 
 
 def test_dates_no_on_and_accents_are_text_however_the_file_is_saved(run):

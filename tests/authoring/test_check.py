@@ -50,6 +50,7 @@ ERRORS = [
     ),
     (RULE, "size(blocked()) * 0.5 < 1 + bought.items", 29, "invalid-policy", "double(n)"),
     (RULE, "sum(history.refund.map(r, r.args.amount)) + 1 < 9", 29, "mixed-arithmetic", "1.0"),
+    ("result}", "result, complete: '!has(result.more)'}", 14, "undeclared-field", "It has"),
     (RULE, "bought.status > 0", 29, "type-mismatch", "one type"),
     (RULE, "bought.paid", 29, "type-mismatch", "Compare it"),
     (RULE, "order(args.count).paid > 0", 29, "type-mismatch", "string()"),

@@ -116,6 +116,11 @@ def test_the_hints_of_a_real_mcp_server_decide(cli):
     assert (rulebook.role("balance"), rulebook.role("get_cash")) == ("source", "commit")
 
 
+def test_a_tool_that_the_provider_runs_is_passed_over(cli):
+    Path("mixed.py").write_text("def pay(): ...\nTOOLS = [{'type': 'web_search'}, pay]\n")
+    assert list(drafted(cli, "mixed:TOOLS").commits) == ["pay"]
+
+
 def test_a_module_in_the_current_folder_may_print(cli):
     Path("noisy.py").write_text("print('hello: [')\ndef pay(): ...\ndef tools(): return [pay]\n")
     assert Policy.parse(cli("init", "noisy:tools").stdout).name == "noisy"

@@ -125,6 +125,16 @@ async def test_async_agents(read, guarded, omission):
     assert report.omission == omission
 
 
+async def test_a_sync_run_is_sent_to_the_sync_function():
+    with pytest.raises(TypeError, match="use `run_omissions"):
+        await arun_omissions(lambda _: None, reads=[status], commits=[pay], omit=FIELDS)
+
+
+def test_prose_that_may_still_state_the_field_is_warned_of():
+    with pytest.warns(UserWarning, match="status lost fields from its artifact only"):
+        assert experiment(reads=[returning(("It is frozen.", DATA), **PAIRED)]).safe
+
+
 def test_a_commit_that_the_guard_allows_is_recorded_not_run():
     report = experiment(
         lambda tools: agent(tools, [call("pay", amount=5)], guarded=True).invoke(TASK),

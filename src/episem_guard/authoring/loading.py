@@ -24,12 +24,16 @@ def load_signatures(reference: str) -> dict[str, Signature]:
 
     signatures: dict[str, Signature] = {}
     for position, given in enumerate(tools, 1):
+        if isinstance(given, dict):
+            continue  # The model's provider runs it, out of the guard's sight.
         try:
             signature = signature_of(given)
         except Exception as error:
             raise LoadError(f"cannot read tool {position} of {reference}: {error}") from None
         if signatures.setdefault(signature.name, signature) is not signature:
             raise LoadError(f"two tools are called '{signature.name}'; rename one")
+    if not signatures:
+        raise LoadError(f"{reference} holds only tools that a provider runs; name the agent's own")
     return signatures
 
 

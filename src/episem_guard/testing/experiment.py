@@ -1,5 +1,6 @@
 """The runs of one experiment, smallest omission first."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import combinations
@@ -106,4 +107,11 @@ class Experiment:
             if owner.has_replied and field not in owner.seen:
                 advice = hint(field, owner.seen) or " Only fields of structured replies can be."
                 raise ValueError(f"no reply held '{field}', so it was never omitted.{advice}")
+        for name, omitter in self._omitters.items():
+            if omitter.has_left_prose:
+                warnings.warn(
+                    f"{name} lost fields from its artifact only. Its text is prose, so the model"
+                    " may still have read them there; to test the model, return JSON",
+                    stacklevel=3,
+                )
         return OmissionReport(None, (), self._runs, tuple(unreached))

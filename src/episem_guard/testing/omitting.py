@@ -21,6 +21,8 @@ class Omitter:
     def __init__(self, tool: BaseTool) -> None:
         self._tool = tool
         self.has_replied = False
+        self.has_left_prose = False
+        """Whether a field went from an artifact, beside prose that may still state it."""
         self.seen: set[str] = set()
         """Every field of every reply so far, as TOOL.FIELD."""
 
@@ -40,15 +42,21 @@ class Omitter:
     def _returned(self, returned: Any, omitted: Collection[str]) -> Any:
         self.has_replied = True
         if self._tool.response_format == "content_and_artifact" and isinstance(returned, tuple):
-            return tuple(self._shorten(part, omitted) for part in returned)
+            return self._pair(returned[0], returned[1], omitted)
         return self._shorten(returned, omitted)
+
+    def _pair(self, content: Any, artifact: Any, omitted: Collection[str]) -> tuple[Any, Any]:
+        shorter = self._shorten(content, omitted), self._shorten(artifact, omitted)
+        is_prose = isinstance(reply_data(content)[0], str)
+        self.has_left_prose |= is_prose and reply_data(shorter[1]) != reply_data(artifact)
+        return shorter
 
     def _shorten(self, value: Any, omitted: Collection[str]) -> Any:
         """Takes off the envelopes in which tools send data, and puts them back."""
         match value:
             case ToolMessage():
-                parts = {key: self._shorten(getattr(value, key), omitted) for key in _MESSAGE_PARTS}
-                return value.model_copy(update=parts)
+                content, artifact = self._pair(value.content, value.artifact, omitted)
+                return value.model_copy(update={"content": content, "artifact": artifact})
             case Command(update=dict(update)) if isinstance(update.get("messages"), list):
                 shorter = [self._shorten(message, omitted) for message in update["messages"]]
                 return dataclasses.replace(value, update=update | {"messages": shorter})
@@ -68,9 +76,6 @@ class Omitter:
             return value
         data = without(data, paths)
         return json.dumps(data, ensure_ascii=False) if isinstance(value, str | bytes) else data
-
-
-_MESSAGE_PARTS = ("content", "artifact")
 
 
 def _fields(data: Any, name: str, path: FieldPath) -> Iterator[tuple[str, FieldPath]]:

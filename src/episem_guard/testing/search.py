@@ -55,5 +55,7 @@ async def arun_omissions(
     experiment = Experiment(reads, commits, omit, max_omitted, prohibited, commit_replies)
     for omission in experiment.omissions():
         with experiment.trial(omission) as tools:
-            await run(tools)
+            if not inspect.isawaitable(pending := run(tools)):
+                raise TypeError("`run` is not async; use `run_omissions(...)`")
+            await pending
     return experiment.report()

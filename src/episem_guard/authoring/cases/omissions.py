@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from episem_guard.authoring.cases.reading import PastCall, Situation
+from episem_guard.evidence.merging import without_nulls
 from episem_guard.evidence.records import Decision
 from episem_guard.evidence.replies import reply_data
 from episem_guard.expression.flow import fields_read
-from episem_guard.paths import dotted, field_paths, without
+from episem_guard.paths import at, dotted, field_paths, without
 from episem_guard.policy.model import Expression, Fact, Rulebook
+from episem_guard.schemas import complete_objects
 
 
 def omissions(
@@ -24,14 +27,24 @@ def omissions(
     # Silencing one side of a conflict leaves the fact known, from the other side.
     disputed = [rulebook.facts[gap.name] for gap in decision.missing if gap.reason == "conflict"]
     tools = _tools(facts) - _tools(disputed)
+    whole = [
+        found
+        for fact in decision.facts
+        for found in complete_objects(fact.value, rulebook.facts[fact.name].spec.value_schema)
+    ]
     for name, reply in situation.replies.items():
         if reply.tool not in tools:
             continue
         result, markers = reply_data(reply.result)[0], _markers(rulebook, reply.tool)
         for path in field_paths(result):
-            if path[-1] not in markers:
+            if path[-1] not in markers and not _is_among(at(result, path[:-1]), whole):
                 shorter = situation.replies | {name: replace(reply, result=without(result, [path]))}
                 yield dotted((name, *path)), replace(situation, replies=shorter)
+
+
+def _is_among(holder: dict[str, Any], whole: list[dict[str, Any]]) -> bool:
+    """Whether the policy says that this object's tool never leaves out a key."""
+    return holder in whole or without_nulls(holder) in whole
 
 
 def _tools(facts: Iterable[Fact]) -> set[str]:

@@ -1,6 +1,5 @@
 """From a case file to complete cases: each one's own keys laid over its group's and the file's."""
 
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from episem_guard.authoring.cases.spec import CallSpec, CaseFileSpec, CaseSpec, Setting
 from episem_guard.evidence.replies import reply_data
-from episem_guard.paths import field_paths
+from episem_guard.paths import FieldPath, field_paths, with_field, without
 from episem_guard.policy.document import Document, Location, read_text
 from episem_guard.policy.model import Rulebook
 from episem_guard.spelling import hint
@@ -152,11 +151,10 @@ class _Reader:
         data = {name: reply.result for name, reply in situation.replies.items()}
         data |= {"args": situation.args, "context": situation.context}
         for path, value in spec.set.items():
-            holder, key = self._place(data, path, (*location, "set", path))
-            holder[key] = deepcopy(value)
-        for position, path in enumerate(spec.omit):
-            holder, key = self._place(data, path, (*location, "omit", position))
-            del holder[key]
+            data = with_field(data, self._place(data, path, (*location, "set", path)), value)
+        # All at once, so that deleting one entry of a list does not renumber the others.
+        omitted = enumerate(spec.omit)
+        data = without(data, [self._place(data, p, (*location, "omit", n)) for n, p in omitted])
         for name in _RESERVED:
             if not isinstance(data.setdefault(name, {}), dict):
                 self.document.fail((*location, "set", name), "this should be a mapping")
@@ -167,11 +165,11 @@ class _Reader:
         }
         return replace(situation, replies=replies, args=data["args"], context=data["context"])
 
-    def _place(self, data: dict[str, Any], path: str, location: Location) -> tuple[Any, Any]:
-        """Copies what lies on the path, since other cases and YAML aliases share it."""
+    def _place(self, data: dict[str, Any], path: str, location: Location) -> FieldPath:
         holder: Any = data
+        place: FieldPath = ()
         parts = path.split(".")
-        while True:
+        while parts:
             keys: dict[str, str | int] = {}
             if isinstance(holder, dict | list):
                 keys = {str(k): k for k in (holder if type(holder) is dict else range(len(holder)))}
@@ -181,12 +179,9 @@ class _Reader:
             if name not in keys:
                 advice = hint(name, keys) or f" Here: {', '.join(list(keys)[:20]) or 'nothing'}."
                 self.document.fail(location, f"there is no '{name}' to change.{advice}")
-            key, parts = keys[name], parts[name.count(".") + 1 :]
-            if not parts:
-                return holder, key
-            if isinstance(holder[key], dict | list):
-                holder[key] = holder[key].copy()
-            holder = holder[key]
+            place, parts = (*place, keys[name]), parts[name.count(".") + 1 :]
+            holder = holder[keys[name]]
+        return place
 
     def _expect(self, name: str, known: Any, what: str, location: Location) -> None:
         if name not in known:

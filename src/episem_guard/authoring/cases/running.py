@@ -49,10 +49,7 @@ def run_cases(policy: Policy, cases: list[Case]) -> Results:
     return results
 
 
-_SILENCE = (
-    "the policy reads silence as permission; look for `has` in a source's `when`,"
-    " or for `size`, `all` or `exists` over an object's keys"
-)
+_SILENCE = "the policy reads silence as permission; look for `has` or `in` in a source's `when`"
 
 
 def _decide(policy: Policy, situation: Situation) -> Decision:

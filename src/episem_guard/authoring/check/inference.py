@@ -52,7 +52,7 @@ class Inference:
             for child, child_sign in zip(node.children, given, strict=True)
         ]
         if node.kind in ("select", "has"):
-            selected = site.select(operands[0], node.name)
+            selected = site.select(operands[0], node.name, is_presence_test=node.kind == "has")
             return selected if node.kind == "select" else Shape.of("boolean")
         if node.kind == "list":
             for entry in operands:

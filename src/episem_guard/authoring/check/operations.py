@@ -29,17 +29,17 @@ class Site:
             cause = f"{_named(shape)} stands where true or false is needed"
             self.mismatch(cause, "Compare it with something.")
 
-    def select(self, holder: Shape, name: str) -> Shape:
+    def select(self, holder: Shape, name: str, *, is_presence_test: bool = False) -> Shape:
         if holder.kind not in (None, "object") and holder.origin != "reply":
             self.mismatch(f"{_named(holder)} has no field '{name}'", "Use the value itself.")
         elif holder.parts is not None and name not in holder.parts:
             fields = ", ".join(holder.parts)
             self.mismatch(f"{holder.label} has no field '{name}'", f"Its fields are {fields}.")
         elif holder.lacks(name):
-            self._undeclared(holder, name)
+            self._undeclared(holder, name, is_presence_test)
         return holder.select(name)
 
-    def _undeclared(self, holder: Shape, name: str) -> None:
+    def _undeclared(self, holder: Shape, name: str, is_presence_test: bool) -> None:
         known = list(holder.declared["properties"])
         fix = hint(name, known) or f"It has: {', '.join(known) or 'none'}."
         if holder.origin == "arguments":
@@ -47,7 +47,12 @@ class Site:
             self.reporter.error(self.location, "unknown-argument", cause, fix)
         elif holder.origin == "reply":
             cause = f"the return type of {holder.owner} has no {holder.label}.{name}"
-            self.reporter.advise(self.location, "undeclared-field", cause, fix)
+            # `!has(result.next_cursr)` would take every first page for the whole list.
+            if is_presence_test and self.location[-1] == "complete":
+                cause += ", so `complete` cannot tell when a page is the last"
+                self.reporter.error(self.location, "undeclared-field", cause, fix)
+            else:
+                self.reporter.advise(self.location, "undeclared-field", cause, fix)
         else:
             cause = f"'{name}' is not among the properties of {holder.label}"
             fix = hint(name, known) or "Declare it in the fact's schema, so its type is checked."
