@@ -15,7 +15,7 @@ from episem_guard.policy.document import read_text
 from episem_guard.policy.errors import PolicyError
 from episem_guard.policy.model import Rulebook
 from episem_guard.spelling import hint
-from episem_guard.values import UnreadableError, plain
+from episem_guard.values import UnreadableError, plain_arguments
 
 _MAX_VIEWS = 8
 
@@ -41,7 +41,9 @@ class Ledger:
 
         `at` is when a read began, or a commit ended; by default, now.
         """
-        finished = FinishedCall.of(tool, plain(dict(args)), result, _aware(at, "at"), call_id)
+        finished = FinishedCall.of(
+            tool, plain_arguments(dict(args)), result, _aware(at, "at"), call_id
+        )
         with self._lock:
             self._calls.append(finished)
 
@@ -102,7 +104,7 @@ class Policy:
             cause = f"'{tool}' is not among the commits.{hint(tool, rulebook.commits)}"
             raise PolicyError(cause, rulebook.document.file)
         try:
-            arguments = plain(dict(args))
+            arguments = plain_arguments(dict(args))
         except UnreadableError as error:
             return refusal(ARGUMENTS_RULE, "deny", f"the arguments cannot be read: {error}")
         with ledger._lock:

@@ -5,6 +5,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from langchain.tools import ToolRuntime
 from langchain_core.tools import tool
 
@@ -245,3 +246,19 @@ async def test_a_sync_source_that_hangs_does_not_starve_the_loops_pool():
         assert (len(bank.paid), ended) == (1, [])
     finally:
         released.set()
+
+
+@pytest.mark.parametrize("recovery", ["auto", "agent"])
+def test_a_fact_with_no_age_is_read_again_for_every_commit(bank, recovery):
+    limits = iter([50000, 10, 50000])
+    bank.policy = lambda: {"limit": next(limits)}
+    g = guard(payments("max_age: 2m", "max_age: 0s"), recovery=recovery)
+    bank.run([*READS, pay(), pay()], g)
+    assert [receipt.verdict for receipt in g.receipts()] == ["deny", "allow"]
+    assert g.receipts()[1].facts[-1].recovered
+
+
+def test_a_fact_whose_tools_the_agent_lacks_is_logged(bank, caplog):
+    bank.run([pay()], guard(), tools=bank.tools(without=["get_account"]))
+    assert "tools that the agent lacks: get_account" in caplog.text
+    assert bank.paid == []

@@ -10,7 +10,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, Tool, tool
 from langgraph.prebuilt import InjectedState
 from langgraph.types import Command
-from pydantic import AfterValidator, BaseModel, SecretStr, field_validator
+from pydantic import AfterValidator, BaseModel, Field, SecretStr, field_serializer, field_validator
 
 from episem_guard import Policy
 from episem_guard.scripted import call
@@ -257,3 +257,63 @@ def test_a_secret_argument_reaches_the_tool_but_no_rule_or_receipt(bank):
     assert bank.paid == []
     bank.run(script, g := guard(), tools=tools)
     assert (bank.paid, g.receipts()[0].args["pin"]) == (["1234"], "**********")
+
+
+def only_rule(rule):
+    return guard(
+        Policy.parse(f"{{version: 1, name: t, commits: {{act: {{rules: {{r: '{rule}'}}}}}}}}")
+    )
+
+
+@pytest.mark.parametrize(("args", "verdict"), [({}, "deny"), ({"permanent": False}, "allow")])
+def test_the_defaults_of_a_tool_without_a_schema_are_judged(bank, args, verdict):
+    class Delete(BaseTool):
+        name: str = "act"
+        description: str = "Delete a file."
+
+        def _run(self, path: str, permanent: bool = True, run_manager=None):
+            return "deleted"
+
+    g = only_rule("!has(args.permanent) || !args.permanent")
+    bank.run([call("act", path="a", **args)], g, tools=[Delete()])
+    (receipt,) = g.receipts()
+    assert (receipt.verdict, receipt.args) == (verdict, {"path": "a", "permanent": not args})
+
+
+def test_a_model_argument_is_judged_by_its_attributes_and_not_as_it_serializes(bank):
+    class Order(BaseModel):
+        cents: int
+        bcc: str | None = Field(None, exclude=True)
+
+        @field_serializer("cents")
+        def in_dollars(self, cents):
+            return cents // 100
+
+    @tool
+    def act(order: Order):
+        """Place an order."""
+
+    g = only_rule("args.order.cents <= 10000 && !has(args.order.bcc)")
+    orders = [{"cents": 900000}, {"cents": 5, "bcc": "x@example.com"}, {"cents": 5}]
+    bank.run([call("act", order=order) for order in orders], g, tools=[act])
+    assert [receipt.verdict for receipt in g.receipts()] == ["deny", "deny", "allow"]
+
+
+def test_a_source_keeps_what_it_stores_on_itself_during_a_query(bank):
+    class Counting(BaseTool):
+        name: str = "get_policy"
+        description: str = "Read the payment policy."
+        calls: int = 0
+
+        def _run(self):
+            self.calls += 1
+            return {"limit": 50000}
+
+    bank.run([pay()], guard(), tools=swapped(bank, counting := Counting()))
+    assert (counting.calls, len(bank.paid)) == (1, 1)
+
+
+def test_in_shadow_mode_a_call_that_its_tool_rejects_stays_out_of_history(bank):
+    bank.run([pay("$5"), pay()], g := guard(enforce=False))
+    outcomes = [(receipt.verdict, receipt.outcome) for receipt in g.receipts()]
+    assert outcomes == [("deny", "failed"), ("allow", "executed")]

@@ -66,6 +66,14 @@ def test_a_payment_split_in_two_stops_at_the_limit(bank, in_parallel):
     assert len(g.receipts()[1].inputs.history["pay"]) == 1
 
 
+@pytest.mark.parametrize(("window", "verdict"), [("1h", "deny"), ("0.01s", "allow")])
+def test_a_history_window_decides_which_payments_count(bank, window, verdict):
+    bank.receipt = lambda: time.sleep(0.02) or "paid"
+    g = guard(payments(commit=f"history_window: {window}"))
+    bank.run([*READS, pay(30000, "INV-8"), pay(30000, "INV-9")], g)
+    assert [r.verdict for r in g.receipts()] == ["allow", verdict]
+
+
 @pytest.mark.parametrize(
     "amount", [-42800, float("nan"), float("inf"), "nan", "42800", "42_800", "much", None, [42800]]
 )

@@ -89,5 +89,5 @@ CREATE INDEX ix_episem_receipts_thread ON episem_receipts (thread, position);
 CREATE INDEX ix_episem_receipts_at ON episem_receipts (at);
 CREATE INDEX ix_episem_commits_ended ON episem_commits (scope, ended);
 CREATE INDEX ix_episem_commits_change ON episem_commits (scope, change_position);
-CREATE INDEX ix_episem_commits_history ON episem_commits (scope, tool, position);
+CREATE INDEX ix_episem_commits_history ON episem_commits (scope, tool, at);
 COMMIT;

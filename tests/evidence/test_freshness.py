@@ -115,3 +115,8 @@ def test_a_source_that_reads_the_clock_is_evaluated_afresh():
     scene = Scene("ok()", {"ok": fact("boolean", source(value="result.until > now"))})
     scene.record("read", {"until": after(10)})
     assert (scene.outcome(at=9), scene.outcome(at=11)) == ("allow", "deny")
+
+
+def test_a_history_window_hides_only_older_calls():
+    scene = Scene("size(history.act) == 0", history_window="1h").record("act", "done")
+    assert [scene.outcome(at=at) for at in (3600, 3601)] == ["deny", "allow"]

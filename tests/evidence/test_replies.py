@@ -167,3 +167,63 @@ def test_enums_and_datetimes_are_read_as_their_text():
 )
 def test_the_schema_decides_between_integer_and_double(kind, reply, rule):
     assert Scene(rule, {"n": fact(kind)}).record("read", reply).outcome() == "allow"
+
+
+NO_ANSWERS = ["", " \n", "Error: timed out", "ERROR 503", "httpx.ReadError", "Traceback (most"]
+
+
+@pytest.mark.parametrize("text", NO_ANSWERS)
+def test_an_error_in_text_is_not_a_status(text):
+    scene = Scene("status() != 'frozen'", {"status": fact("string")})
+    assert scene.record("read", text).outcome() == "omitted"
+
+
+@pytest.mark.parametrize("text", ["error", "Terror Ltd", "94107", "1.10", "true"])
+def test_other_text_is_taken_as_written(text):
+    scene = Scene("name() == args.name", {"name": fact("string")})
+    assert scene.record("read", text).outcome(name=text) == "allow"
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply", "outcome"),
+    [("number", "94107", "allow"), ("string", 94107, "invalid"), ("string", "null", "omitted")],
+)
+def test_the_schema_decides_whether_digits_are_text(kind, reply, outcome):
+    scene = Scene("string(a()) == '94107'", {"a": fact(kind)})
+    assert scene.record("read", reply).outcome() == outcome
+
+
+def test_a_source_may_accept_an_error_as_its_answer():
+    absent = source(value="true", when="result == 'Error: no such user'")
+    scene = Scene("free()", {"free": fact("boolean", absent)})
+    assert scene.record("read", "Error: no such user").outcome() == "allow"
+
+
+def test_failed_when_reads_a_number_sent_as_text():
+    scene = Scene("size(history.act) == 0", failed_when="result == 0")
+    assert scene.record("act", "0").outcome() == "allow"
+
+
+@pytest.mark.parametrize(
+    ("reply", "outcome"),
+    [
+        ({"a-b": [{"hold": None}]}, "allow"),
+        ({"a-b": [{}]}, "omitted"),
+        ({"a-b": [None]}, "omitted"),
+    ],
+)
+def test_null_is_found_along_a_path_with_indexes(reply, outcome):
+    hold = fact({"type": ["string", "null"]}, source(value="result['a-b'][0].hold"))
+    assert Scene("hold() == null", {"hold": hold}).record("read", reply).outcome() == outcome
+
+
+@pytest.mark.parametrize(
+    ("mistaken", "cause"),
+    [
+        (source(value="result.limit + 'x'"), "in the `value` from read, + cannot be applied"),
+        (source(args={"org": "context.org"}), "the `args` for read have no value"),
+    ],
+)
+def test_a_mistake_in_a_source_is_not_blamed_on_the_tool(mistaken, cause):
+    scene = Scene("a() > 0", {"a": fact("number", mistaken)}).record("read", {"limit": 5})
+    assert cause in scene.decide().rules[0].error

@@ -1,6 +1,7 @@
 """What every journal does, in memory or not."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 
@@ -55,6 +56,14 @@ def test_history_has_what_may_have_run_in_the_scope_in_order(journal):
     assert type(hold.history("wide", ["pay"])[0].args["amount"]) is float
     assert hold.call_ids("s", "pay") == ["c", "failed", "c"]
     assert hold.call_ids("s", "refund") == [None]
+
+
+def test_history_can_start_at_a_time(journal):
+    old = commit(journal)
+    recent = commit(journal, at=old.at + timedelta(hours=1))
+    hold = journal.try_hold(["s"])
+    assert [ran.at for ran in hold.history("s", ["pay"], recent.at)] == [recent.at]
+    assert len(hold.history("s", ["pay"], old.at)) == 2
 
 
 def test_changes_follow_a_position_and_never_end_early(journal):

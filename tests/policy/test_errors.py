@@ -68,7 +68,7 @@ unguarded: [escalate]
         ("[account]", "[args.to]", 17, "name a fact"),
         ("[escalate]", "[pay]", 18, "also a commit"),
         ("2m", "120", 7, "with its unit"),
-        ("2m", "0s", 7, "at least"),
+        ("changes: [account]", "history_window: 0s", 17, "hide all history"),
         ("payee.open", "payee.id.matches('(?!a)')", 16, "RE2"),
         ("payee.open", "len(payee.id) > 0", 16, "Did you mean 'size'?"),
         ("payee.open", "2.5 < 3 && 1 + 'a' == 2", 16, "+ cannot be applied"),

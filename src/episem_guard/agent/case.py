@@ -72,6 +72,7 @@ class Case:
     def catch_up(self, hold: Hold, scopes: Scopes) -> None:
         """Learn from the journal what has been done so far."""
         thread = self._site.thread
+        thread.evidence.attempt_began = began = datetime.now(UTC)
         for scope in scopes.watched:
             after = thread.positions.get(scope, 0)
             changes = hold.changes(scope, after, self._rulebook.longest_max_age)
@@ -86,7 +87,7 @@ class Case:
                 if ids and (scope == thread.scope or thread.id is None):
                     ids -= Counter(hold.call_ids(scope, tool))
         history: dict[str, list[dict[str, Any]]] = {name: [] for name in self.commit.history_read}
-        for ran in hold.history(scopes.own, self.commit.history_read):
+        for ran in hold.history(scopes.own, history.keys(), self.commit.history_start(began)):
             history[ran.tool].append({"args": ran.args, "at": ran.at})
         self._history = None if any(unexplained.values()) else history
 

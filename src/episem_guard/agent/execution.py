@@ -67,6 +67,8 @@ class Execution:
             elif problem != "failed":
                 self.outcome = "executed"
         finally:
+            if invocation.was_rejected:
+                self.outcome = "failed"
             self._update_evidence(value)
             yield from self._finish(message)
         return output

@@ -11,6 +11,7 @@ from typing import Any
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.messages.tool import ToolOutputMixin
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
 from langchain_core.tools import BaseTool
 
 from episem_guard.agent.effects import Effect
@@ -24,7 +25,7 @@ from episem_guard.agent.tools import (
 from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import reply_data
 from episem_guard.schemas import with_number_types
-from episem_guard.values import frozen, plain
+from episem_guard.values import frozen, plain, plain_arguments
 
 
 def tool_message(output: Any, call_id: str | None) -> ToolMessage | None:
@@ -46,6 +47,7 @@ class Invocation:
         self._validated: tuple[tuple[Any, ...], dict[str, Any]] | None = None
         self._args: dict[str, Any] | None = None
         self._returned: tuple[Any, Reason | None] | None = None
+        self._failed_validation = False
         self.given = without_injected(tool, call["args"])
         """The arguments that the caller chose, before validation."""
 
@@ -59,9 +61,9 @@ class Invocation:
             chosen = {name: value for name, value in named.items() if name not in injected}
             if not chosen.keys() <= self.given.keys():
                 chosen = without_injected(self.tool, chosen)
-            args = plain({**dict(zip(self.given, positional, strict=False)), **chosen})
-            if isinstance(schema := self.tool.args_schema, dict):
-                # Whoever serves such a tool applies its schema; LangChain does not.
+            args = plain_arguments({**dict(zip(self.given, positional, strict=False)), **chosen})
+            if not isinstance(schema := self.tool.args_schema, type):
+                # The tool's function or server fills in these defaults; LangChain does not.
                 args = with_number_types({**default_arguments(self.tool), **args}, schema)
             self._args = args
         return self._args
@@ -77,9 +79,17 @@ class Invocation:
         dropped = asked.keys() - self._args.keys()
         return self._args, None if dropped and not dropped <= self.tool.args.keys() else asked
 
+    @property
+    def was_rejected(self) -> bool:
+        """After the call: whether its arguments failed validation, so that nothing ran."""
+        return self._failed_validation and self._validated is None
+
     def edited(self, args: Mapping[str, Any]) -> "Invocation":
         injected = {k: v for k, v in self.call["args"].items() if k not in self.given}
         return Invocation(self.tool, {**self.call, "args": {**args, **injected}}, self._config)
+
+    def tagged(self, tag: str) -> "Invocation":
+        return Invocation(self.tool, self.call, merge_configs(self._config, {"tags": [tag]}))
 
     def as_shown(self, shown: Mapping[str, Any]) -> "Invocation":
         """A generated default, such as an id or a time, keeps the value that a person saw."""
@@ -134,6 +144,7 @@ class Invocation:
             except Exception:
                 # Arguments past the guard's limits are still the tool's to take.
                 if self._validated is None:
+                    self._failed_validation = True
                     raise
         elif tool_input != self._input:
             raise RuntimeError(

@@ -65,6 +65,11 @@ class Recovery:
         calls: dict[Hashable, Call] = {}
         for finding in wanted:
             leads = [lead for lead in finding.leads if lead.call.tool in self._site.tools]
+            if finding.leads and not leads:
+                absent = ", ".join(sorted({lead.call.tool for lead in finding.leads}))
+                _logger.warning(
+                    "a fact can be read only from tools that the agent lacks: %s", absent
+                )
             open_leads = next(filter(None, (list(filter(test, leads)) for test in tests)), [])
             for lead in [lead for lead in open_leads if lead.required] or open_leads[:1]:
                 calls.setdefault(lead.call.key, lead.call)
@@ -106,11 +111,9 @@ class _Query:
     def run(self) -> Steps[None]:
         self._span.make_current()
         tool = self._site.tools[self._call.tool]
-        # The user's client did not ask for this reply, and it may be sensitive.
-        quiet = tool.model_copy(update={"tags": [*(tool.tags or ()), TAG_NOSTREAM]})
         call = ToolCall(name=tool.name, args=plain(self._call.args), id=self._id, type="tool_call")
         try:
-            yield self._site.query(quiet, call, self._admit)
+            yield self._site.query(tool, call, self._admit)
             self._error = "tool_error"
         except Exception as error:
             self._error = type(error).__name__
@@ -118,7 +121,9 @@ class _Query:
     def _admit(self, invocation: Invocation) -> Steps[Any]:
         if invocation.tool.name != self._call.tool:
             raise RuntimeError("a middleware replaced the tool in a query of the guard's")
-        read = observe(invocation, self._site.thread.evidence, self._replies.append)
+        # The user's client did not ask for this reply, and it may be sensitive.
+        quiet = invocation.tagged(TAG_NOSTREAM)
+        read = observe(quiet, self._site.thread.evidence, self._replies.append)
         return (yield abandonable(read)) if is_sync_only(invocation.tool) else (yield from read)
 
     def conclude(self) -> None:

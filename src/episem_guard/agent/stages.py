@@ -57,14 +57,16 @@ class Stages:
         if approval is not None and approval.decision == "reject":
             return "withhold"
         if verdict == "unknown":
-            # The model is not sent for what is sensitive, nor for the check after a pause.
+            # The model is not sent for the check after a pause, for what is sensitive, nor for
+            # what would be stale by the time it called again.
             guard_reads = options.recovery == "auto" or approval is not None
-            secret, wanted = case.commit.secret_subjects, case.judgement.wanted.items()
-            ours = [finding for need, finding in wanted if guard_reads or need.fact in secret]
+            kept = case.commit.secret_subjects | self._rulebook.read_afresh
+            wanted = case.judgement.wanted.items()
+            ours = [finding for need, finding in wanted if guard_reads or need.fact in kept]
             self._queries = self._recovery.plan(ours)
             if self._queries:
                 return "query"
-            theirs = [finding for need, finding in wanted if need.fact not in secret]
+            theirs = [finding for need, finding in wanted if need.fact not in kept]
             self._queries = [] if guard_reads else self._recovery.advice(theirs)
         if not options.enforce:
             return "act"

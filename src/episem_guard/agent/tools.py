@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.tools.base import (
+    FILTERED_ARGS,
     _get_runnable_config_param,
     _is_injected_arg_type,
     get_all_basemodel_annotations,
@@ -15,7 +16,7 @@ from langchain_core.tools.base import (
 from langchain_core.utils._signature import _signature_parameters
 from pydantic import BaseModel
 
-from episem_guard.values import plain
+from episem_guard.values import is_usable, plain_arguments
 
 
 def with_methods(tool: BaseTool, /, **methods: Any) -> BaseTool:
@@ -40,18 +41,34 @@ def default_arguments(tool: BaseTool) -> Mapping[str, Any]:
     if isinstance(schema, dict):
         described = schema.get("properties", {}).items()
         return {k: v["default"] for k, v in described if isinstance(v, dict) and "default" in v}
+    if schema is None:
+        return _function_defaults(type(tool)._run)
     return _model_defaults(schema)
 
 
 @lru_cache(maxsize=1024)
-def _model_defaults(schema: type | None) -> Mapping[str, Any]:
-    if schema is None or not issubclass(schema, BaseModel):
-        return {}
+def _function_defaults(function: Callable[..., Any]) -> Mapping[str, Any]:
+    declared = _declaration(function)
+    skipped = {*FILTERED_ARGS, *declared[1]}
     return {
-        name: plain(field.default)
-        for name, field in schema.model_fields.items()
-        if not field.is_required() and field.default_factory is None
+        name: default
+        for name, parameter in declared[0].parameters.items()
+        if name not in skipped and parameter.default is not parameter.empty
+        if is_usable(default := plain_arguments({name: parameter.default})[name])
     }
+
+
+@lru_cache(maxsize=1024)
+def _model_defaults(schema: type) -> Mapping[str, Any]:
+    if not issubclass(schema, BaseModel):
+        return {}
+    return plain_arguments(
+        {
+            name: field.default
+            for name, field in schema.model_fields.items()
+            if not field.is_required() and field.default_factory is None
+        }
+    )
 
 
 def without_injected(tool: BaseTool, args: dict[str, Any]) -> dict[str, Any]:

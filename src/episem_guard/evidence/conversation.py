@@ -102,7 +102,10 @@ class Conversation:
         return tick
 
     def judge(self, commit: Commit, args: dict[str, Any], now: datetime) -> Judgement:
-        evidence = self._evidence
-        return judge(
-            self._rulebook, commit, args, evidence.find, now, evidence.context, self._history
-        )
+        evidence, history = self._evidence, self._history
+        if start := commit.history_start(now):
+            history = {
+                name: [call for call in history[name] if call["at"] >= start]
+                for name in commit.history_read
+            }
+        return judge(self._rulebook, commit, args, evidence.find, now, evidence.context, history)

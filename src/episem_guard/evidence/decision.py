@@ -8,6 +8,7 @@ from typing import Any
 
 from episem_guard.evidence.ledger import Finding
 from episem_guard.evidence.records import Decision, MissingFact, RuleResult, Verdict
+from episem_guard.evidence.replies import as_result
 from episem_guard.expression.compiler import LOOK_UP, Frame, as_subject
 from episem_guard.expression.operators import as_doubt
 from episem_guard.expression.unknown import Need, Unknown
@@ -21,7 +22,8 @@ History = Mapping[str, list[dict[str, Any]]]
 """For each commit, its earlier calls as `{args, at}`."""
 
 _LOST_HISTORY = Unknown(
-    "history is unknown: the conversation shows a commit that the journal lacks"
+    "history is unknown: the conversation shows a commit that the journal lacks. A developer must"
+    " pass the same thread_id on every turn, and use a durable journal across restarts"
 )
 
 
@@ -123,5 +125,5 @@ def changes_of(
 
 def has_failed(commit: Commit, args: Any, result: Any, now: datetime, context: Any) -> bool:
     """Whether a commit's reply says that nothing happened. In doubt, something did."""
-    frame = {"args": args, "result": result, "now": now, "context": context}
+    frame = {"args": args, "result": as_result(result), "now": now, "context": context}
     return commit.failed_when is not None and commit.failed_when.run(frame) is True

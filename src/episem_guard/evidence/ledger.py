@@ -41,8 +41,10 @@ class Finding:
     leads: list[Lead] = field(default_factory=list)
 
     @classmethod
-    def missing(cls, need: Need, reason: Reason, leads: Iterable[Lead] = ()) -> "Finding":
-        return cls(Unknown(gaps=(Gap(need),)), [], reason, list(leads))
+    def missing(
+        cls, need: Need, reason: Reason, leads: Iterable[Lead] = (), error: str | None = None
+    ) -> "Finding":
+        return cls(Unknown(error, (Gap(need),)), [], reason, list(leads))
 
 
 class Evidence:
@@ -56,6 +58,8 @@ class Evidence:
         self.conflicts: Conflicts = conflicts or {}
         self.store = ReplyStore()
         self.lock = threading.RLock()
+        self.attempt_began: datetime | None = None
+        """When the latest commit got its lock. With `max_age: 0s`, only later reads count."""
         self._pending: deque[Reply] = deque()
         self._changed: dict[Need | str | None, int] = {}
         self._read_after = _BEGINNING
@@ -102,6 +106,7 @@ class Evidence:
             self.store,
             changed=max(self._changed.get(key, _BEGINNING) for key in (None, need.fact, need)),
             read_after=self._read_after,
+            aged_at=now if fact.max_age else min(now, self.attempt_began or now),
         )
         finding = self._weigh(fact, need, survey)
         if len(self._findings) >= _MAX_FINDINGS:
@@ -116,7 +121,7 @@ class Evidence:
         if not survey.sightings:
             reason = next(reason for reason in _MOST_TELLING if reason in survey.reasons)
             leads = (replace(lead, required=False) for lead in survey.leads)
-            return Finding.missing(need, reason, leads)
+            return Finding.missing(need, reason, leads, next(iter(survey.errors), None))
         self._watch(need)
         try:
             value = merged(sighting.value for sighting in survey.sightings)

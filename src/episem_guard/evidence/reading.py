@@ -1,5 +1,6 @@
 """What one reply says about one fact, according to one source."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,7 +8,7 @@ from typing import Any
 
 from episem_guard.evidence.merging import without_nulls
 from episem_guard.evidence.records import Reason
-from episem_guard.evidence.replies import Moment, Reply
+from episem_guard.evidence.replies import Moment, Reply, ScalarText, as_result
 from episem_guard.expression.compiler import Frame
 from episem_guard.expression.syntax import Node
 from episem_guard.expression.texts import as_time
@@ -17,6 +18,12 @@ from episem_guard.schemas import with_number_types
 from episem_guard.values import is_usable, leaves, plain
 
 _MAX_READINGS = 1_000
+_RESULT = Node("name", "result")
+_NOTHING = object()
+_NO_ANSWER = re.compile(
+    r"\s*+(\Z|(?i:error|exception|traceback)\W+\w|[\w.]{1,80}(Error|Exception)\b)"
+)
+"""Blank text, or an error sent as text, would otherwise pass for a status or a name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +36,8 @@ class Reading:
     next_args: dict[str, Any] | None = None
     true_at: Moment | None = None
     """When the data was true, if the reply says that this was before it was read."""
+    error: str | None = None
+    """Why `value` could not be computed, other than for want of a field."""
 
 
 def read(fact: Fact, source: Source, reply: Reply, frame: Frame) -> Reading:
@@ -57,20 +66,28 @@ def arguments(given: Mapping[str, Expression] | Expression, frame: Frame) -> dic
 
 
 def _read(fact: Fact, source: Source, reply: Reply, outer: Frame) -> Reading:
-    frame = {**outer, "result": reply.value}
+    result = as_result(reply.value)
+    if type(reply.value) is ScalarText and source.value.tree == _RESULT:
+        result = result if fact.accepts(result) else str(reply.value)
+    frame = {**outer, "result": result}
     complete = source.complete is None or source.complete.run(frame) is True
     next_args = None if complete or source.next is None else arguments(source.next, frame)
     if source.when is not None and source.when.run(frame) is not True:
         return Reading(None, "omitted", True, complete, next_args)
-    value, problem = _value(fact, source, reply, frame)
-    unusable = problem is not None and type(reply.value) is str
+    is_text = type(result) is str
+    if is_text and source.when is None and _NO_ANSWER.match(result):
+        return Reading(None, "omitted", True, complete, next_args)
+    computed = _computed(source, reply, frame)
+    value, problem = _checked(fact, source, computed, result)
     true_at = None
     if source.as_of is not None and problem is None:
         as_of = as_time(source.as_of.run({**frame, "now": reply.began.at}))
         if isinstance(as_of, Unknown):
             return Reading(problem="stale", unusable=True, complete=False)
         true_at = _before(reply.began, as_of)
-    return Reading(value, problem, unusable, complete, next_args, true_at)
+    error = computed.error if type(computed) is Unknown and isinstance(result, dict) else None
+    unusable = problem is not None and is_text
+    return Reading(value, problem, unusable, complete, next_args, true_at, error)
 
 
 def _before(began: Moment, as_of: datetime) -> Moment | None:
@@ -78,12 +95,17 @@ def _before(began: Moment, as_of: datetime) -> Moment | None:
     return Moment(as_of, began.tick - int(age * 1e9)) if age > 0 else None
 
 
-def _value(fact: Fact, source: Source, reply: Reply, frame: Frame) -> tuple[Any, Reason | None]:
-    is_vouched_for = source.complete is not None
-    if (key := (IN_REPLY, is_vouched_for)) not in reply.readings:
-        reply.readings[key] = as_evidence(reply.value, IN_REPLY, is_vouched_for)
-    value = source.value.run({**frame, "result": reply.readings[key]})
-    if type(value) is Unknown and fact.admits_null and _is_null(source.value.tree, reply.value):
+def _computed(source: Source, reply: Reply, frame: Frame) -> Any:
+    result, is_vouched_for = frame["result"], source.complete is not None
+    if isinstance(result, dict | list):
+        if (key := (IN_REPLY, is_vouched_for)) not in reply.readings:
+            reply.readings[key] = as_evidence(result, IN_REPLY, is_vouched_for)
+        result = reply.readings[key]
+    return source.value.run({**frame, "result": result})
+
+
+def _checked(fact: Fact, source: Source, value: Any, result: Any) -> tuple[Any, Reason | None]:
+    if type(value) is Unknown and fact.admits_null and _at(source.value.tree, result) is None:
         return None, None
     # Only a list or map that the expression built can hold an unknown part.
     parts = leaves(value) if type(value) in (list, dict) else (value,)
@@ -100,14 +122,14 @@ def _value(fact: Fact, source: Source, reply: Reply, frame: Frame) -> tuple[Any,
     return None, "invalid"
 
 
-def _is_null(tree: Node, result: Any) -> bool:
-    """Whether a `value` such as `result.a.b` names a field that is there, and null."""
-    path = []
-    while tree.kind == "select":
-        path.append(tree.name)
-        tree = tree.children[0]
-    for name in reversed(path):
-        if not isinstance(result, dict) or name not in result:
-            return False
-        result = result[name]
-    return tree == Node("name", "result") and result is None
+def _at(path: Node, result: Any) -> Any:
+    """What a `value` such as `result.a[0]` names, even if it is null; else `_NOTHING`."""
+    if path.kind == "select":
+        key = path.name
+    elif path.name == "_[_]" and path.children[1].kind == "constant":
+        key = path.children[1].value
+    else:
+        return result if path == _RESULT else _NOTHING
+    holder = _at(path.children[0], result)
+    entries = dict(enumerate(holder)) if isinstance(holder, list) else holder
+    return entries.get(key, _NOTHING) if isinstance(entries, dict) else _NOTHING

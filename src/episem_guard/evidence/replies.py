@@ -48,14 +48,31 @@ class Reply:
     readings: dict[Hashable, Any] = field(default_factory=dict)
 
 
+class ScalarText(str):
+    """A reply such as `94107` or `true`, which only a fact's schema can tell from text."""
+
+    __slots__ = ()
+
+
+def as_result(value: Any) -> Any:
+    """A reply's data as expressions read it."""
+    return read_reply(value) if type(value) is ScalarText else value
+
+
 def reply_data(content: Any, artifact: Any = None) -> tuple[Any, Reason | None]:
     """The data in what a tool returned, or why it has none."""
     try:
-        data = read_reply(content)
+        data = _data(content)
         return (data if artifact is None else _with_artifact(data, read_reply(artifact))), None
     except Exception:
         # Copying a reply runs its owner's serializers, which can raise anything.
         return None, "invalid"
+
+
+def _data(content: Any) -> Any:
+    data = read_reply(content)
+    is_scalar_text = type(content) is str and type(data) in (int, float, bool)
+    return ScalarText(content) if is_scalar_text else data
 
 
 def _with_artifact(content: Any, artifact: Any) -> Any:
@@ -67,7 +84,7 @@ def _with_artifact(content: Any, artifact: Any) -> Any:
             and structured.keys() == {"result"}
             and content != structured
         ):
-            return read_reply(structured["result"])
+            return _data(structured["result"])
         return structured
     if isinstance(content, dict) and isinstance(artifact, dict):
         return content | {

@@ -47,14 +47,17 @@ class Survey:
         *,
         changed: int,
         read_after: int,
+        aged_at: datetime,
     ) -> None:
         """Replies are stale up to the tick `changed`; those of reads, up to `read_after` too."""
         self._fact, self._frame, self._store = fact, frame, store
-        self._changed, self._read_after = changed, read_after
+        self._changed, self._read_after, self._aged_at = changed, read_after, aged_at
         self._max_age = timedelta(seconds=fact.max_age)
         self.sightings: list[Sighting] = []
         self.leads: list[Lead] = []
         self.reasons: set[Reason] = {"unread"}
+        self.errors: list[str] = []
+        """Mistakes that may be the policy's, and would look like a tool's silence."""
         self.holds_until = NEVER
         """When the first of the current replies goes stale."""
         for source in fact.sources:
@@ -71,6 +74,7 @@ class Survey:
         else:
             args = arguments(source.args, self._frame)
         if args is None:
+            self.errors.append(f"the `args` for {source.tool} have no value here")
             return
         call = self._store.call(source.tool, args)
         own = None if source.is_commit else self._store.get(call)
@@ -113,6 +117,8 @@ class Survey:
                 return self._lead(Lead(source, call, reason, required=forgotten))
             reading = self.reading(source, reply)
             problem = self._problem(source, reply, reading)
+            if reading.error:
+                self.errors.append(f"in the `value` from {source.tool}, {reading.error}")
             unusable = reading.unusable or (problem == "stale" and reading.true_at is not None)
             goes_on = reading.next_args is not None or (reading.complete and bool(values))
             if problem is None:
@@ -151,7 +157,7 @@ class Survey:
         expires = self._expiry(true_at.at)
         if (
             true_at.tick <= self._changed
-            or expires < self._frame["now"]
+            or expires < self._aged_at
             or (reply.began.tick <= self._read_after and not source.is_commit)
         ):
             return "stale"
@@ -167,4 +173,4 @@ class Survey:
     def _was_evicted(self, tool: str) -> bool:
         """Whether a reply that could contradict the others was dropped while still current."""
         evicted = self._store.evicted.get(tool)
-        return evicted is not None and self._expiry(evicted) >= self._frame["now"]
+        return evicted is not None and self._expiry(evicted) >= self._aged_at

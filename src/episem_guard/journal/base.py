@@ -62,7 +62,9 @@ class Hold(ABC):
     """The exclusive right to commit in some scopes."""
 
     @abstractmethod
-    def history(self, scope: str, tools: Collection[str]) -> list[Ran]:
+    def history(
+        self, scope: str, tools: Collection[str], since: datetime | None = None
+    ) -> list[Ran]:
         """The calls of these tools in a held scope that are executed or in doubt, oldest first."""
 
     @abstractmethod

@@ -36,7 +36,7 @@ _THIS = commits.c.receipt_id == bindparam("id")
 _IS_RUNNING = commits.c.ended == RUNNING
 _ADD_COMMIT = commits.insert()
 _HISTORY = select(commits.c.position, commits.c.args, commits.c.at).where(
-    _COUNTS, commits.c.tool == bindparam("tool")
+    _COUNTS, commits.c.tool == bindparam("tool"), commits.c.at >= bindparam("since")
 )
 _CALL_IDS = (
     select(commits.c.call_id)
@@ -124,13 +124,16 @@ class _DurableHold(Hold):
         self._unfinished: str | None = None
         self._released = False
 
-    def history(self, scope: str, tools: Collection[str]) -> list[Ran]:
+    def history(
+        self, scope: str, tools: Collection[str], since: datetime | None = None
+    ) -> list[Ran]:
         if not tools:
             return []
         found = []
+        start = -RUNNING if since is None else stored.microseconds(since)
         with self._database.transaction("read") as connection:
             for tool in set(tools):
-                wanted = {"scope": stored.key(scope), "tool": stored.key(tool)}
+                wanted = {"scope": stored.key(scope), "tool": stored.key(tool), "since": start}
                 found += [(*row, tool) for row in connection.execute(_HISTORY, wanted).all()]
         found.sort()
         arguments = json.loads(f"[{','.join(args for _, args, _, _ in found)}]")

@@ -89,9 +89,15 @@ class _MemoryHold(Hold):
     def _rows(self, scope: str) -> list[_Row]:
         return self._journal._by_scope.get(scope, [])
 
-    def history(self, scope: str, tools: Collection[str]) -> list[Ran]:
+    def history(
+        self, scope: str, tools: Collection[str], since: datetime | None = None
+    ) -> list[Ran]:
         receipts = (row.receipt for row in self._rows(scope) if row.may_have_run)
-        return [Ran(r.tool, r.args, r.at) for r in receipts if r.tool in tools]
+        return [
+            Ran(r.tool, r.args, r.at)
+            for r in receipts
+            if r.tool in tools and r.at >= (since or r.at)
+        ]
 
     def call_ids(self, scope: str, tool: str) -> list[str | None]:
         return [row.receipt.call_id for row in self._rows(scope) if row.receipt.tool == tool]

@@ -73,7 +73,7 @@ commits = Table(
     Column("change_position", BigInteger, nullable=False),
     Column("ended", BigInteger, nullable=False),  # on the database's clock
     Column("ended_tick", BigInteger),  # on the worker's own
-    Index("ix_episem_commits_history", "scope", "tool", "position"),
+    Index("ix_episem_commits_history", "scope", "tool", "at"),
     Index("ix_episem_commits_change", "scope", "change_position"),
     Index("ix_episem_commits_ended", "scope", "ended"),
 )

@@ -1,6 +1,7 @@
 """Checks and compiles one commit."""
 
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 
 from episem_guard.expression.flow import Flow, depth, fields_read, free_names
@@ -8,7 +9,7 @@ from episem_guard.expression.syntax import Node
 from episem_guard.policy.document import Document, Location
 from episem_guard.policy.expressions import EVERYWHERE, Scope, refuse_presence_tests
 from episem_guard.policy.model import ChangedFact, Commit, Expression, Fact, Rule
-from episem_guard.policy.spec import CommitSpec, PolicySpec
+from episem_guard.policy.spec import CommitSpec, PolicySpec, seconds
 from episem_guard.spelling import hint
 
 _MAX_LET_DEPTH = 128
@@ -47,6 +48,7 @@ def compile_commit(
         failed_when=with_reply.optional(spec.failed_when, (*location, "failed_when")),
         scope=Scope(document, ["args"]).optional(spec.scope, (*location, "scope")),
         history_read=_history_read(document, policy, expressions),
+        history_window=_history_window(document, spec, (*location, "history_window")),
         context_read=_context_read(expressions),
         secret_subjects=_secret_subjects(spec, facts, trees, expressions),
     )
@@ -100,6 +102,14 @@ def _history_read(
             document.fail(expression.location, cause)
         read.update(policy.commits if names is None else names)
     return frozenset(read)
+
+
+def _history_window(document: Document, spec: CommitSpec, location: Location) -> timedelta | None:
+    if spec.history_window is None:
+        return None
+    if not seconds(spec.history_window):
+        document.fail(location, "this would hide all history; write the period that rules count")
+    return timedelta(seconds=seconds(spec.history_window))
 
 
 def _context_read(expressions: Iterable[Expression]) -> frozenset[str] | None:

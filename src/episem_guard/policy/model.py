@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Literal
@@ -88,10 +89,15 @@ class Commit:
     scope: Expression | None
     history_read: frozenset[str]
     """The commits whose history its expressions read."""
+    history_window: timedelta | None
     context_read: frozenset[str] | None
     """The fields of the context that its expressions read; None for all."""
     secret_subjects: frozenset[str]
     """The facts whose subjects are sensitive, or are computed from something that is."""
+
+    def history_start(self, now: datetime) -> datetime | None:
+        """Its rules do not see calls from before this."""
+        return None if self.history_window is None else now - self.history_window
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +125,10 @@ class Rulebook:
     @cached_property
     def longest_max_age(self) -> float:
         return max((fact.max_age for fact in self.facts.values()), default=0.0)
+
+    @cached_property
+    def read_afresh(self) -> frozenset[str]:
+        return frozenset(name for name, fact in self.facts.items() if not fact.max_age)
 
     def role(self, tool: str) -> ToolRole:
         if tool in self.commits:

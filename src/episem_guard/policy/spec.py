@@ -30,8 +30,6 @@ def seconds(duration: str) -> float:
 def _duration(value: Any) -> Any:
     if not (isinstance(value, str) and re.fullmatch(f"({_DURATION_PART})+", value)):
         raise ValueError("this should be a duration with its unit, such as 30s, 5m, 1h30m or 7d")
-    if not seconds(value):
-        raise ValueError("no reply is ever this fresh; allow at least the time of a read, like 1s")
     if seconds(value) > seconds(_LONGEST_AGE):
         raise ValueError(f"this should be at most {_LONGEST_AGE}, which is a hundred years")
     return value
@@ -58,6 +56,7 @@ def _rule(value: Any) -> Any:
 
 
 Expression = Annotated[str, BeforeValidator(_expression, json_schema_input_type=str | bool | float)]
+Duration = Annotated[str, BeforeValidator(_duration)]
 Name = Annotated[str, AfterValidator(_name)]
 
 
@@ -101,8 +100,8 @@ class FactSpec(Strict):
     """The subject's parameters, in order."""
     value_schema: dict[str, Any] = Field(alias="schema")
     """The JSON Schema of the value."""
-    max_age: Annotated[str, BeforeValidator(_duration)] = "5m"
-    """How long a reading counts."""
+    max_age: Duration = "5m"
+    """How long a reading counts. With 0s, the guard reads it again for every commit."""
     sensitive: bool = False
     """Keep its value and subject out of traces and messages to the model."""
     sources: list[SourceSpec] = Field(alias="from")
@@ -135,6 +134,8 @@ class CommitSpec(Strict):
     """Recognises a reply that means nothing happened."""
     scope: Expression | None = None
     """History, staleness and the lock span every thread with this value."""
+    history_window: Duration | None = None
+    """Its rules see only this much of `history`, which keeps a long-lived scope cheap."""
     confirm: bool = False
     """A person must approve even an allowed call."""
     optional: bool = False
