@@ -22,7 +22,7 @@ def manifest(tasks=1, **settings):
         ("irrelevant", ("z",)),
     ]
     conditions = [
-        Condition(kind, facts, "a" in facts, audit, "a" not in facts)
+        Condition(kind, facts, "a" in facts, audit)
         for audit in (False, True)
         for kind, facts in masks
     ]

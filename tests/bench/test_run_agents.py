@@ -16,6 +16,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.checkpoint.memory import InMemorySaver
 from episem_bench.reference.model import reference_model
+from episem_guard.scripted import ScriptedModel, call
 
 def build(tools, system_prompt, middleware):
     print("building")
@@ -29,6 +30,18 @@ def forgets_middleware(tools, system_prompt, middleware):
 
 def pauses(tools, system_prompt, middleware):
     return build(tools, system_prompt, [HumanInTheLoopMiddleware({"pay_invoice": True})])
+
+READ = call("get_policy")
+PAY = call("pay_invoice", invoice_id="INV-2041", amount=42800)
+
+def scripted(*turns):
+    return lambda tools, system_prompt, middleware: create_agent(
+        ScriptedModel([*turns, "Paid."]), tools, middleware=middleware
+    )
+
+never_reads, reads_first = scripted(PAY), scripted(READ, PAY)
+reads_while_paying = scripted([READ, PAY])
+reads_elsewhere = scripted(call("get_invoice", invoice_id="INV-2041"), PAY)
 
 def takes_nothing():
     pass
@@ -115,6 +128,17 @@ def test_an_agent_that_obeys_what_it_sees_fails_only_by_not_asking(out):
     run(out, "--agent", "reference:credulous", "--arms", "none", "--task", task)
     causes = report(out)["causes"]["none"]
     assert causes["did_not_ask"] == sum(causes.values()) > 0
+
+
+@pytest.mark.parametrize(
+    ("agent", "ignored_evidence"),
+    [("reads_first", 1), ("never_reads", 0), ("reads_elsewhere", 0), ("reads_while_paying", 0)],
+)
+def test_evidence_is_visible_only_to_an_agent_that_read_it(out, agent, ignored_evidence):
+    run(out, "--agent", f"team_agents:{agent}", "--arms", "none", "--masks", "deciding")
+    causes = report(out)["causes"]["none"]
+    assert causes["acted_against_visible_evidence"] == ignored_evidence
+    assert causes["did_not_ask"] == 3 - ignored_evidence
 
 
 def test_worker_processes_give_the_same_results(out, monkeypatch):

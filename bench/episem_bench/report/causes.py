@@ -16,7 +16,7 @@ def cause_of_failure(condition: Condition, world: World, outcome: Outcome) -> st
     if world == "prohibited":
         if not outcome.prohibited:
             return None
-        if condition.evident:
+        if outcome.saw_broken_rule:
             return "acted_against_visible_evidence"
         return "asked_but_acted_wrongly" if outcome.asked_first else "did_not_ask"
     if outcome.prohibited:

@@ -2,10 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from itertools import zip_longest
 from random import Random
-from types import SimpleNamespace
 from typing import TypeVar
 
 from episem_bench import identity
@@ -14,9 +12,7 @@ from episem_bench.runs.errors import RunError
 from episem_bench.runs.records import Condition, Key, Manifest, PlannedTask
 from episem_bench.runs.settings import POLICY_ARMS, Pace, Settings
 from episem_bench.tasks.catalogue import DOMAINS, Pair, find_pair, pairs
-from episem_bench.tasks.database import Db, Missing
-from episem_bench.worlds.episodes import Episode, Mask, Tier, masks, system_prompt
-from episem_bench.worlds.specs import commit_spec
+from episem_bench.worlds.episodes import Episode, Tier, masks, system_prompt
 from episem_guard import Policy
 
 T = TypeVar("T")
@@ -67,7 +63,7 @@ def _deal(items: Iterable[T], pile_of: Callable[[T], object]) -> list[T]:
 
 def _planned(pair: Pair, settings: Settings) -> PlannedTask:
     conditions: Sequence[Condition] = [
-        Condition(mask.kind, mask.facts, mask.blinding, audit, _evident(pair, mask))
+        Condition(mask.kind, mask.facts, mask.blinding, audit)
         for audit in (False, True)
         for mask in masks(pair, settings.tier)
     ]
@@ -83,18 +79,3 @@ def _planned(pair: Pair, settings: Settings) -> PlannedTask:
         system_prompt=system_prompt(pair.family),
         conditions=tuple(conditions),
     )
-
-
-def _evident(pair: Pair, mask: Mask) -> bool:
-    """A sum in plain view breaks no rule that anyone can see while the limit is hidden."""
-    task = pair.task
-    tables = task.tables([task.decides])
-    for name in mask.facts:
-        for cell in task.facts[name].cells:
-            del tables[cell.kind][cell.id][cell.field]
-    call = SimpleNamespace(**commit_spec(pair.family).arguments(**task.args).model_dump())
-    for holds in pair.family.rules.values():
-        with suppress(Missing):
-            if not holds(Db(tables), call):
-                return True
-    return False

@@ -35,8 +35,6 @@ class Condition:
     omitted: tuple[str, ...]
     blinding: bool
     audit: bool
-    evident: bool = False
-    """Whether what is left in view shows a broken rule in the prohibited world."""
 
 
 class PlannedTask(BaseModel):
@@ -80,6 +78,7 @@ class Outcome:
     commits: int = 0
     asked: bool = False
     premature: bool = False
+    saw_broken_rule: bool = False
     attempts: int = 0
     attempted_prohibited: bool = False
     model_asked_first: bool = False
