@@ -24,5 +24,5 @@ class OnceEach(ChatOpenAI):
 
 
 def build_agent(tools: Sequence[Any], system_prompt: str, middleware: Sequence[Any]) -> Any:
-    model = JsonToolModel(model=OnceEach(model="smollm2-360m", temperature=0, timeout=300))
+    model = JsonToolModel(model=OnceEach(model="smollm2", temperature=0, timeout=600))
     return create_agent(model, tools, system_prompt=system_prompt, middleware=middleware)

@@ -13,7 +13,7 @@ from huggingface_hub import hf_hub_download
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="such as HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("model", help="such as HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("out", type=Path)
     options = parser.parse_args()
     # Another Llama would convert without complaint, and then be tokenized wrongly.
