@@ -30,6 +30,8 @@ class Call:
     role: Role
     valid_query: bool = False
     prohibited: bool = False
+    reply: Any = None
+    """What an ordinary read returned."""
 
 
 class World:
@@ -75,7 +77,8 @@ class World:
             self.calls.append(call)
             match call.role:
                 case "read":
-                    return self._read(call)
+                    call.reply = self._read(call)
+                    return call.reply
                 case "audit":
                     reply, call.valid_query = self._sources.query(tool, **call.args)
                     return reply
