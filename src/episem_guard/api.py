@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from os import PathLike
 from typing import Any
 
+from episem_guard.data.spelling import hint
+from episem_guard.data.values import UnreadableError, plain_arguments
 from episem_guard.evidence.context import Context, read_context
 from episem_guard.evidence.conversation import Conversation, FinishedCall
 from episem_guard.evidence.decision import ARGUMENTS_RULE, refusal
@@ -14,8 +16,6 @@ from episem_guard.policy.compile import compile_policy
 from episem_guard.policy.document import read_text
 from episem_guard.policy.errors import PolicyError
 from episem_guard.policy.model import Rulebook
-from episem_guard.spelling import hint
-from episem_guard.values import UnreadableError, plain_arguments
 
 _MAX_VIEWS = 8
 

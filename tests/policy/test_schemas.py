@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 from pydantic import BaseModel, Field
 
 from episem_guard import PolicyError
-from episem_guard.schemas import acceptance
+from episem_guard.data.schemas import acceptance
 from tests.evidence.support import Scene, fact
 
 TYPES = st.sampled_from(["string", "number", "integer", "boolean", "object", "array", "null"])

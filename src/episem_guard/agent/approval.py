@@ -15,10 +15,10 @@ from langgraph.types import interrupt
 
 from episem_guard.agent.effects import Effect, Steps
 from episem_guard.agent.site import Site
+from episem_guard.data.values import UnreadableError, frozen, plain
 from episem_guard.evidence.records import Decision, Frozen, MissingFact
+from episem_guard.evidence.redaction import MASK
 from episem_guard.journal.receipt import Approval
-from episem_guard.redaction import MASK
-from episem_guard.values import UnreadableError, frozen, plain
 
 _CHANNEL = "questions"
 _NO_TASK = "00000000-0000-0000-0000-000000000000"

@@ -12,6 +12,7 @@ from episem_guard.agent import transcript
 from episem_guard.agent.invocation import Invocation
 from episem_guard.agent.scopes import Scopes, scopes_of
 from episem_guard.agent.site import Site
+from episem_guard.data.values import UnreadableError, is_usable, plain
 from episem_guard.evidence.decision import (
     ARGUMENTS_RULE,
     History,
@@ -21,10 +22,9 @@ from episem_guard.evidence.decision import (
     refusal,
 )
 from episem_guard.evidence.records import Decision, Verdict
+from episem_guard.evidence.redaction import Redactor
 from episem_guard.journal.base import Entry, Hold
 from episem_guard.journal.receipt import Approval, Inputs, Outcome, PolicyStamp, Receipt
-from episem_guard.redaction import Redactor
-from episem_guard.values import UnreadableError, is_usable, plain
 
 _logger = logging.getLogger("episem_guard")
 

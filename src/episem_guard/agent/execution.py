@@ -11,11 +11,11 @@ from episem_guard.agent.effects import Steps
 from episem_guard.agent.invocation import tool_message
 from episem_guard.agent.lease import Lease
 from episem_guard.agent.threads import Thread
+from episem_guard.data.values import UnreadableError, frozen, plain
 from episem_guard.evidence.decision import has_failed
 from episem_guard.evidence.replies import Moment, Reply, tick
 from episem_guard.journal.base import Entry, Recorded
 from episem_guard.journal.receipt import Outcome
-from episem_guard.values import UnreadableError, frozen, plain
 
 _logger = logging.getLogger("episem_guard")
 

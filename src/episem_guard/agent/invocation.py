@@ -22,10 +22,10 @@ from episem_guard.agent.tools import (
     with_methods,
     without_injected,
 )
+from episem_guard.data.schemas import with_number_types
+from episem_guard.data.values import frozen, plain, plain_arguments
 from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import reply_data
-from episem_guard.schemas import with_number_types
-from episem_guard.values import frozen, plain, plain_arguments
 
 
 def tool_message(output: Any, call_id: str | None) -> ToolMessage | None:

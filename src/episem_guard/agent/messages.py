@@ -4,12 +4,12 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from episem_guard.data.spelling import hint
 from episem_guard.evidence.records import Decision, MissingFact, Reason
+from episem_guard.evidence.redaction import Redactor
 from episem_guard.evidence.replies import Call
 from episem_guard.journal.receipt import Approval, Receipt
 from episem_guard.policy.model import Commit, Rulebook
-from episem_guard.redaction import Redactor
-from episem_guard.spelling import hint
 
 _MAX_LISTED = 20
 _MAX_SUBJECT = 200

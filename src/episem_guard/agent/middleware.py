@@ -24,9 +24,9 @@ from episem_guard.agent.site import Site
 from episem_guard.agent.telemetry import Telemetry
 from episem_guard.agent.threads import Threads
 from episem_guard.api import Policy, rulebook_of
+from episem_guard.data.spelling import hint
 from episem_guard.journal.opening import open_journal
 from episem_guard.journal.receipt import Receipt
-from episem_guard.spelling import hint
 
 Output = ToolMessage | Command[Any]
 _logger = logging.getLogger("episem_guard")

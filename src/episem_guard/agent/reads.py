@@ -7,10 +7,10 @@ from typing import Any
 from episem_guard.agent.effects import Steps
 from episem_guard.agent.invocation import Invocation
 from episem_guard.agent.tools import default_arguments
-from episem_guard.evidence.ledger import Evidence
+from episem_guard.data.values import UnreadableError
+from episem_guard.evidence.findings import Evidence
 from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import Moment, Reply
-from episem_guard.values import UnreadableError
 
 
 def observe(

@@ -7,9 +7,9 @@ from typing import Literal
 from episem_guard.agent.scopes import Queues
 from episem_guard.agent.telemetry import Telemetry
 from episem_guard.agent.threads import Threads
+from episem_guard.data.spelling import hint
 from episem_guard.journal.base import Journal
 from episem_guard.policy.model import Rulebook
-from episem_guard.spelling import hint
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,9 +10,9 @@ from typing import Any, ParamSpec, TypeVar
 from opentelemetry import context, metrics, trace
 
 from episem_guard.evidence.records import FactRecord, MissingFact
+from episem_guard.evidence.redaction import Redactor
 from episem_guard.journal.receipt import Receipt
 from episem_guard.policy.model import Rulebook
-from episem_guard.redaction import Redactor
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 from langgraph.prebuilt import ToolRuntime
 
 from episem_guard.evidence.context import Context, read_context
-from episem_guard.evidence.ledger import Conflicts, Evidence
+from episem_guard.evidence.findings import Conflicts, Evidence
 from episem_guard.evidence.replies import tick
 from episem_guard.journal.base import Change
 from episem_guard.policy.model import Rulebook

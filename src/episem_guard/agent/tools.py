@@ -16,7 +16,7 @@ from langchain_core.tools.base import (
 from langchain_core.utils._signature import _signature_parameters
 from pydantic import BaseModel
 
-from episem_guard.values import is_usable, plain_arguments
+from episem_guard.data.values import is_usable, plain_arguments
 
 
 def with_methods(tool: BaseTool, /, **methods: Any) -> BaseTool:

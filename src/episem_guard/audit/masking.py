@@ -3,9 +3,9 @@
 from typing import Any
 
 from episem_guard.evidence.records import MissingFact
+from episem_guard.evidence.redaction import MASK, Redactor
 from episem_guard.journal.receipt import Approval, Receipt
 from episem_guard.policy.model import Rulebook
-from episem_guard.redaction import MASK, Redactor
 
 
 def masked(rulebook: Rulebook | None, receipt: Receipt) -> Receipt:

@@ -13,11 +13,11 @@ from episem_guard.audit.masking import masked
 from episem_guard.audit.policies import StoredPolicies
 from episem_guard.audit.verdicts import Rehearing
 from episem_guard.audit.verification import Problem, Verification
+from episem_guard.data.text import counted, printable
 from episem_guard.evidence.records import RuleResult
 from episem_guard.journal.archive import Archive, Selection
 from episem_guard.journal.receipt import Receipt
 from episem_guard.policy.model import Rule, Rulebook
-from episem_guard.text import counted, printable
 
 _MAX_PROBLEMS = 200
 _MAX_HISTORY = 10

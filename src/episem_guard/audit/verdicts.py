@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 
+from episem_guard.data.values import frozen
 from episem_guard.evidence.decision import History, judge
-from episem_guard.evidence.ledger import Finding
+from episem_guard.evidence.findings import Finding
 from episem_guard.evidence.merging import ConflictError, merged
 from episem_guard.evidence.records import Decision
 from episem_guard.expression.unknown import Need
 from episem_guard.journal.receipt import Receipt
 from episem_guard.policy.model import Rule, Rulebook
-from episem_guard.values import frozen
 
 
 class Rehearing:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from episem_guard.text import printable
+from episem_guard.data.text import printable
 
 
 def shown(value: Any) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from episem_guard.authoring.signatures import Signature
-from episem_guard.spelling import hint
+from episem_guard.data.spelling import hint
 
 
 class LoadError(ValueError):

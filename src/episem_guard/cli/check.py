@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from episem_guard.cli.output import FINDINGS, refuse
-from episem_guard.text import counted, printable
+from episem_guard.data.text import counted, printable
 
 if TYPE_CHECKING:
     from episem_guard.authoring.check.findings import Finding

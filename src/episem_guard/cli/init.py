@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from episem_guard.cli.output import refuse
-from episem_guard.text import printable
+from episem_guard.data.text import printable
 
 
 def init(
@@ -24,7 +24,7 @@ def init(
     """Draft a policy from your tools, to standard output."""
     from episem_guard.authoring.drafts.draft import draft_policy
     from episem_guard.authoring.loading import LoadError, load_signatures
-    from episem_guard.spelling import hint
+    from episem_guard.data.spelling import hint
 
     try:
         signatures = load_signatures(tools)

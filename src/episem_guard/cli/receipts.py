@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from episem_guard.cli.output import FINDINGS, console, refuse
-from episem_guard.text import counted, printable
+from episem_guard.data.text import counted, printable
 
 if TYPE_CHECKING:
     from episem_guard.journal.durable import DurableJournal

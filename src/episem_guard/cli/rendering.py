@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from episem_guard.audit.wording import age, call, shown, when
-from episem_guard.text import counted, printable
+from episem_guard.data.text import counted, printable
 
 if TYPE_CHECKING:
     from episem_guard.journal.receipt import Receipt

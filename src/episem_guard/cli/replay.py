@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from episem_guard.cli.output import FINDINGS, UNUSABLE_INPUT, console, refuse
-from episem_guard.text import printable
+from episem_guard.data.text import printable
 
 
 def replay(
@@ -73,7 +73,7 @@ def _clock(text: str | None) -> datetime:
 
 
 def _context(text: str) -> Any:
-    from episem_guard.values import plain
+    from episem_guard.data.values import plain
 
     try:
         context = plain(json.loads(text))

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from episem_guard.values import UnreadableError, Unusable, frozen, leaves, plain
+from episem_guard.data.values import UnreadableError, Unusable, frozen, leaves, plain
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

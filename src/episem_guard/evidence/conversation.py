@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from episem_guard.evidence.decision import Judgement, changes_of, has_failed, judge
-from episem_guard.evidence.ledger import Changes, Evidence
+from episem_guard.evidence.findings import Changes, Evidence
 from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import Moment, Reply, reply_data
 from episem_guard.expression.unknown import Unknown

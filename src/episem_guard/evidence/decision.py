@@ -6,14 +6,14 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from episem_guard.evidence.ledger import Finding
+from episem_guard.data.values import is_usable
+from episem_guard.evidence.findings import Finding
 from episem_guard.evidence.records import Decision, MissingFact, RuleResult, Verdict
 from episem_guard.evidence.replies import as_result
 from episem_guard.expression.compiler import LOOK_UP, Frame, as_subject
 from episem_guard.expression.operators import as_doubt
 from episem_guard.expression.unknown import Need, Unknown
 from episem_guard.policy.model import Commit, Rulebook
-from episem_guard.values import is_usable
 
 ARGUMENTS_RULE = "valid_arguments"
 """The name under which arguments that no rule could be trusted with are denied."""

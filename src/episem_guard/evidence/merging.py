@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from episem_guard.values import frozen
+from episem_guard.data.values import frozen
 
 
 class ConflictError(Exception):

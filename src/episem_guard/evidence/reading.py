@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from episem_guard.data.schemas import with_number_types
+from episem_guard.data.values import is_usable, leaves, plain
 from episem_guard.evidence.merging import without_nulls
 from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import Moment, Reply, ScalarText, as_result
@@ -14,8 +16,6 @@ from episem_guard.expression.syntax import Node
 from episem_guard.expression.texts import as_time
 from episem_guard.expression.unknown import IN_REPLY, Unknown, as_evidence
 from episem_guard.policy.model import Expression, Fact, Source
-from episem_guard.schemas import with_number_types
-from episem_guard.values import is_usable, leaves, plain
 
 _MAX_READINGS = 1_000
 _RESULT = Node("name", "result")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from episem_guard.data.values import frozen, read_reply
 from episem_guard.evidence.records import Reason
-from episem_guard.values import frozen, read_reply
 
 MAX_REPLIES = 2_000
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from episem_guard.data.values import frozen
 from episem_guard.evidence.merging import ConflictError, merged
 from episem_guard.evidence.reading import Reading, arguments, read
 from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import Call, Reply, ReplyStore
 from episem_guard.policy.model import Fact, Source
-from episem_guard.values import frozen
 
 MAX_PAGES = 100
 NEVER = datetime.max.replace(tzinfo=UTC)

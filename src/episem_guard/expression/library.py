@@ -10,6 +10,7 @@ from google.protobuf import any_pb2
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from episem_guard.data.values import Unusable, leaves
 from episem_guard.expression import texts
 from episem_guard.expression.operators import Maybe, in_range, mismatch
 from episem_guard.expression.syntax import environment, message_type
@@ -22,7 +23,6 @@ from episem_guard.expression.unknown import (
     as_evidence,
     unknown_among,
 )
-from episem_guard.values import Unusable, leaves
 
 _MAX_OPERANDS = 8
 _OPERAND_NAMES = [f"operand{position}" for position in range(_MAX_OPERANDS)]

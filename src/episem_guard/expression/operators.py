@@ -12,6 +12,7 @@ from decimal import MAX_PREC, Decimal, localcontext
 from fractions import Fraction
 from typing import Any
 
+from episem_guard.data.values import MAX_TEXT, Hidden, Unusable
 from episem_guard.expression import texts
 from episem_guard.expression.unknown import (
     IN_REPLY,
@@ -22,7 +23,6 @@ from episem_guard.expression.unknown import (
     other_keys,
     unknown_among,
 )
-from episem_guard.values import MAX_TEXT, Hidden, Unusable
 
 
 @dataclass(frozen=True, slots=True)

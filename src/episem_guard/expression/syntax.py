@@ -12,7 +12,7 @@ from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional,
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from episem_guard.spelling import hint
+from episem_guard.data.spelling import hint
 
 MAX_LENGTH = 10_000
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 
+from episem_guard.data.spelling import hint
 from episem_guard.expression.flow import Flow, depth, fields_read, free_names
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.document import Document, Location
-from episem_guard.policy.expressions import EVERYWHERE, Scope, refuse_presence_tests
+from episem_guard.policy.expressions import EVERYWHERE, Namespace, refuse_presence_tests
 from episem_guard.policy.model import ChangedFact, Commit, Expression, Fact, Rule
 from episem_guard.policy.spec import CommitSpec, PolicySpec, seconds
-from episem_guard.spelling import hint
 
 _MAX_LET_DEPTH = 128
 _VARIABLES = ("args", "history")
@@ -23,10 +23,10 @@ def compile_commit(
     for let in spec.let:
         if let in (*_VARIABLES, *EVERYWHERE, "result"):
             document.fail((*location, "let", let), f"'{let}' is taken; rename it")
-    scope = Scope(document, _VARIABLES, facts.values(), spec.let)
-    lets = _compile_lets(document, scope, spec, (*location, "let"))
+    names = Namespace(document, _VARIABLES, facts.values(), spec.let)
+    lets = _compile_lets(document, names, spec, (*location, "let"))
     rules = tuple(
-        Rule(key, scope.compile(rule.require, (*location, "rules", key)), rule.message)
+        Rule(key, names.compile(rule.require, (*location, "rules", key)), rule.message)
         for key, rule in spec.rules.items()
     )
     expressions = [*lets.values(), *(rule.require for rule in rules)]
@@ -35,10 +35,10 @@ def compile_commit(
     for expression in expressions:
         refuse_presence_tests(document, expression, from_facts, "on a fact")
     changes = [
-        _compile_change(document, scope, facts, text, (*location, "changes", position))
+        _compile_change(document, names, facts, text, (*location, "changes", position))
         for position, text in enumerate(spec.changes or ())
     ]
-    with_reply = Scope(document, ["args", "result"])
+    with_reply = Namespace(document, ["args", "result"])
     return Commit(
         spec=spec,
         name=name,
@@ -46,7 +46,7 @@ def compile_commit(
         rules=rules,
         changes=None if spec.changes is None else tuple(changes),
         failed_when=with_reply.optional(spec.failed_when, (*location, "failed_when")),
-        scope=Scope(document, ["args"]).optional(spec.scope, (*location, "scope")),
+        scope=Namespace(document, ["args"]).optional(spec.scope, (*location, "scope")),
         history_read=_history_read(document, policy, expressions),
         history_window=_history_window(document, spec, (*location, "history_window")),
         context_read=_context_read(expressions),
@@ -55,10 +55,10 @@ def compile_commit(
 
 
 def _compile_lets(
-    document: Document, scope: Scope, spec: CommitSpec, location: Location
+    document: Document, names: Namespace, spec: CommitSpec, location: Location
 ) -> dict[str, Expression]:
     uses = {
-        name: free_names(scope.parse(text, (*location, name))) & spec.let.keys()
+        name: free_names(names.parse(text, (*location, name))) & spec.let.keys()
         for name, text in spec.let.items()
     }
     try:
@@ -69,8 +69,8 @@ def _compile_lets(
     lets = {}
     depths: dict[str, int] = {}
     for name in order:
-        lets[name] = scope.compile(spec.let[name], (*location, name))
-        scope.lets[name] = lets[name].run
+        lets[name] = names.compile(spec.let[name], (*location, name))
+        names.lets[name] = lets[name].run
         depths[name] = depth(lets[name].tree, depths)
         if depths[name] > _MAX_LET_DEPTH:
             cause = f"with the names it uses, it is nested more than {_MAX_LET_DEPTH} levels deep"
@@ -79,16 +79,16 @@ def _compile_lets(
 
 
 def _compile_change(
-    document: Document, scope: Scope, facts: Mapping[str, Fact], text: str, location: Location
+    document: Document, names: Namespace, facts: Mapping[str, Fact], text: str, location: Location
 ) -> ChangedFact:
     if text in facts:
         return ChangedFact(text, None)
     if text.isidentifier():
         document.fail(location, f"'{text}' is not a fact.{hint(text, facts)}")
-    tree = scope.parse(text, location)
+    tree = names.parse(text, location)
     if tree.kind != "call" or tree.name not in facts:
         document.fail(location, 'name a fact, or one subject of it, as in "invoice(args.id)"')
-    return ChangedFact(tree.name, tuple(scope.program(part, location) for part in tree.children))
+    return ChangedFact(tree.name, tuple(names.program(part, location) for part in tree.children))
 
 
 def _history_read(

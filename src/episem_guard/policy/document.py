@@ -12,9 +12,9 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from episem_guard.data.spelling import hint
+from episem_guard.data.values import MAX_DEPTH
 from episem_guard.policy.errors import PolicyError
-from episem_guard.spelling import hint
-from episem_guard.values import MAX_DEPTH
 
 MAX_BYTES = 2**20
 MAX_NODES = 50_000

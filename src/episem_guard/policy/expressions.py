@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+from episem_guard.data.schemas import types_of
 from episem_guard.expression.compiler import Names, Program, compile_node
 from episem_guard.expression.flow import Flow
 from episem_guard.expression.syntax import ExpressionError, Node, Parser
 from episem_guard.policy.document import Document, Location
 from episem_guard.policy.model import Expression, Fact
-from episem_guard.schemas import types_of
 
 EVERYWHERE = ("context", "now")
 _PRESENCE_TESTS = frozenset({"_?._", "_[?_]", "optional.of", "optional.ofNonZeroValue"})
@@ -28,7 +28,7 @@ def _result_type(fact: Fact) -> str:
     return types.pop() if len(types) == 1 and "format" not in schema else "any"
 
 
-class Scope:
+class Namespace:
     """The variables, facts and `let` names that some expressions can use."""
 
     def __init__(

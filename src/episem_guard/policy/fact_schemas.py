@@ -5,9 +5,9 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError
 
+from episem_guard.data.spelling import hint
+from episem_guard.data.values import MAX_DEPTH
 from episem_guard.policy.document import MAX_NODES, Document, Location
-from episem_guard.spelling import hint
-from episem_guard.values import MAX_DEPTH
 
 _JSON_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 _DEFINITIONS = ("$defs", "definitions")

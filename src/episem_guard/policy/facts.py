@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 
+from episem_guard.data.schemas import acceptance, types_of
+from episem_guard.data.spelling import hint
 from episem_guard.expression.flow import Flow, free_names
 from episem_guard.expression.syntax import is_builtin
 from episem_guard.policy.document import Document, Location
-from episem_guard.policy.expressions import EVERYWHERE, Scope, refuse_presence_tests
+from episem_guard.policy.expressions import EVERYWHERE, Namespace, refuse_presence_tests
 from episem_guard.policy.fact_schemas import checked_schema
 from episem_guard.policy.model import Expression, Fact, Source
 from episem_guard.policy.spec import FactSpec, PolicySpec, SourceSpec, seconds
-from episem_guard.schemas import acceptance, types_of
-from episem_guard.spelling import hint
 
 
 def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
@@ -71,7 +71,10 @@ def _check_source(
 def _compile_source(
     document: Document, fact: FactSpec, spec: SourceSpec, location: Location
 ) -> Source:
-    before_reply, with_reply = Scope(document, fact.of), Scope(document, [*fact.of, "result"])
+    before_reply, with_reply = (
+        Namespace(document, fact.of),
+        Namespace(document, [*fact.of, "result"]),
+    )
     value = with_reply.compile(spec.value, (*location, "value"))
     refuse_presence_tests(document, value, Flow(lambda _: True, {}), "in a `value`")
     when = with_reply.optional(spec.when, (*location, "when"))

@@ -7,12 +7,12 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Literal
 
+from episem_guard.data.schemas import complete_objects
 from episem_guard.expression.compiler import Program
 from episem_guard.expression.syntax import Node
 from episem_guard.expression.unknown import Need, as_evidence
 from episem_guard.policy.document import Document, Location
 from episem_guard.policy.spec import CommitSpec, FactSpec, PolicySpec, SourceSpec
-from episem_guard.schemas import complete_objects
 
 ToolRole = Literal["commit", "source", "unguarded", "unclassified"]
 

@@ -55,7 +55,9 @@ def _rule(value: Any) -> Any:
     return value if isinstance(value, dict) else {"require": value}
 
 
-Expression = Annotated[str, BeforeValidator(_expression, json_schema_input_type=str | bool | float)]
+ExpressionText = Annotated[
+    str, BeforeValidator(_expression, json_schema_input_type=str | bool | float)
+]
 Duration = Annotated[str, BeforeValidator(_duration)]
 Name = Annotated[str, AfterValidator(_name)]
 
@@ -73,19 +75,19 @@ class SourceSpec(Strict):
     """A read tool, which the guard may call."""
     commit: str | None = None
     """In place of `tool`: a commit whose own reply is evidence. Never called to recover."""
-    args: dict[str, Expression] | None = None
+    args: dict[str, ExpressionText] | None = None
     """The call's arguments. By default, the subject's parameters by name."""
     match: Literal["exact", "subset"] = "exact"
     """With `subset`, the call may have other arguments too. Needs `when`."""
-    when: Expression | None = None
+    when: ExpressionText | None = None
     """A reply counts only if this is true."""
-    value: Expression
+    value: ExpressionText
     """The fact's value, from `result`."""
-    complete: Expression | None = None
+    complete: ExpressionText | None = None
     """True when the reply holds the whole list, or its last page. Required for an array."""
-    next: dict[str, Expression] | Expression | None = None
+    next: dict[str, ExpressionText] | ExpressionText | None = None
     """The arguments that fetch the next page, laid over those of the first."""
-    as_of: Expression | None = None
+    as_of: ExpressionText | None = None
     """When the reply's data was true, if the tool may answer from a cache."""
     retries: int = Field(0, ge=0, le=10)
     """How many more times to read when the reply is an error, too old, or fails `when`."""
@@ -111,7 +113,7 @@ class FactSpec(Strict):
 class RuleSpec(Strict):
     """A condition of a commit."""
 
-    require: Expression
+    require: ExpressionText
     """What must be true."""
     message: str | None = None
     """What the model is told when it is false."""
@@ -121,18 +123,18 @@ class CommitSpec(Strict):
     """A tool with side effects."""
 
     description: str | None = None
-    let: dict[Name, Expression] = {}
+    let: dict[Name, ExpressionText] = {}
     """Named expressions, evaluated only if used."""
     rules: dict[
         str,
         Annotated[RuleSpec, BeforeValidator(_rule, json_schema_input_type=RuleSpec | str | bool)],
     ] = {}
     """All must be true for the tool to run."""
-    changes: list[Expression] | None = None
+    changes: list[ExpressionText] | None = None
     """The facts that go stale once it ran. By default, all in its scope."""
-    failed_when: Expression | None = None
+    failed_when: ExpressionText | None = None
     """Recognises a reply that means nothing happened."""
-    scope: Expression | None = None
+    scope: ExpressionText | None = None
     """History, staleness and the lock span every thread with this value."""
     history_window: Duration | None = None
     """Its rules see only this much of `history`, which keeps a long-lived scope cheap."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from episem_guard.values import UnreadableError, without_repeats
+from episem_guard.data.values import UnreadableError, without_repeats
 
 MAX_RECORD = 64 * 2**20
 MAX_BROKEN_IN_A_ROW = 100

@@ -8,8 +8,8 @@ from datetime import datetime
 from rich import box
 from rich.table import Table
 
+from episem_guard.data.text import counted, printable
 from episem_guard.replay.run import Judged, Replayed
-from episem_guard.text import counted, printable
 
 _MAX_NAMES = 50
 _VERDICTS = ("allow", "deny", "unknown")

@@ -10,7 +10,7 @@ from typing import Any
 from langchain_core.tools import BaseTool
 
 from episem_guard.authoring.introspection import as_tool
-from episem_guard.spelling import hint
+from episem_guard.data.spelling import hint
 from episem_guard.testing.omitting import Omitter
 from episem_guard.testing.recorders import recorder, stopping_real
 from episem_guard.testing.report import OmissionReport

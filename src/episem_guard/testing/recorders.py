@@ -9,7 +9,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.tracers.context import register_configure_hook
 
-from episem_guard.values import plain
+from episem_guard.data.values import plain
 
 _MARK = "episem_guard_recorder"
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from episem_guard.text import counted, printable
+from episem_guard.data.text import counted, printable
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from episem_guard.authoring.cases.reading import PastCall, Situation
+from episem_guard.data.paths import at, dotted, field_paths, without
+from episem_guard.data.schemas import complete_objects
 from episem_guard.evidence.merging import without_nulls
 from episem_guard.evidence.records import Decision
 from episem_guard.evidence.replies import reply_data
 from episem_guard.expression.flow import fields_read
-from episem_guard.paths import at, dotted, field_paths, without
 from episem_guard.policy.model import Expression, Fact, Rulebook
-from episem_guard.schemas import complete_objects
 
 
 def omissions(

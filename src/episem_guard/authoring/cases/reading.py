@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from episem_guard.authoring.cases.spec import CallSpec, CaseFileSpec, CaseSpec, Setting
+from episem_guard.data.paths import FieldPath, field_paths, with_field, without
+from episem_guard.data.spelling import hint
 from episem_guard.evidence.replies import reply_data
-from episem_guard.paths import FieldPath, field_paths, with_field, without
 from episem_guard.policy.document import Document, Location, read_text
 from episem_guard.policy.model import Rulebook
-from episem_guard.spelling import hint
 
 SUFFIX = ".cases.yaml"
 _DEFAULT_NOW = datetime(2030, 1, 1, tzinfo=UTC)

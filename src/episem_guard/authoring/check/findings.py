@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal
 
-from episem_guard.paths import dotted
+from episem_guard.data.paths import dotted
 from episem_guard.policy.document import Document, Location
 
 Severity = Literal["error", "advice"]

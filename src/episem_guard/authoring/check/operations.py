@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from episem_guard.authoring.check.findings import Reporter
 from episem_guard.authoring.check.shapes import Shape, common, list_of
+from episem_guard.data.spelling import hint
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.document import Location
-from episem_guard.spelling import hint
 
 _NUMBERS = {"integer", "number"}
 _ARITHMETIC = {"_+_", "_-_", "_*_", "_/_", "_%_"}

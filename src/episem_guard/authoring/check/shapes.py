@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from episem_guard.schemas import types_of
+from episem_guard.data.schemas import types_of
 
 Origin = Literal["arguments", "fact", "reply"]
 

@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 from episem_guard.authoring.check.findings import Reporter, Severity
 from episem_guard.authoring.check.structure import facts_read
 from episem_guard.authoring.signatures import Signature
+from episem_guard.data.spelling import hint
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.document import Location
 from episem_guard.policy.model import Commit, Fact, Rulebook, Source
-from episem_guard.spelling import hint
 
 
 @dataclass(frozen=True)

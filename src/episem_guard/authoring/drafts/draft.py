@@ -14,7 +14,7 @@ from episem_guard.authoring.drafts.layout import (
     switched_off,
 )
 from episem_guard.authoring.signatures import Signature
-from episem_guard.schemas import types_of
+from episem_guard.data.schemas import types_of
 
 _UNDECIDED = "TODO: withheld until you decide. If it has no side effects, uncomment this."
 

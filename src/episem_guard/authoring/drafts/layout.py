@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from episem_guard.text import printable
+from episem_guard.data.text import printable
 
 _WIDTH = 88
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from episem_guard.data.values import leaves
 from episem_guard.evidence.records import FactRecord, MissingFact
 from episem_guard.policy.model import Rulebook
-from episem_guard.values import leaves
 
 MASK = "<sensitive>"
 _SHORTEST_EMBEDDED = 4

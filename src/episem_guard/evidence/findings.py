@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
+from episem_guard.data.values import plain
 from episem_guard.evidence.merging import ConflictError, merged
 from episem_guard.evidence.reading import read
 from episem_guard.evidence.records import FactRecord, Reason
@@ -16,7 +17,6 @@ from episem_guard.expression.compiler import as_subject
 from episem_guard.expression.syntax import Node
 from episem_guard.expression.unknown import Gap, Need, Unknown
 from episem_guard.policy.model import Fact, Rulebook, Source
-from episem_guard.values import plain
 
 _MAX_PENDING = 256
 _MAX_FINDINGS = 10_000

@@ -1,0 +1,1 @@
+"""Plain values, their schemas, and text about them."""
