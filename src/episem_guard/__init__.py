@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from episem_guard.agent.idempotency import idempotency_key
-    from episem_guard.agent.middleware import EvidenceGuard
     from episem_guard.api import Ledger, Policy
     from episem_guard.evidence.records import Decision
+    from episem_guard.guard.idempotency import idempotency_key
+    from episem_guard.hosts.langchain.middleware import EvidenceGuard
     from episem_guard.journal.receipt import Receipt
     from episem_guard.policy.errors import PolicyError
 
@@ -23,12 +23,12 @@ __all__ = [
 
 _HOMES = {
     "Decision": "evidence.records",
-    "EvidenceGuard": "agent.middleware",
+    "EvidenceGuard": "hosts.langchain.middleware",
     "Ledger": "api",
     "Policy": "api",
     "PolicyError": "policy.errors",
     "Receipt": "journal.receipt",
-    "idempotency_key": "agent.idempotency",
+    "idempotency_key": "guard.idempotency",
 }
 
 

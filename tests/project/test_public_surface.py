@@ -11,8 +11,8 @@ from typer.main import get_command
 
 import episem_guard
 from episem_guard import Decision, EvidenceGuard, Ledger, Policy, Receipt, scripted, testing
-from episem_guard.agent import machine
 from episem_guard.cli.main import app
+from episem_guard.guard import machine
 from episem_guard.policy.shipped import shipped_policy
 
 ROOT = Path(__file__).parents[2]

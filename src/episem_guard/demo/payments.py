@@ -10,7 +10,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool, tool
 
-from episem_guard.agent.middleware import EvidenceGuard
+from episem_guard.hosts.langchain.middleware import EvidenceGuard
 from episem_guard.journal.receipt import Receipt
 from episem_guard.policy.shipped import shipped_policy
 from episem_guard.scripted import ScriptedModel, Turn, call

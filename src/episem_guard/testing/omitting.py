@@ -10,9 +10,9 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
-from episem_guard.agent.tools import with_methods
 from episem_guard.data.paths import FieldPath, without
 from episem_guard.evidence.replies import reply_data
+from episem_guard.hosts.langchain.tools import with_methods
 
 
 class Omitter:

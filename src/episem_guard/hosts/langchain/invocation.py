@@ -14,18 +14,18 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langchain_core.tools import BaseTool
 
-from episem_guard.agent.effects import Effect
-from episem_guard.agent.tools import (
+from episem_guard.data.schemas import with_number_types
+from episem_guard.data.values import frozen, plain, plain_arguments
+from episem_guard.evidence.records import Reason
+from episem_guard.evidence.replies import reply_data
+from episem_guard.guard.effects import Effect
+from episem_guard.hosts.langchain.tools import (
     default_arguments,
     function_of,
     standing_in_for,
     with_methods,
     without_injected,
 )
-from episem_guard.data.schemas import with_number_types
-from episem_guard.data.values import frozen, plain, plain_arguments
-from episem_guard.evidence.records import Reason
-from episem_guard.evidence.replies import reply_data
 
 
 def tool_message(output: Any, call_id: str | None) -> ToolMessage | None:

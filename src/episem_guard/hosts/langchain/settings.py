@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-from episem_guard.agent.scopes import Queues
-from episem_guard.agent.telemetry import Telemetry
-from episem_guard.agent.threads import Threads
 from episem_guard.data.spelling import hint
+from episem_guard.guard.scopes import Queues
+from episem_guard.guard.telemetry import Telemetry
+from episem_guard.hosts.langchain.threads import Threads
 from episem_guard.journal.base import Journal
 from episem_guard.policy.model import Rulebook
 

@@ -13,18 +13,18 @@ from langgraph.types import Command
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
-from episem_guard.agent import messages
-from episem_guard.agent.attempt import Attempt
-from episem_guard.agent.effects import Steps, run_async, run_blocking
-from episem_guard.agent.execution import error_message
-from episem_guard.agent.invocation import Invocation
-from episem_guard.agent.reads import observe
-from episem_guard.agent.settings import Options, Shared
-from episem_guard.agent.site import Site
-from episem_guard.agent.telemetry import Telemetry
-from episem_guard.agent.threads import Threads
 from episem_guard.api import Policy, rulebook_of
 from episem_guard.data.spelling import hint
+from episem_guard.guard import messages
+from episem_guard.guard.effects import Steps, run_async, run_blocking
+from episem_guard.guard.telemetry import Telemetry
+from episem_guard.hosts.langchain.attempt import Attempt
+from episem_guard.hosts.langchain.execution import error_message
+from episem_guard.hosts.langchain.invocation import Invocation
+from episem_guard.hosts.langchain.reads import observe
+from episem_guard.hosts.langchain.settings import Options, Shared
+from episem_guard.hosts.langchain.site import Site
+from episem_guard.hosts.langchain.threads import Threads
 from episem_guard.journal.opening import open_journal
 from episem_guard.journal.receipt import Receipt
 

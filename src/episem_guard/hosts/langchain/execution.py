@@ -5,15 +5,15 @@ from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage
 
-from episem_guard.agent import messages
-from episem_guard.agent.case import Case
-from episem_guard.agent.effects import Steps
-from episem_guard.agent.invocation import tool_message
-from episem_guard.agent.lease import Lease
-from episem_guard.agent.threads import Thread
 from episem_guard.data.values import UnreadableError, frozen, plain
 from episem_guard.evidence.decision import has_failed
 from episem_guard.evidence.replies import Moment, Reply, tick
+from episem_guard.guard import messages
+from episem_guard.guard.effects import Steps
+from episem_guard.guard.lease import Lease
+from episem_guard.hosts.langchain.case import Case
+from episem_guard.hosts.langchain.invocation import tool_message
+from episem_guard.hosts.langchain.threads import Thread
 from episem_guard.journal.base import Entry, Recorded
 from episem_guard.journal.receipt import Outcome
 

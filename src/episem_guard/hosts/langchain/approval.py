@@ -13,11 +13,11 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 from langgraph.types import interrupt
 
-from episem_guard.agent.effects import Effect, Steps
-from episem_guard.agent.site import Site
 from episem_guard.data.values import UnreadableError, frozen, plain
 from episem_guard.evidence.records import Decision, Frozen, MissingFact
 from episem_guard.evidence.redaction import MASK
+from episem_guard.guard.effects import Effect, Steps
+from episem_guard.hosts.langchain.site import Site
 from episem_guard.journal.receipt import Approval
 
 _CHANNEL = "questions"

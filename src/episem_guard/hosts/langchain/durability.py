@@ -9,8 +9,8 @@ from functools import partial
 
 from langchain_core.runnables import RunnableConfig
 
-from episem_guard.agent.effects import Effect, Steps, sleep
-from episem_guard.agent.site import Site
+from episem_guard.guard.effects import Effect, Steps, sleep
+from episem_guard.hosts.langchain.site import Site
 
 _FIRST_POLL, _LONGEST_POLL = 0.001, 0.1
 

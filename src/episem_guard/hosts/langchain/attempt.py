@@ -8,18 +8,18 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphBubbleUp
 
-from episem_guard.agent import machine, messages
-from episem_guard.agent.approval import Interview
-from episem_guard.agent.case import Case
-from episem_guard.agent.durability import await_checkpoint
-from episem_guard.agent.effects import Steps
-from episem_guard.agent.execution import repeated
-from episem_guard.agent.invocation import Invocation
-from episem_guard.agent.lease import Lease, enclosing_leases
-from episem_guard.agent.scopes import ScopeError
-from episem_guard.agent.site import Site
-from episem_guard.agent.stages import Stages
-from episem_guard.agent.telemetry import Span
+from episem_guard.guard import machine, messages
+from episem_guard.guard.effects import Steps
+from episem_guard.guard.lease import Lease, enclosing_leases
+from episem_guard.guard.scopes import ScopeError
+from episem_guard.guard.telemetry import Span
+from episem_guard.hosts.langchain.approval import Interview
+from episem_guard.hosts.langchain.case import Case
+from episem_guard.hosts.langchain.durability import await_checkpoint
+from episem_guard.hosts.langchain.execution import repeated
+from episem_guard.hosts.langchain.invocation import Invocation
+from episem_guard.hosts.langchain.site import Site
+from episem_guard.hosts.langchain.stages import Stages
 from episem_guard.journal.base import Recorded
 
 _logger = logging.getLogger("episem_guard")

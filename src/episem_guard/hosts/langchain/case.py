@@ -8,10 +8,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from episem_guard.agent import transcript
-from episem_guard.agent.invocation import Invocation
-from episem_guard.agent.scopes import Scopes, scopes_of
-from episem_guard.agent.site import Site
 from episem_guard.data.values import UnreadableError, is_usable, plain
 from episem_guard.evidence.decision import (
     ARGUMENTS_RULE,
@@ -23,6 +19,10 @@ from episem_guard.evidence.decision import (
 )
 from episem_guard.evidence.records import Decision, Verdict
 from episem_guard.evidence.redaction import Redactor
+from episem_guard.guard.scopes import Scopes, scopes_of
+from episem_guard.hosts.langchain import transcript
+from episem_guard.hosts.langchain.invocation import Invocation
+from episem_guard.hosts.langchain.site import Site
 from episem_guard.journal.base import Entry, Hold
 from episem_guard.journal.receipt import Approval, Inputs, Outcome, PolicyStamp, Receipt
 

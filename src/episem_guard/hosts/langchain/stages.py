@@ -3,18 +3,18 @@
 import logging
 from typing import Any
 
-from episem_guard.agent import messages
-from episem_guard.agent.approval import Interview, Question, covers, question_about
-from episem_guard.agent.case import Case
-from episem_guard.agent.effects import Steps
-from episem_guard.agent.execution import Execution, error_message
-from episem_guard.agent.idempotency import current_key
-from episem_guard.agent.lease import Lease
-from episem_guard.agent.machine import Stage
-from episem_guard.agent.recovery import Recovery
-from episem_guard.agent.site import Site
-from episem_guard.agent.telemetry import Span
 from episem_guard.evidence.replies import Call, tick
+from episem_guard.guard import messages
+from episem_guard.guard.effects import Steps
+from episem_guard.guard.idempotency import current_key
+from episem_guard.guard.lease import Lease
+from episem_guard.guard.machine import Stage
+from episem_guard.guard.telemetry import Span
+from episem_guard.hosts.langchain.approval import Interview, Question, covers, question_about
+from episem_guard.hosts.langchain.case import Case
+from episem_guard.hosts.langchain.execution import Execution, error_message
+from episem_guard.hosts.langchain.recovery import Recovery
+from episem_guard.hosts.langchain.site import Site
 
 _logger = logging.getLogger("episem_guard")
 

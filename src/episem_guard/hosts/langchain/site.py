@@ -11,11 +11,11 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from episem_guard.agent import transcript
-from episem_guard.agent.effects import Effect
-from episem_guard.agent.gate import GatedRequest, Keeper
-from episem_guard.agent.settings import Shared
-from episem_guard.agent.threads import Thread, invocation_of
+from episem_guard.guard.effects import Effect
+from episem_guard.hosts.langchain import transcript
+from episem_guard.hosts.langchain.gate import GatedRequest, Keeper
+from episem_guard.hosts.langchain.settings import Shared
+from episem_guard.hosts.langchain.threads import Thread, invocation_of
 
 
 @dataclass

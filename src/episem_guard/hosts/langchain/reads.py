@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from episem_guard.agent.effects import Steps
-from episem_guard.agent.invocation import Invocation
-from episem_guard.agent.tools import default_arguments
 from episem_guard.data.values import UnreadableError
 from episem_guard.evidence.findings import Evidence
 from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import Moment, Reply
+from episem_guard.guard.effects import Steps
+from episem_guard.hosts.langchain.invocation import Invocation
+from episem_guard.hosts.langchain.tools import default_arguments
 
 
 def observe(

@@ -8,7 +8,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
-from episem_guard.agent.messages import is_withholding
+from episem_guard.guard.messages import is_withholding
 
 
 def messages_of(state: Any) -> Sequence[Any]:

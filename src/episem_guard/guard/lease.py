@@ -7,8 +7,8 @@ from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import TypeVar
 
-from episem_guard.agent.effects import Steps, off_the_loop, sleep, wait_for
-from episem_guard.agent.scopes import Queues, ScopeError
+from episem_guard.guard.effects import Steps, off_the_loop, sleep, wait_for
+from episem_guard.guard.scopes import Queues, ScopeError
 from episem_guard.journal.base import Hold, Journal
 
 T = TypeVar("T")

@@ -10,16 +10,16 @@ from uuid import uuid4
 from langchain_core.messages import ToolCall
 from langgraph.constants import TAG_NOSTREAM
 
-from episem_guard.agent.effects import Steps, abandonable, sleep, together
-from episem_guard.agent.invocation import Invocation
-from episem_guard.agent.reads import observe
-from episem_guard.agent.site import Site
-from episem_guard.agent.telemetry import Span
-from episem_guard.agent.tools import default_arguments, is_sync_only
 from episem_guard.data.values import plain
 from episem_guard.evidence.findings import Finding
 from episem_guard.evidence.replies import Call, Moment, Reply
 from episem_guard.evidence.survey import Lead
+from episem_guard.guard.effects import Steps, abandonable, sleep, together
+from episem_guard.guard.telemetry import Span
+from episem_guard.hosts.langchain.invocation import Invocation
+from episem_guard.hosts.langchain.reads import observe
+from episem_guard.hosts.langchain.site import Site
+from episem_guard.hosts.langchain.tools import default_arguments, is_sync_only
 
 MAX_CONCURRENT = 16
 _FIRST_RETRY_PAUSE, _LONGEST_RETRY_PAUSE = 0.05, 2.0

@@ -12,9 +12,9 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from episem_guard.agent.effects import Steps, run_async, run_blocking
-from episem_guard.agent.invocation import Invocation
-from episem_guard.agent.tools import with_methods
+from episem_guard.guard.effects import Steps, run_async, run_blocking
+from episem_guard.hosts.langchain.invocation import Invocation
+from episem_guard.hosts.langchain.tools import with_methods
 
 Keeper = Callable[[Invocation], Steps[Any]]
 _MARK = "_episem_gate"

@@ -13,7 +13,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command
 from langsmith import tracing_context
 
-from episem_guard.agent.effects import Effect, Steps, run_async, run_blocking
+from episem_guard.guard.effects import Effect, Steps, run_async, run_blocking
 
 Stage = Literal["evaluate", "query", "act", "withhold", "ask"]
 

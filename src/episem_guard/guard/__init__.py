@@ -1,0 +1,1 @@
+"""One attempt at a call, whatever the host."""

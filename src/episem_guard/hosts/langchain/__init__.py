@@ -1,0 +1,1 @@
+"""The guard as LangChain middleware."""
