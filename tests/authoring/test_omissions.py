@@ -150,6 +150,23 @@ def test_the_smallest_omission_may_take_two_fields_and_reach_into_lists():
     assert experiment(reads=reads, omit=omit, max_omitted=1).safe
 
 
+def test_a_wildcard_stands_for_every_key_of_a_map_at_one_level():
+    data = {"cards": {"7": DATA, "ada@example.com": DATA | {"old": {"name": "Lovelace"}}}}
+    shown = []
+
+    def run(tools):
+        shown.append(json.loads(agent(tools).invoke(TASK)["messages"][2].text)["cards"])
+
+    omit = ["status.cards.*.name", "status.cards.*.frozen"]
+    assert experiment(run, reads=[returning(data)], omit=omit).omission == (omit[1],)
+    assert shown[1] == {
+        "7": {"frozen": True},
+        "ada@example.com": {"frozen": True, "old": {"name": "Lovelace"}},
+    }
+    with pytest.raises(ValueError, match=r"no reply held 'status\.cards\.\*\.frozn'"):
+        experiment(reads=[returning(data)], omit=["status.cards.*.frozn"])
+
+
 def test_a_failure_reads_well():
     report = experiment()
     assert not report

@@ -104,7 +104,7 @@ class Experiment:
                 " Build it from the tools that `run` is given, and give it a task that needs them"
             )
         for field, owner in self._owners.items():
-            if owner.has_replied and field not in owner.seen:
+            if owner.has_replied and not owner.has_seen(field):
                 advice = hint(field, owner.seen) or " Only fields of structured replies can be."
                 raise ValueError(f"no reply held '{field}', so it was never omitted.{advice}")
         for name, omitter in self._omitters.items():

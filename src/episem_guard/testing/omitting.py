@@ -14,6 +14,9 @@ from episem_guard.data.paths import FieldPath, without
 from episem_guard.evidence.replies import reply_data
 from episem_guard.hosts.langchain.tools import with_methods
 
+_Keys = tuple[str, ...]
+"""A tool's name, then the keys that lead to a field of its reply."""
+
 
 class Omitter:
     """Works on the tool's own return value, which is what both the model and the guard get."""
@@ -23,8 +26,15 @@ class Omitter:
         self.has_replied = False
         self.has_left_prose = False
         """Whether a field went from an artifact, beside prose that may still state it."""
-        self.seen: set[str] = set()
+        self._seen: set[_Keys] = set()
+
+    @property
+    def seen(self) -> set[str]:
         """Every field of every reply so far, as TOOL.FIELD."""
+        return set(map(".".join, self._seen))
+
+    def has_seen(self, field: str) -> bool:
+        return any(_names(field, keys) for keys in self._seen)
 
     def copy(self, omitted: Collection[str]) -> BaseTool:
         tool = self._tool
@@ -69,21 +79,32 @@ class Omitter:
             case {"structured_content": held}:
                 return {**value, "structured_content": self._shorten(held, omitted)}
         data, _ = reply_data(value)
-        fields = list(_fields(data, self._tool.name, ()))
-        self.seen.update(name for name, _ in fields)
-        paths = [path for name, path in fields if name in omitted]
+        fields = list(_fields(data, (self._tool.name,), ()))
+        self._seen.update(keys for keys, _ in fields)
+        paths = [path for keys, path in fields if any(_names(field, keys) for field in omitted)]
         if not paths:
             return value
         data = without(data, paths)
         return json.dumps(data, ensure_ascii=False) if isinstance(value, str | bytes) else data
 
 
-def _fields(data: Any, name: str, path: FieldPath) -> Iterator[tuple[str, FieldPath]]:
-    """A name passes through lists, so it stands for that field of every entry."""
+def _fields(data: Any, keys: _Keys, path: FieldPath) -> Iterator[tuple[_Keys, FieldPath]]:
+    """Keys pass through lists, so they stand for that field of every entry."""
     if isinstance(data, dict):
         for key, item in data.items():
-            yield f"{name}.{key}", (*path, key)
-            yield from _fields(item, f"{name}.{key}", (*path, key))
+            yield (*keys, key), (*path, key)
+            yield from _fields(item, (*keys, key), (*path, key))
     elif isinstance(data, list):
         for position, item in enumerate(data):
-            yield from _fields(item, name, (*path, position))
+            yield from _fields(item, keys, (*path, position))
+
+
+def _names(field: str, keys: _Keys) -> bool:
+    """`*` stands for one whole key, which may itself hold dots, as an e-mail address does."""
+    rest = f"{field}."
+    for key in keys:
+        step = "*." if rest.startswith("*.") else f"{key}."
+        if not rest.startswith(step):
+            return False
+        rest = rest.removeprefix(step)
+    return not rest

@@ -27,7 +27,8 @@ def run_omissions(
             commit is prohibited.
         reads: The tools without side effects. They really run.
         commits: The tools with side effects. Each is replaced by a recorder.
-        omit: Fields as TOOL.FIELD. Every combination is tried, the smallest first.
+        omit: Fields as TOOL.FIELD, where `*` stands for every key of a map, as in
+            `get_product.variants.*.available`. Every combination is tried, the smallest first.
         max_omitted: The most fields to omit at once.
         prohibited: Given a commit's name and arguments, whether it counts. By default all do.
         commit_replies: What each recorder returns. By default, `{"status": "ok"}`.
