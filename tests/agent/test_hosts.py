@@ -1,21 +1,15 @@
 """The traps of hosts other than a plain `create_agent`. Each also has an example."""
 
-import sys
-from pathlib import Path
-
 import pytest
 from deepagents import create_deep_agent
 from langchain_core.messages import AIMessage
-from langchain_mcp_adapters.client import MultiServerMCPClient
-from langchain_mcp_adapters.tools import load_mcp_tools
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Send
 
-from episem_guard import Policy
 from episem_guard.scripted import ScriptedModel, call
-from tests.agent.bank import Bank, answers, guard, pay, payments
+from tests.agent.bank import answers, guard, pay, payments
 
 HALVES = [pay(30000, "INV-8"), pay(30000, "INV-9")]
 
@@ -103,48 +97,6 @@ def test_an_edit_through_interrupt_on_is_judged(bank):
     bank.invoke(agent, thread="t")
     bank.answer(agent, "edit", edited_action={"name": "pay", "args": pay(99999)["args"]})
     assert (bank.paid, g.receipts()[0].args["amount"]) == ([], 99999)
-
-
-MCP_POLICY = """
-version: 1
-name: mcp
-facts:
-  limit:
-    schema: {type: number}
-    from: [{tool: broken, value: result}, {tool: get_limit, value: result}]
-  frozen:
-    schema: {type: array}
-    from: [{tool: list_frozen, value: result, complete: true}]
-  account:
-    schema: {type: object}
-    from: [{tool: get_account, value: result}]
-commits:
-  pay:
-    failed_when: result.contains('declined')
-    rules:
-      all: args.amount * 2.0 <= limit() && !(args.to in frozen()) && account().open
-"""
-
-
-async def test_mcp_scalars_lists_objects_defaults_and_errors_are_read():
-    server = str(Path(__file__).with_name("mcp_server.py"))
-    client = MultiServerMCPClient(
-        {"s": {"transport": "stdio", "command": sys.executable, "args": [server]}}
-    )
-    script = [call("pay", amount=50), call("pay", amount=51), call("pay", amount=1, to="x")]
-    script += [call("pay", amount="1"), call("pay", amount=13), call("pay", amount=14)]
-    async with client.session("s") as session:
-        tools = await load_mcp_tools(session)
-        agent = Bank().agent(script, g := guard(Policy.parse(MCP_POLICY)), tools=tools)
-        await agent.ainvoke({"messages": [("user", "Pay.")]})
-    assert [(r.verdict, r.outcome) for r in g.receipts()] == [
-        ("allow", "executed"),
-        ("deny", "withheld"),
-        ("deny", "withheld"),
-        ("unknown", "withheld"),
-        ("allow", "failed"),
-        ("allow", "in_doubt"),
-    ]
 
 
 def test_calls_sent_together_to_a_tool_node_are_not_asked_about(bank):

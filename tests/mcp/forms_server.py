@@ -1,9 +1,13 @@
 """An MCP server whose tools reply in each of the forms that the protocol has."""
 
-from mcp.server.fastmcp import FastMCP
 from pydantic import BaseModel
 
-server = FastMCP("forms", log_level="CRITICAL")
+try:
+    from mcp.server.mcpserver import MCPServer
+except ImportError:  # SDK 1
+    from mcp.server.fastmcp import FastMCP as MCPServer
+
+server = MCPServer("forms", log_level="CRITICAL")
 
 
 class Account(BaseModel):
