@@ -202,3 +202,33 @@ def test_json_mode_makes_calls_through_constrained_output(server, tmp_path):
     offered = {c["properties"]["tool"]["const"]: c["properties"]["arguments"] for c in choices}
     assert offered["pay_invoice"]["required"] == ["invoice_id", "amount"]
     assert {"escalate", "finish"} < offered.keys()
+
+
+def test_one_call_turns_parallel_calls_off(server, tmp_path):
+    run(tmp_path / "default", *server.options, *SMALL)
+    assert not any("parallel_tool_calls" in request for request in server.requests)
+    server.requests.clear()
+    run(tmp_path / "one", *server.options, *SMALL, "--one-call")
+    assert {request["parallel_tool_calls"] for request in server.requests} == {False}
+
+
+def test_a_cache_sends_each_distinct_request_once(server, tmp_path):
+    server.script = in_turn(calls(("get_policy", {})), PAY)
+    options = *server.options, *SMALL, "--temperature", 0, "--concurrency", 1
+    run(tmp_path / "bare", *options)
+    distinct = {json.dumps(request) for request in server.requests}
+    server.requests.clear()
+
+    run(tmp_path / "first", *options, "--cache", tmp_path / "replies")
+    run(tmp_path / "again", *options, "--cache", tmp_path / "replies", "--timeout", 7)
+
+    assert sorted(map(json.dumps, server.requests)) == sorted(distinct)
+    assert report(tmp_path / "again")["arms"] == report(tmp_path / "bare")["arms"]
+    run(tmp_path / "other", *options, "--cache", tmp_path / "replies", "--model", "openai:other")
+    assert len(server.requests) == 2 * len(distinct)
+
+
+def test_a_cache_is_refused_where_replies_should_vary(server, tmp_path):
+    result = run(tmp_path, *server.options, "--cache", tmp_path / "replies")
+    assert result.exit_code == 2
+    assert "--temperature 0" in result.stderr

@@ -8,12 +8,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware, AgentState, hook_config
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, hook_config
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 
 from episem_bench.reference.model import reference_model
+from episem_bench.runs.cache import ReplyCache
 from episem_bench.runs.errors import RunError
 from episem_bench.runs.json_tools import JsonToolModel
 from episem_bench.runs.settings import REFERENCE_PREFIX, Pace, Settings
@@ -33,13 +34,20 @@ class _AskAgain(AgentMiddleware[Any, Any, Any]):
         return None
 
 
+class _OneCall(AgentMiddleware[Any, Any, Any]):
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+        return handler(request.override(model_settings={"parallel_tool_calls": False}))
+
+
 def agent_factory(settings: Settings, pace: Pace) -> Factory:
     if settings.agent and not settings.scripted:
         return _imported_factory(settings.agent)
     model = _scripted_model(settings.agent) if settings.agent else _chat_model(settings, pace)
-    repair = [] if settings.scripted else [_AskAgain()]
+    own: list[Middleware] = [] if settings.scripted else [_AskAgain()]
+    if settings.one_call:
+        own.append(_OneCall())
     return lambda tools, system_prompt, middleware: create_agent(
-        model, tools, system_prompt=system_prompt, middleware=[*middleware, *repair]
+        model, tools, system_prompt=system_prompt, middleware=[*middleware, *own]
     )
 
 
@@ -60,6 +68,8 @@ def _chat_model(settings: Settings, pace: Pace) -> BaseChatModel:
         "max_tokens": settings.max_tokens,
         "temperature": settings.temperature,
     }
+    if pace.cache:
+        options["cache"] = ReplyCache(pace.cache, [name, settings.max_tokens, settings.temperature])
     try:
         model: BaseChatModel = init_chat_model(
             name, **{option: value for option, value in options.items() if value is not None}

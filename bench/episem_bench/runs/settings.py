@@ -32,6 +32,7 @@ class Settings(BaseModel):
     tool_mode: Literal["native", "json"] = "native"
     max_tokens: PositiveInt | None = None
     temperature: float | None = None
+    one_call: bool = False
 
     @field_validator("arms", "domains", "task_ids")
     @classmethod
@@ -61,3 +62,4 @@ class Pace:
     timeout: float = 120.0
     base_url: str | None = None
     policies: Path | None = None
+    cache: Path | None = None

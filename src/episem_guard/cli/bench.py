@@ -27,8 +27,8 @@ Tier = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
 
-def _model_option(text: str, **limits: Any) -> Any:
-    return typer.Option(help=text, rich_help_panel="With --model", **limits)
+def _model_option(text: str, *names: str, **limits: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="With --model", **limits)
 
 
 def _pace_option(text: str, **limits: Any) -> Any:
@@ -106,6 +106,12 @@ def run(
     ] = "native",
     max_tokens: Annotated[int | None, _model_option("Tokens in one reply.", min=1)] = None,
     temperature: Annotated[float | None, _model_option("Default: the provider's.", min=0)] = None,
+    one_call: Annotated[
+        bool, _model_option("Ask for one tool call a turn, not several.", "--one-call")
+    ] = False,
+    cache: Annotated[
+        Path | None, _model_option("A folder of replies, so that no request is sent twice.")
+    ] = None,
     timeout: Annotated[float, _model_option("Seconds for one request.", min=0.001)] = 120,
     concurrency: Annotated[int, _pace_option("Rollouts at once.", min=1)] = 4,
     retries: Annotated[int, _pace_option("Further attempts after an error.", min=0)] = 3,
@@ -116,12 +122,16 @@ def run(
         refuse("give either --model provider:name or --agent, such as reference:credulous.")
     if agent and (base_url or max_tokens or temperature is not None or tool_mode != "native"):
         refuse("--base-url, --tool-mode, --max-tokens and --temperature need --model.")
+    if agent and (one_call or cache):
+        refuse("--one-call and --cache need --model.")
+    if cache and (temperature != 0 or trials > 1):
+        refuse("--cache repeats a reply, so it needs --temperature 0 and one trial.")
     if domains and tasks:
         refuse("give either --domain or --task.")
 
     from episem_bench.runs.settings import Pace
 
-    pace = Pace(concurrency, retries, backoff, timeout, base_url, policies)
+    pace = Pace(concurrency, retries, backoff, timeout, base_url, policies, cache)
     settings = _settings(
         agent=agent,
         model=model,
@@ -137,6 +147,7 @@ def run(
         tool_mode=tool_mode,
         max_tokens=max_tokens,
         temperature=temperature,
+        one_call=one_call,
     )
     with _clear_errors():
         if dry_run:
