@@ -1,11 +1,13 @@
 """Tools and a policy with nothing wrong, in which tests plant mistakes."""
 
+import sys
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
 ROOT = Path(__file__).parents[2]
+BANK = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
 REFERENCE = "tests.authoring.store:TOOLS"
 
 
@@ -74,3 +76,12 @@ commits:
       not_blocked: "!(args.order_id in blocked())"
 unguarded: ["help_*"]
 """
+
+
+def planted(old, new, text=POLICY):
+    assert old in text
+    return text.replace(old, new, 1)
+
+
+def codes(findings):
+    return [(found["severity"], found["code"]) for found in findings]

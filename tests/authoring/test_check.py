@@ -1,30 +1,12 @@
-import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.authoring.store import POLICY, REFERENCE
+from tests.authoring.store import POLICY, REFERENCE, planted
 
 RULE = "args.amount > 0"
-
-
-@pytest.fixture
-def check(cli):
-    def run(text, *options):
-        Path("p.yaml").write_bytes(text.encode())
-        result = cli("check", "p.yaml", "--json", *options)
-        findings = json.loads(result.stdout)["findings"]
-        assert result.exit_code == any(found["severity"] == "error" for found in findings)
-        return findings
-
-    return run
-
-
-def planted(old, new, text=POLICY):
-    assert old in text
-    return text.replace(old, new, 1)
 
 
 def test_a_sound_policy_has_no_findings(check):

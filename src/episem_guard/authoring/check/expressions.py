@@ -51,7 +51,7 @@ def _check_source(reporter: Reporter, fact: Fact, source: Source, tools: _Tools)
     returns = tools[source.tool].returns if source.tool in tools else {}
 
     def inference(*, may_be_partial: bool) -> Inference:
-        result = Shape(returns, "reply", source.tool, "result", may_be_partial)
+        result = Shape(returns, "reply", source.tool, "result", may_be_partial, may_be_partial)
         return Inference(reporter, {**_NOW, **subject, "result": result})
 
     value = inference(may_be_partial=source.complete is None).shape(source.value)

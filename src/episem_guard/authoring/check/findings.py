@@ -53,6 +53,12 @@ class Reporter:
 
     findings: Findings
     document: Document
+    version: int
+
+    @property
+    def from_version_2(self) -> Severity:
+        """For a mistake with which a version 1 policy passed, and may still work."""
+        return "advice" if self.version == 1 else "error"
 
     def error(self, location: Location, code: str, cause: str, fix: str) -> None:
         self.report("error", location, code, cause, fix)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 from episem_guard.authoring.check.findings import Reporter
 from episem_guard.authoring.check.operations import Site, result_of
-from episem_guard.authoring.check.shapes import Shape, common, list_of
+from episem_guard.authoring.check.shapes import Shape, common, is_whole_text, list_of
+from episem_guard.authoring.check.texts import check_text_use, rewritten
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.model import Expression, Fact
 
 _CONSTANTS = {bool: "boolean", int: "integer", float: "number", str: "string"}
+_CHOICES = ("_||_", "_?_:_", "!_")
 _Bound = Mapping[str, Shape]
 
 
@@ -28,7 +30,9 @@ class Inference:
 
     def shape(self, expression: Expression, sign: int = 0) -> Shape:
         if (expression, sign) not in self._known:
-            site = Site(self.reporter, expression.location)
+            is_rule = expression.location[-2] == "rules"
+            has_choice = any(node.name in _CHOICES for node in expression.tree.walk())
+            site = Site(self.reporter, expression.location, is_rule and not has_choice)
             self._known[expression, sign] = self._visit(expression.tree, site, {}, sign)
         return self._known[expression, sign]
 
@@ -64,7 +68,8 @@ class Inference:
             return Shape({"type": "object", "additionalProperties": common(operands[1::2]).schema})
         if node.kind == "call" and node.name in self.facts:
             return self._fact(self.facts[node.name], operands, site)
-        return result_of(node, operands, site, sign)
+        check_text_use(node, operands, site, sign)
+        return rewritten(node, operands) or result_of(node, operands, site, sign)
 
     def _fact(self, fact: Fact, operands: list[Shape], site: Site) -> Shape:
         for (parameter, expected), given in zip(fact.spec.of.items(), operands, strict=True):
@@ -76,7 +81,8 @@ class Inference:
         schema = fact.spec.value_schema
         label = f"{fact.name}({', '.join(fact.parameters)})"
         is_whole = fact.is_list or schema.get("x-complete") is True
-        return Shape(schema, "fact", fact.name, label, may_be_partial=not is_whole)
+        is_vouched_for = all(source.complete for source in fact.sources) or is_whole_text(schema)
+        return Shape(schema, "fact", fact.name, label, not is_whole, not is_vouched_for)
 
     def _loop(self, node: Node, site: Site, bound: _Bound, sign: int) -> Shape:
         over, start, _, step, result = node.children

@@ -20,6 +20,8 @@ class Site:
 
     reporter: Reporter
     location: Location
+    decides_alone: bool = False
+    """It is a rule without alternatives, which is never true while any part is unknown."""
 
     def mismatch(self, cause: str, fix: str, code: str = "type-mismatch") -> None:
         self.reporter.error(self.location, code, f"{cause}, so the result is always unknown", fix)

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from episem_guard.data.schemas import types_of
 
 Origin = Literal["arguments", "fact", "reply"]
+BODIES = ("content", "text", "body", "output", "stdout")
+"""The fields in which tools send a document, and which they cut to a length."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Shape:
     label: str = ""
     may_be_partial: bool = False
     """If it is a collection, nothing vouches that it is whole."""
+    may_be_cut: bool = False
+    """The same, if it is text or holds a document's text."""
     parts: Mapping[str, "Shape"] | None = None
     """The fields of a value that the guard builds itself."""
     entries: "Shape | None" = None
@@ -67,7 +71,14 @@ class Shape:
         schema = schema if isinstance(schema, Mapping) else {}
         vouched = schema.get("x-complete") is True
         partial = not vouched and (self.origin == "fact" or self.may_be_partial)
-        return replace(self, schema=schema, label=self.label + step, may_be_partial=partial)
+        cut = self.may_be_cut and step[1:] in BODIES and not is_whole_text(schema)
+        label = self.label + step
+        return replace(self, schema=schema, label=label, may_be_partial=partial, may_be_cut=cut)
+
+
+def is_whole_text(schema: Mapping[str, Any]) -> bool:
+    """Whether text that was cut short would fail the schema, or is said never to come."""
+    return schema.get("x-complete") is True or any(k in schema for k in ("enum", "const", "format"))
 
 
 def list_of(entries: Shape, source: Shape | None = None) -> Shape:

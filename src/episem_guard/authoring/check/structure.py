@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from episem_guard.authoring.check.findings import Reporter
 from episem_guard.expression.flow import free_names
 from episem_guard.expression.syntax import Node
+from episem_guard.policy.document import Location
 from episem_guard.policy.model import Commit, Rulebook
 
 
@@ -28,6 +29,18 @@ def check_structure(reporter: Reporter, rulebook: Rulebook) -> None:
         if not pattern.strip("*"):
             cause = "this lets every unlisted tool run, including any that is added later"
             reporter.advise(("unguarded", position), "broad-glob", cause, "Name the tools.")
+        elif pattern == "task":
+            report_delegation(reporter, ("unguarded", position), pattern)
+
+
+def report_delegation(reporter: Reporter, location: Location, tool: str) -> None:
+    reporter.advise(
+        location,
+        "unguarded-sub-agent",
+        f"if {tool} starts a sub-agent, as in deepagents, that agent does not inherit the guard",
+        "Give every sub-agent the same guard as its `middleware`, and replace the built-in"
+        " general-purpose one by its name.",
+    )
 
 
 def facts_read(commits: Iterable[Commit]) -> set[str]:
@@ -48,9 +61,13 @@ def _reached(commit: Commit) -> dict[str | int, Node]:
 
 
 def _check_commit(reporter: Reporter, commit: Commit) -> None:
-    if not commit.rules and not commit.spec.confirm:
+    # With `changes` alone, it is listed so that what it changes goes stale.
+    if not commit.rules and not commit.spec.confirm and commit.changes is None:
         cause = "this commit has no rules, so every call is allowed"
-        fix = "Add `rules`, or `confirm: true` to have a person approve each call."
+        fix = (
+            "Add `rules`, or `confirm: true` to have a person approve each call. If it may always"
+            " run, list the facts that it `changes`."
+        )
         reporter.advise(("commits", commit.name), "no-rules", cause, fix)
     for rule in commit.rules:
         if rule.require.tree == Node("constant", value=False):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from episem_guard.authoring.check.findings import Reporter, Severity
-from episem_guard.authoring.check.structure import facts_read
+from episem_guard.authoring.check.structure import facts_read, report_delegation
 from episem_guard.authoring.signatures import Signature
 from episem_guard.data.spelling import hint
 from episem_guard.expression.syntax import Node
@@ -120,11 +120,28 @@ class ToolCheck:
             fix = hint(pattern, self._unclassified()) or "Delete it, unless another agent has it."
             self.reporter.advise(location, "unknown-tool", f"no tool matches '{pattern}'", fix)
         for tool in matched:
-            is_swallowed = tool.name != pattern and self.rulebook.role(tool.name) == "unguarded"
-            if is_swallowed and tool.seems_to_change:
+            if self.rulebook.role(tool.name) != "unguarded":
+                continue
+            if "subagent_type" in tool.parameters:
+                report_delegation(self.reporter, location, tool.name)
+            elif tool.read_only is False:
+                self._unguarded_writer(tool, location)
+            elif tool.name != pattern and tool.seems_to_change:
                 cause = f"'{pattern}' lets {tool.name} run unchecked, and it looks like a commit"
                 fix = f"Add {tool.name} under `commits`, or replace the glob with exact names."
                 self.reporter.advise(location, "broad-glob", cause, fix)
+
+    def _unguarded_writer(self, tool: Signature, location: Location) -> None:
+        facts = list(self.rulebook.facts)
+        self.reporter.report(
+            self.reporter.from_version_2 if facts else "advice",
+            location,
+            "unguarded-writer",
+            f"{tool.name} says that it writes, but it is unguarded, so facts that were read before"
+            " it ran still count afterwards",
+            f"Move it under `commits`, as `{tool.name}: {{changes: [{', '.join(facts)}]}}`, less"
+            " any fact that it cannot change. It needs no rules.",
+        )
 
 
 def _arguments(tool: Signature, wrong: str) -> str:

@@ -1,0 +1,171 @@
+"""The ways in which a policy that loads can still take a gap for an answer."""
+
+import pytest
+from langchain_core.tools import StructuredTool
+
+from tests.authoring.store import codes, planted
+
+HERE = "tests.authoring.test_check_gaps"
+
+
+def declared(name, required=(), optional=(), **metadata):
+    properties = {argument: {"type": "string"} for argument in (*required, *optional)}
+    schema = {"type": "object", "properties": properties, "required": list(required)}
+    return StructuredTool(name=name, description="A tool.", args_schema=schema, metadata=metadata)
+
+
+FILES = """\
+version: 1
+name: files
+facts:
+  text:
+    schema: {type: string}
+    from:
+      - {tool: read_file, when: "result.startsWith('#')", value: result}
+commits:
+  write_file:
+    rules:
+      editable: "RULE"
+"""
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "!text().contains('DO NOT EDIT')",
+        "!text().lowerAscii().trim().matches('generated')",
+        "text().contains('DO NOT EDIT') == false",
+        "text().indexOf('DO NOT EDIT') < 0",
+        "text().split('/').all(line, line != 'DO NOT EDIT')",
+        "size(text()) < 1000",
+    ],
+)
+def test_a_rule_that_needs_all_of_a_text_needs_complete(check, rule):
+    policy = planted("RULE", rule, FILES)
+    (found,) = check(policy)
+    assert (found["severity"], found["code"], found["line"]) == ("advice", "partial-text", 11)
+    assert "`complete`" in found["fix"]
+    assert check(planted("value: result", "value: result, complete: true", policy)) == []
+
+
+@pytest.mark.parametrize("rule", ["text().contains('editable')", "!text().startsWith('#!')"])
+def test_what_part_of_a_text_settles_needs_no_complete(check, rule):
+    assert check(planted("RULE", rule, FILES)) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("result", ["partial-text"]), ("result.content", ["partial-text"]), ("result.email", [])],
+)
+def test_a_text_folded_into_a_boolean_needs_complete(check, text, expected):
+    policy = planted("RULE", "!text()", FILES).replace("string", "boolean")
+    policy = planted("value: result", f"value: \"{text}.contains('x')\"", policy)
+    assert [found["code"] for found in check(policy)] == expected
+
+
+DATES = """\
+version: 1
+name: dates
+facts:
+  licence:
+    schema:
+      type: object
+      properties:
+        day: {type: string, format: date}
+        local: {type: string, pattern: '^[0-9-]{10}T[0-9:]{8}$'}
+        moment: {type: string, format: date-time}
+    from: [{tool: get_licence, value: result}]
+commits:
+  rent:
+    rules:
+      valid: RULE
+"""
+
+
+@pytest.mark.parametrize(
+    ("rule", "severity"),
+    [
+        ("licence().day >= now", "error"),
+        ("now - duration('1h') < timestamp(licence().local)", "error"),
+        ("args.waived || licence().day >= now", "advice"),
+    ],
+)
+def test_a_time_without_a_zone_is_an_error_where_the_rule_cannot_work(check, rule, severity):
+    assert codes(check(planted("RULE", rule, DATES))) == [(severity, "no-time-zone")]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "licence().moment >= now",
+        "licence().day >= '2030-01-01'",
+        "timestamp(licence().day + 'T00:00:00Z') >= now",
+    ],
+)
+def test_times_that_compare_get_no_finding(check, rule):
+    assert check(planted("RULE", rule, DATES)) == []
+
+
+SCOPES = """\
+version: 1
+name: scopes
+commits:
+  credit: {scope: args.customer_id, rules: {any: true}}
+  refund:
+    scope: args.order_id
+    rules: {not_credited: size(history.credit) == 0}
+"""
+REFUND = declared("refund", ["order_id"])
+WITHOUT = [REFUND, declared("credit", ["customer_id"])]
+OPTIONAL = [REFUND, declared("credit", ["customer_id"], ["order_id"])]
+REQUIRED = [REFUND, declared("credit", ["customer_id", "order_id"])]
+
+
+@pytest.mark.parametrize(
+    ("tools", "expected"),
+    [(None, ["advice"]), ("WITHOUT", ["error"]), ("OPTIONAL", ["advice"]), ("REQUIRED", [])],
+)
+def test_a_commit_that_cannot_be_counted_in_the_scope_that_reads_it(check, tools, expected):
+    findings = check(SCOPES, *(["--tools", f"{HERE}:{tools}"] if tools else []))
+    assert codes(findings) == [(severity, "scope-mismatch") for severity in expected]
+    assert all(found["line"] == 6 and "one `scope`" in found["fix"] for found in findings)
+
+
+@pytest.mark.parametrize("scope", ["args.customer_id", "context.customer_id"])
+def test_a_scope_that_both_commits_have_is_sound(check, scope):
+    assert check(planted("args.order_id", scope, SCOPES)) == []
+
+
+GIT = """\
+version: 1
+name: git
+facts:
+  branch: {schema: {type: string}, from: [{tool: git_status, value: result.branch}]}
+commits:
+  git_commit: {rules: {not_main: branch() != 'main'}}
+unguarded: [git_checkout]
+"""
+GIT_TOOLS = [
+    declared("git_status", readOnlyHint=True),
+    declared("git_commit", readOnlyHint=False),
+    declared("git_checkout", readOnlyHint=False),
+]
+
+
+@pytest.mark.parametrize("entry", ["git_checkout", "git_c*"])
+def test_an_unguarded_tool_that_says_it_writes_gets_a_fix_that_works(check, entry):
+    tools = ("--tools", f"{HERE}:GIT_TOOLS")
+    (found,) = check(planted("[git_checkout]", f"[{entry}]", GIT), *tools)
+    assert codes([found]) == [("advice", "unguarded-writer")]
+    fix = found["fix"].split("`")[3]
+    assert check(planted("unguarded: [git_checkout]", f"  {fix}", GIT), *tools) == []
+
+
+DELEGATING = [declared("delegate", ["subagent_type"])]
+
+
+def test_an_unguarded_tool_that_starts_sub_agents_is_advised_against(check):
+    policy = "version: 1\nname: p\nunguarded: [NAME]\n"
+    by_name = check(planted("NAME", "task", policy))
+    by_signature = check(planted("NAME", "delegate", policy), "--tools", f"{HERE}:DELEGATING")
+    assert codes(by_name) == codes(by_signature) == [("advice", "unguarded-sub-agent")]
