@@ -1,4 +1,6 @@
+import subprocess
 import sys
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -6,13 +8,13 @@ from pathlib import Path
 import pytest
 from langchain.agents import create_agent
 from langchain_core.tools import StructuredTool
-from langchain_mcp_adapters.client import MultiServerMCPClient
 from pydantic import BaseModel
 
 from episem_guard import EvidenceGuard, Policy
 from episem_guard.api import rulebook_of
 from episem_guard.scripted import ScriptedModel, call
-from tests.authoring.store import REFERENCE
+from tests.authoring.store import BANK, REFERENCE
+from tests.mcp.adapters import langchain_tools
 
 HERE = "tests.authoring.test_init"
 RAN = []
@@ -106,9 +108,10 @@ def test_awkward_names_and_descriptions_stay_text(cli):
 
 
 async def mcp_tools():
-    server = str(Path(__file__).with_name("mcp_server.py"))
-    connection = {"transport": "stdio", "command": sys.executable, "args": [server]}
-    return await MultiServerMCPClient({"bank": connection}).get_tools()
+    # A child process needs a real file for its errors, which the test runner's stream is not.
+    with redirect_stderr(sys.__stderr__):
+        async with langchain_tools(BANK) as tools:
+            return tools
 
 
 def test_the_hints_of_a_real_mcp_server_decide(cli):
@@ -121,9 +124,24 @@ def test_a_tool_that_the_provider_runs_is_passed_over(cli):
     assert list(drafted(cli, "mixed:TOOLS").commits) == ["pay"]
 
 
-def test_a_module_in_the_current_folder_may_print(cli):
-    Path("noisy.py").write_text("print('hello: [')\ndef pay(): ...\ndef tools(): return [pay]\n")
-    assert Policy.parse(cli("init", "noisy:tools").stdout).name == "noisy"
+NOISY = """\
+import subprocess, sys
+print("hello: [")
+print("again: [", file=sys.__stdout__)
+def pay(): ...
+def tools():
+    subprocess.run([sys.executable, "-c", "print('child: [')"])
+    return [pay]
+"""
+
+
+def test_a_module_and_its_child_processes_may_print(tmp_path):
+    (tmp_path / "noisy.py").write_text(NOISY)
+    program = "from episem_guard.cli.main import main; main()"
+    command = [sys.executable, "-c", program, "init", "noisy:tools"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert Policy.parse(done.stdout).name == "noisy"
+    assert sorted(done.stderr.splitlines()) == ["again: [", "child: [", "hello: ["]
 
 
 @pytest.mark.parametrize(
@@ -135,6 +153,7 @@ def test_a_module_in_the_current_folder_may_print(cli):
         ("mine:TOLS", "Did you mean 'TOOLS'?"),
         ("mine:broken", "ZeroDivisionError"),
         ("mine:__name__", "name a list of tools"),
+        ("mine:repay", "name a list that holds it"),
         ("mine:EMPTY", "is empty"),
         ("mine:MIXED", "tool 2 of"),
         ("mine:TWICE", "two tools are called 'pay'"),
@@ -144,7 +163,7 @@ def test_a_module_in_the_current_folder_may_print(cli):
 )
 def test_tools_that_cannot_be_used_get_a_message(cli, words, cause):
     Path("mine.py").write_text(
-        "def pay(): ...\ndef broken(): 1 / 0\n"
+        "def pay(): ...\ndef broken(): 1 / 0\ndef repay(amount): ...\n"
         "TOOLS, EMPTY, MIXED, TWICE = [pay], [], [pay, 5], [pay, pay]\n"
     )
     result = cli("init", *words.split())

@@ -2,9 +2,10 @@
 
 import asyncio
 import inspect
+import os
 import sys
-from collections.abc import Awaitable
-from contextlib import redirect_stdout
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -48,8 +49,7 @@ def load_tools(reference: str) -> list[Any]:
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     try:
-        # What the user's code prints must not end up in a draft, or in JSON.
-        with redirect_stdout(sys.stderr):
+        with output_to_stderr():
             found = _resolve(module_name, name)
     except LoadError:
         raise
@@ -65,12 +65,32 @@ def load_tools(reference: str) -> list[Any]:
     return list(found)
 
 
+@contextmanager
+def output_to_stderr() -> Iterator[None]:
+    """What the user's code or its child processes print must not end up in a draft, or in JSON."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
 def _resolve(module_name: str, name: str) -> Any:
     module = import_module(module_name)
     if not hasattr(module, name):
         raise LoadError(f"{module_name} has no '{name}'.{hint(name, vars(module))}")
     found = getattr(module, name)
     if inspect.isroutine(found):
+        try:
+            inspect.signature(found).bind()
+        except TypeError:
+            cause = f"{name} takes arguments, so it seems to be one tool; name a list that holds it"
+            raise LoadError(cause) from None
         found = found()
     return asyncio.run(_awaited(found)) if inspect.isawaitable(found) else found
 
