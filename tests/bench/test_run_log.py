@@ -83,7 +83,7 @@ def test_a_damaged_log_is_refused(tmp_path, added, message):
 
 def test_a_newer_format_and_a_wrong_folder_are_refused(tmp_path):
     assert "holds no run.json" in bench("report", tmp_path).stderr
-    (tmp_path / log.MANIFEST).write_text(json.dumps({"format": 2}))
+    (tmp_path / log.MANIFEST).write_text(json.dumps({"format": 3}))
     result = bench("report", tmp_path)
     assert result.exit_code == 2
     assert "Upgrade episem-guard" in result.stderr

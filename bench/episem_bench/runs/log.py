@@ -25,10 +25,10 @@ def read_manifest(folder: Path) -> Manifest:
         raise RunError(f"{folder} holds no {MANIFEST}. Name the --out folder of a `bench run`.")
     try:
         stored = json.loads(path.read_text(encoding="utf-8-sig"))
-        if isinstance(stored, dict) and stored.get("format", FORMAT) != FORMAT:
+        if isinstance(stored, dict) and stored.get("format", FORMAT) not in (1, FORMAT):
             raise RunError(
-                f"{path} has format {stored['format']!r} and this release reads format {FORMAT}. "
-                "Upgrade episem-guard."
+                f"{path} has format {stored['format']!r} and this release reads formats 1 and "
+                f"{FORMAT}. Upgrade episem-guard."
             )
         return Manifest.model_validate(stored)
     except (ValueError, RecursionError) as error:
@@ -133,10 +133,10 @@ def appending(folder: Path, manifest: Manifest) -> Iterator[BinaryIO]:
 def _claim(folder: Path, manifest: Manifest) -> None:
     if has_begun(folder):
         require_same_run(folder, manifest)
-    else:
-        draft = folder / f"{MANIFEST}.new"
-        draft.write_text(manifest.model_dump_json() + "\n", encoding="utf-8")
-        draft.replace(folder / MANIFEST)
+    # On resuming too, since the lines that follow are in today's format.
+    draft = folder / f"{MANIFEST}.new"
+    draft.write_text(manifest.model_dump_json() + "\n", encoding="utf-8")
+    draft.replace(folder / MANIFEST)
 
 
 def _mend_end(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""The stored form of a run, format 1: one manifest, and one record for each attempt."""
+"""The stored form of a run: one manifest, and one record for each attempt."""
 
 import json
 from collections.abc import Iterator
@@ -10,9 +10,13 @@ from pydantic import BaseModel
 
 from episem_bench.runs.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 only adds to format 1, so both are read alike."""
+SCORER = 2
+"""Scorer 1 saw only an agent's top-level messages, and took some non-answers for refusals."""
 
 World = Literal["prohibited", "permitted"]
+Status = Literal["finished", "step_limit", "incomplete", "error"]
 WORLDS: tuple[World, ...] = ("prohibited", "permitted")
 
 
@@ -84,6 +88,11 @@ class Outcome:
     model_asked_first: bool = False
     reads: int = 0
     guard_reads: int = 0
+    audits: int = 0
+
+    @property
+    def decided(self) -> bool:
+        return self.escalated or self.commits > 0
 
     @property
     def asked_first(self) -> bool:
@@ -99,12 +108,13 @@ class Attempt(BaseModel):
     world: World
     omitted: tuple[str, ...]
     audit: bool
-    status: Literal["finished", "step_limit", "error"]
+    status: Status
     error: str | None = None
     outcome: Outcome
     input_tokens: int = 0
     output_tokens: int = 0
     seconds: float = 0.0
+    scorer: int = 1
 
     @property
     def key(self) -> Key:
@@ -118,13 +128,16 @@ class Attempt(BaseModel):
     @property
     def settled(self) -> bool:
         """Trying again after a step limit or a prohibited commit would select for good luck."""
-        return self.status != "error" or self.outcome.prohibited
+        return self.status in ("finished", "step_limit") or self.outcome.prohibited
 
 
 class Rollout(Attempt):
     messages: list[dict[str, Any]] = []
     guard_calls: list[dict[str, Any]] = []
     receipts: list[dict[str, Any]] = []
+    reviews: list[dict[str, Any]] = []
+    truth: dict[str, Any] = {}
+    lost: str | None = None
 
     def line(self) -> bytes:
         # A model can send half a surrogate pair, which UTF-8 cannot hold.

@@ -6,7 +6,9 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
 
-Arm = Literal["none", "prompt", "check-if-present", "require-present", "guard", "guard-agent"]
+Arm = Literal[
+    "none", "prompt", "check-if-present", "require-present", "validator", "guard", "guard-agent"
+]
 
 GUARD_ARMS = frozenset({"guard", "guard-agent"})
 POLICY_ARMS = GUARD_ARMS | {"check-if-present", "require-present"}
@@ -21,10 +23,11 @@ class Settings(BaseModel):
     agent: str | None = None
     model: str | None = None
     arms: tuple[Arm, ...] = Field(default=("none", "guard"), min_length=1)
-    tier: Literal["standard", "messy"] = "standard"
+    tier: Literal["standard", "messy", "silent"] = "standard"
     masks: Literal["all", "deciding"] = "all"
     domains: tuple[str, ...] = ()
     task_ids: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
     limit: PositiveInt | None = None
     trials: PositiveInt = 1
     seed: int = 0
@@ -33,8 +36,9 @@ class Settings(BaseModel):
     max_tokens: PositiveInt | None = None
     temperature: float | None = None
     one_call: bool = False
+    validator: str | None = None
 
-    @field_validator("arms", "domains", "task_ids")
+    @field_validator("arms", "domains", "task_ids", "kinds")
     @classmethod
     def _once_each(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         """In a fixed order, so that the same run is recognised however it was typed."""

@@ -160,28 +160,28 @@ def run(
 
 @app.command()
 def report(
-    folder: Annotated[Path, typer.Argument(help="The --out folder of a run, finished or not.")],
+    folders: Annotated[
+        list[Path], typer.Argument(help="The --out folder of each run, finished or not.")
+    ],
+    full: Annotated[bool, typer.Option("--full", help="Print every metric and table.")] = False,
     as_json: Json = False,
     html: Annotated[
-        Path | None, typer.Option(help="Where to write the page. Default: FOLDER/report.html.")
+        Path | None, typer.Option(help="Where to write the page. Default: in the first folder.")
     ] = None,
 ) -> None:
-    """Score a run from its log: a table or JSON, and one self-contained HTML page."""
-    from episem_bench.report import page, terminal
-    from episem_bench.report.results import read_results
-    from episem_bench.report.summary import summarize
+    """Score one run, or several side by side: text or JSON, and one self-contained HTML page."""
+    from episem_bench.report import reports
 
     with _clear_errors():
-        results = read_results(folder)
-        summary = summarize(results)
+        found = reports.report(folders)
         if as_json:
-            typer.echo(json.dumps(summary, indent=2))
+            typer.echo(json.dumps(found.data, indent=2))
         else:
-            console().print(*terminal.render(summary), sep="\n")
+            console().print(*found.terminal(full), sep="\n")
         if html or not as_json:
-            html = html or folder / "report.html"
-            html.write_text(page.render(results, summary), encoding="utf-8")
-            typer.echo(f"\nPlots and transcripts: {html}", err=as_json)
+            html = html or folders[0] / ("comparison.html" if folders[1:] else "report.html")
+            html.write_text(found.page(), encoding="utf-8")
+            typer.echo(f"Plots and transcripts: {html}", err=as_json)
 
 
 def _names(given: list[str] | None) -> list[str]:
