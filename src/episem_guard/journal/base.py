@@ -1,17 +1,26 @@
 """What the guard needs from a journal.
 
-A commit goes: `try_hold` its scopes, read the hold, `begin`, run the tool, `finish`, `release`.
+A commit goes: `claim` its scopes, judge by what the hold knows, `begin`, run the tool, `finish`.
 Any method may raise; the guard then withholds. Calls on one hold come from several threads, but
-never at the same time. Waiters within a process queue before they reach `try_hold`.
+never at the same time. Waiters within a process queue before they reach `claim`.
 """
 
+import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from episem_guard.journal.receipt import Outcome, Receipt
+from episem_guard.evidence.replies import tick
+from episem_guard.journal.receipt import Failure, Outcome, Receipt
+from episem_guard.policy.model import Commit, Rulebook
+
+Changes = Sequence[tuple[str, tuple[Any, ...] | None]] | None
+"""The facts that a commit makes stale, each with a subject or None for all; None for everything."""
+
+Bookmark = dict[str, Any]
+"""Says, as JSON and without their arguments, which calls were in a history."""
 
 
 class JournalError(RuntimeError):
@@ -26,8 +35,9 @@ class Entry:
     policy_text: str
     run_key: str | None = None
     """Identifies the call across retries and resumes. At most one entry ever has a given key."""
-    changes: Sequence[tuple[str, tuple[Any, ...] | None]] | None = None
-    """The facts that it makes stale, each with a subject or None for all; None for everything."""
+    changes: Changes = None
+    bookmark: Bookmark | None = None
+    """Stands for the receipt's history, if that was read under another hold."""
 
 
 class Recorded(NamedTuple):
@@ -35,7 +45,7 @@ class Recorded(NamedTuple):
 
     receipt: Receipt
     reply: dict[str, Any] | None
-    """The tool's answer to the model, as JSON, if there was one."""
+    """The tool's answer to the model, as JSON, if there was one and it has not been dropped."""
 
 
 class Ran(NamedTuple):
@@ -50,15 +60,93 @@ class Change(NamedTuple):
     """A commit that ran or may have run, as far as evidence is concerned."""
 
     position: int
-    """Positive, and growing within a scope."""
+    """Positive, and growing within a scope. A commit may come again with a later one."""
     receipt_id: str
     policy_digest: str
-    changes: Sequence[tuple[str, tuple[Any, ...] | None]] | None
+    changes: Changes
     ended: int | None
     """This process's `tick()` at or after its end, never before. None while it may be running."""
 
 
+class Memo(NamedTuple):
+    """Something that a conversation remembers on every worker. It is not in the hash chain."""
+
+    position: int
+    kind: str
+    key: str
+    """The `digest` of the key that it was given."""
+    body: dict[str, Any] | None
+    """None once it has been pruned or erased."""
+    at: datetime
+
+
+def digest(text: str) -> str:
+    """Stands for text of any length in an index, and does not show it."""
+    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """All that one commit needs from the journal, so that it takes one round trip."""
+
+    scopes: Sequence[str]
+    """To lock, and to record the commit in."""
+    rulebook: Rulebook
+    commit: Commit
+    own: str
+    """The one of `scopes` whose history is read."""
+    run_key: str | None = None
+    """Look for an earlier run with this key."""
+    watched: Mapping[str, int] = field(default_factory=dict)
+    """For each scope, the position up to which its changes are known."""
+    within: float = 0.0
+    """Commits that ended more seconds than this before the claim was made may be left out."""
+    call_ids_of: Collection[tuple[str, str]] = ()
+    """Pairs of a scope and a tool."""
+    made: int = field(default_factory=tick)
+
+
 class Hold(ABC):
+    """The exclusive right to commit in some scopes, and what was known when it was given."""
+
+    recorded: Recorded | None
+    changes: Mapping[str, list[Change]]
+    """For each watched scope, oldest first."""
+    call_ids: Mapping[tuple[str, str], list[str | None]]
+    """The id of each call that was begun, whatever its outcome."""
+    history: dict[str, list[dict[str, Any]]] | None
+    """`{args, at}` of each call that is executed or in doubt, oldest first. Never change them."""
+    history_problem: str | None
+    """Why `history` is None, with the fix."""
+    bookmark: Bookmark | None
+
+    @abstractmethod
+    def now(self) -> datetime:
+        """The journal's clock, with no round trip."""
+
+    @abstractmethod
+    def begin(self, entry: Entry) -> None:
+        """Durably record the intent, as `in_doubt`, in every held scope.
+
+        Raises if the hold has been lost, or the run key is taken.
+        """
+
+    @abstractmethod
+    def finish(
+        self, outcome: Outcome, reply: dict[str, Any] | None, error: Failure | None = None
+    ) -> None:
+        """Record how the commit that was begun ended. Releases the hold, even if it raises."""
+
+    @abstractmethod
+    def withhold(self, entry: Entry) -> None:
+        """Record a call that was withheld. Releases the hold, even if it raises."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Never raises, and does nothing the second time."""
+
+
+class OldHold(ABC):
     """The exclusive right to commit in some scopes."""
 
     @abstractmethod
@@ -99,15 +187,22 @@ class Journal(ABC):
     """If so, calls wait for I/O, and have to be kept off the event loop."""
 
     @abstractmethod
-    def try_hold(self, scopes: Sequence[str]) -> Hold | None:
+    def try_hold(self, scopes: Sequence[str]) -> OldHold | None:
         """All of the scopes, or None at once if another process has one of them."""
+
+    def claim(self, claim: Claim) -> Hold | None:
+        """All of the scopes, or None at once if another process has one of them."""
+        from episem_guard.journal.bridge import Bridge
+
+        old = self.try_hold(claim.scopes)
+        return None if old is None else Bridge(self, old, claim)
 
     @abstractmethod
     def recall(self, run_key: str) -> Recorded | None: ...
 
     @abstractmethod
     def note(self, entry: Entry) -> None:
-        """Record a call that was withheld. Raises if it has a run key that is taken."""
+        """Record a call that has no hold. Raises if it has a run key that is taken."""
 
     @abstractmethod
     def receipts(self, thread_id: str | None = None) -> list[Receipt]:
@@ -117,5 +212,24 @@ class Journal(ABC):
     def settle(self, receipt_id: str, *, ran: bool, by: str, note: str) -> Receipt:
         """Turn a commit in doubt into `executed`, or `failed` if it did not run."""
 
+    def remember(
+        self, thread_id: str, kind: str, key: str, body: dict[str, Any], *, replace: bool = False
+    ) -> Memo:
+        """Returns the memo that stands: the first or, with `replace`, this one."""
+        from episem_guard.journal.bridge import memos_of
+
+        return memos_of(self).remember(thread_id, kind, key, body, replace)
+
+    def memo(self, thread_id: str, kind: str, key: str) -> Memo | None:
+        wanted = (kind, digest(key))
+        return next((m for m in self.memos(thread_id) if (m.kind, m.key) == wanted), None)
+
+    def memos(self, thread_id: str, after: int = 0) -> list[Memo]:
+        """By position. None ever turns up below a position that has been seen."""
+        from episem_guard.journal.bridge import memos_of
+
+        return memos_of(self).after(thread_id, after)
+
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Free every scope. One whose tool is still running is freed by its `finish`."""

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, select
 
 from episem_guard.journal import stored
 from episem_guard.journal.archive import Archive, Selection
-from episem_guard.journal.base import Entry, Hold, Journal, JournalError, Recorded
+from episem_guard.journal.base import Entry, Journal, JournalError, OldHold, Recorded
 from episem_guard.journal.chain import Chain, Opening
 from episem_guard.journal.database import Database
 from episem_guard.journal.holds import Holds
@@ -24,7 +24,7 @@ class DurableJournal(Journal):
         self._chain = Chain(database)
         self._holds = Holds(database, self._chain)
 
-    def try_hold(self, scopes: Sequence[str]) -> Hold | None:
+    def try_hold(self, scopes: Sequence[str]) -> OldHold | None:
         return self._holds.take(scopes)
 
     def recall(self, run_key: str) -> Recorded | None:

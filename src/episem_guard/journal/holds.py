@@ -11,7 +11,7 @@ from sqlalchemy import BigInteger, Connection, Row, Select, bindparam, case, sel
 
 from episem_guard.evidence.replies import tick
 from episem_guard.journal import stored
-from episem_guard.journal.base import Change, Entry, Hold, JournalError, Ran
+from episem_guard.journal.base import Change, Entry, JournalError, OldHold, Ran
 from episem_guard.journal.chain import Chain, Opening
 from episem_guard.journal.database import Database, Presence
 from episem_guard.journal.receipt import Outcome
@@ -75,7 +75,7 @@ class Holds:
             ended >= now - bindparam("within", type_=BigInteger),
         )
 
-    def take(self, scopes: Sequence[str]) -> Hold | None:
+    def take(self, scopes: Sequence[str]) -> OldHold | None:
         # A presence that was lost while idle, as in a restart of the server, is replaced once.
         for _ in range(2):
             hold = _DurableHold(self, self.workers.enter(), scopes)
@@ -113,7 +113,7 @@ class Holds:
         return True
 
 
-class _DurableHold(Hold):
+class _DurableHold(OldHold):
     def __init__(self, shared: Holds, worker: Presence, scopes: Sequence[str]) -> None:
         self.worker = worker
         self._shared, self._database = shared, shared.database

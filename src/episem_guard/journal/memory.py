@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from episem_guard.evidence.replies import tick
-from episem_guard.journal.base import Change, Entry, Hold, Journal, JournalError, Ran, Recorded
+from episem_guard.journal.base import Change, Entry, Journal, JournalError, OldHold, Ran, Recorded
 from episem_guard.journal.receipt import Outcome, Receipt, Settlement
 
 
@@ -33,7 +33,7 @@ class MemoryJournal(Journal):
         self._by_scope: dict[str, list[_Row]] = {}
         self._held: set[str] = set()
 
-    def try_hold(self, scopes: Sequence[str]) -> Hold | None:
+    def try_hold(self, scopes: Sequence[str]) -> OldHold | None:
         with self._lock:
             if not self._held.isdisjoint(scopes):
                 return None
@@ -81,7 +81,7 @@ class MemoryJournal(Journal):
         return row
 
 
-class _MemoryHold(Hold):
+class _MemoryHold(OldHold):
     def __init__(self, journal: MemoryJournal, scopes: Sequence[str]) -> None:
         self._journal, self._scopes = journal, scopes
         self._row: _Row | None = None
