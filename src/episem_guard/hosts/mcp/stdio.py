@@ -1,0 +1,50 @@
+"""Runs a proxy on this process's standard input and output."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Mapping
+from io import BufferedReader, TextIOWrapper
+from typing import Any, TextIO, cast
+
+import anyio
+from mcp.server.stdio import stdio_server
+from mcp.types import CLIENT_CAPABILITIES_META_KEY
+
+from episem_guard.hosts.mcp.config import ServerConfig
+from episem_guard.hosts.mcp.proxy import CallTool, Proxy
+from episem_guard.hosts.mcp.servers import Servers, connect
+
+
+def claim_stdout() -> TextIO:
+    """The only way left to standard output. Whatever else is printed goes to standard error."""
+    protocol = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n")
+    os.dup2(2, 1)
+    return protocol
+
+
+async def serve(
+    configs: Mapping[str, ServerConfig],
+    silence: float,
+    tool_caller: Callable[[Servers], CallTool],
+    stdout: TextIO,
+) -> None:
+    stdin = cast(BufferedReader, sys.stdin.buffer)
+    # A server behaves differently for each protocol, and for a client that cannot ask its user.
+    # So the servers start only once the client has shown which kind it is.
+    handshake, can_ask = _kind_of_client(b"" if stdin.isatty() else stdin.peek())
+    async with connect(configs, silence, handshake=handshake, can_ask=can_ask) as servers:
+        proxy = Proxy(servers, tool_caller(servers))
+        lines = anyio.wrap_file(TextIOWrapper(stdin, encoding="utf-8", errors="replace"))
+        async with stdio_server(lines, anyio.wrap_file(stdout)) as streams:
+            await proxy.serve(*streams)
+
+
+def _kind_of_client(opening: bytes) -> tuple[bool, bool]:
+    try:
+        request: Any = json.loads(opening.partition(b"\n")[0])
+        if request["method"] == "initialize":
+            return True, "elicitation" in request["params"]["capabilities"]
+        return False, "elicitation" in request["params"]["_meta"][CLIENT_CAPABILITIES_META_KEY]
+    except (ValueError, LookupError, TypeError):
+        return True, True
