@@ -12,6 +12,7 @@ from episem_guard.evidence.context import Context, read_context
 from episem_guard.evidence.conversation import Conversation, FinishedCall
 from episem_guard.evidence.decision import ARGUMENTS_RULE, refusal
 from episem_guard.evidence.records import Decision
+from episem_guard.evidence.returned import capture
 from episem_guard.policy.compile import compile_policy
 from episem_guard.policy.document import read_text
 from episem_guard.policy.errors import PolicyError
@@ -41,8 +42,9 @@ class Ledger:
 
         `at` is when a read began, or a commit ended; by default, now.
         """
-        finished = FinishedCall.of(
-            tool, plain_arguments(dict(args)), result, _aware(at, "at"), call_id
+        returned = capture(result, call_id=call_id)
+        finished = FinishedCall(
+            tool, plain_arguments(dict(args)), returned, _aware(at, "at"), call_id
         )
         with self._lock:
             self._calls.append(finished)

@@ -65,9 +65,9 @@ def test_replies_as_tools_return_them(reply):
         ("", "omitted"),
         ([], "omitted"),
         ({"limit": None}, "omitted"),
-        ("Error: no such policy", "omitted"),
-        ("{'limit': 100}", "omitted"),
-        ('{"limit": 100', "omitted"),
+        ("Error: no such policy", "failed"),
+        ("{'limit': 100}", "invalid"),
+        ('{"limit": 100', "invalid"),
         ({"limit": "100"}, "invalid"),
         ({"limit": True}, "invalid"),
         ({"limit": [100]}, "invalid"),
@@ -175,7 +175,7 @@ NO_ANSWERS = ["", " \n", "Error: timed out", "ERROR 503", "httpx.ReadError", "Tr
 @pytest.mark.parametrize("text", NO_ANSWERS)
 def test_an_error_in_text_is_not_a_status(text):
     scene = Scene("status() != 'frozen'", {"status": fact("string")})
-    assert scene.record("read", text).outcome() == "omitted"
+    assert scene.record("read", text).outcome() == ("failed" if text.strip() else "omitted")
 
 
 @pytest.mark.parametrize("text", ["error", "Terror Ltd", "94107", "1.10", "true"])

@@ -30,8 +30,8 @@ unguarded: [escalate]
 @pytest.mark.parametrize(
     ("old", "new", "line", "cause"),
     [
-        ("version: 1", "version: 2", 1, "upgrade episem-guard"),
-        ("version: 1", "version: true", 1, "version: 1"),
+        ("version: 1", "version: 3", 1, "upgrade episem-guard"),
+        ("version: 1", "version: true", 1, "version: 2"),
         ("version: 1", "", 2, "'version' is missing"),
         ("commits:", "comits:", 11, "Did you mean 'commits'?"),
         ("max_age", "maxage", 7, "Did you mean 'max_age'?"),

@@ -1,22 +1,14 @@
 """What the guard takes from a JSON Schema: its types, and a test of values."""
 
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 from fractions import Fraction
-from functools import partial
 from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry
 
-_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
-    "string": (str,),
-    "number": (int, float),
-    "integer": (int,),
-    "boolean": (bool,),
-    "object": (dict,),
-    "array": (list,),
-    "null": (),
-}
+from episem_guard.data.formats import FORMATS
 
 
 def types_of(schema: Any) -> set[str]:
@@ -39,7 +31,9 @@ def with_number_types(value: Any, schema: Any) -> Any:
         return value
     if kind is int and "number" in types_of(schema) and abs(value) <= 2**53:
         return float(value)
-    if kind is float and value.is_integer() and types_of(schema) - {"null"} == {"integer"}:
+    # A double from 2**53 on may have been rounded, and must not pass for an exact integer.
+    is_whole = kind is Decimal or (kind is float and abs(value) < 2**53)
+    if is_whole and value == int(value) and types_of(schema) - {"null"} == {"integer"}:
         return int(value)
     if kind is list:
         value = [with_number_types(item, schema.get("items")) for item in value]
@@ -72,44 +66,61 @@ def complete_objects(value: Any, schema: Any) -> Iterator[Any]:
         yield from complete_objects(value, alternative)
 
 
+def part_of(schema: Any, key: str | int) -> Any:
+    """What a schema, with its alternatives, says of one field or entry of its value."""
+    if not isinstance(schema, dict):
+        return None
+    if isinstance(key, str):
+        own = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+    else:
+        leading = schema.get("prefixItems", ())
+        own = leading[key] if key < len(leading) else schema.get("items")
+    others = [part for other in _alternatives(schema) if (part := part_of(other, key))]
+    return {"anyOf": [own, *others]} if others else own
+
+
+def describes_text(schema: Any) -> bool:
+    """Whether a schema tells a real answer from any other text, somewhere in the value."""
+    if not isinstance(schema, dict):
+        return False
+    if schema.keys() & {"enum", "const", "pattern"} or schema.get("format") in FORMATS.checkers:
+        return True
+    parts = [schema.get("items"), *schema.get("properties", {}).values(), *schema.get("allOf", ())]
+    choices = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
+    choices = [choice for choice in choices if types_of(choice) != {"null"}]
+    return any(map(describes_text, parts)) or (bool(choices) and all(map(describes_text, choices)))
+
+
+def faults(schema: Any) -> Callable[[Any], ValidationError | None]:
+    """A function that finds the first way in which a plain value fails the schema."""
+    # An empty registry: no schema is ever fetched from the network.
+    validator = _Validator(schema, registry=Registry(), format_checker=FORMATS)
+    return lambda value: next(validator.iter_errors(value), None)
+
+
 def acceptance(schema: Any) -> Callable[[Any], bool]:
     """A test of whether a plain value meets the schema."""
-    if isinstance(schema, dict) and _is_only_types(schema):
-        return partial(_has_types, schema)
-    # An empty registry: no schema is ever fetched from the network.
-    accepts: Callable[[Any], bool] = _Validator(schema, registry=Registry()).is_valid
-    return accepts
+    fault = faults(schema)
+    return lambda value: fault(value) is None
 
 
 def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
     """In binary, 19.99 is no multiple of 0.01."""
-    if validator.is_type(value, "number") and Fraction(repr(value)) % Fraction(repr(step)):
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
         yield ValidationError("not a multiple")
 
 
-_Validator = validators.extend(Draft202012Validator, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
+def _is_integer(checker: Any, value: Any) -> bool:
+    if type(value) is Decimal:
+        return value == int(value)
+    return bool(Draft202012Validator.TYPE_CHECKER.is_type(value, "integer"))
 
 
-def _is_only_types(schema: Any) -> bool:
-    """Most schemas say no more than this, and the general validator takes ten times as long."""
-    return (
-        isinstance(schema, dict)
-        and schema.keys() <= {"type", "properties", "items", "description", "format", "x-complete"}
-        and isinstance(schema.get("type"), str)
-        and all(map(_is_only_types, schema.get("properties", {}).values()))
-        and ("items" not in schema or _is_only_types(schema["items"]))
-    )
-
-
-def _has_types(schema: Mapping[str, Any], value: Any) -> bool:
-    if type(value) not in _PYTHON_TYPES[schema["type"]]:
-        return bool(Draft202012Validator.TYPE_CHECKER.is_type(value, schema["type"]))
-    if isinstance(value, dict):
-        named = schema.get("properties", {}).items()
-        return all(_has_types(part, value[name]) for name, part in named if name in value)
-    if isinstance(value, list) and "items" in schema:
-        return all(_has_types(schema["items"], item) for item in value)
-    return True
+_Validator = validators.extend(  # type: ignore[no-untyped-call]
+    Draft202012Validator,
+    {"multipleOf": _multiple_of},
+    type_checker=Draft202012Validator.TYPE_CHECKER.redefine("integer", _is_integer),
+)
 
 
 def _alternatives(schema: Mapping[str, Any]) -> list[Any]:

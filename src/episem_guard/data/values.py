@@ -3,9 +3,10 @@
 import dataclasses
 import json
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping
+import sqlite3
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from datetime import date, time
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from enum import Enum
 from typing import Any
 
@@ -15,10 +16,13 @@ from pydantic_core import to_jsonable_python
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
 MAX_TEXT = 16 * 2**20
+MAX_DIGITS = 400
+BYTES_PER_VALUE = 100
+"""Roughly what one entry of a list or an object takes in memory, besides its text."""
 
 
 class UnreadableError(ValueError):
-    """A value is past a limit, or cannot be told from another."""
+    """A value is past a limit, or not in the form it should have. The message quotes no value."""
 
 
 class Unusable(str):
@@ -33,15 +37,48 @@ class Hidden(Unusable):
     __slots__ = ()
 
 
+class Blank(Unusable):
+    """Stands for a part of a reply that has no value. The parts around it can still be read."""
+
+    __slots__ = ()
+
+
+PLACEHOLDER = Blank("<placeholder>")
+DISPUTED = Blank("<disputed>")
+
+
 def plain(value: Any) -> Any:
-    """Copy `value` into dicts, lists, strings, numbers, booleans and None."""
+    """Copy `value` into dicts, lists, strings, numbers, booleans, None and `Unusable`."""
     return _Copier(_dumped).copy(value, MAX_DEPTH)
+
+
+def plain_with_size(value: Any) -> tuple[Any, int]:
+    """Like `plain`, with roughly the bytes that the copy takes."""
+    copier = _Copier(_dumped)
+    copied = copier.copy(value, MAX_DEPTH)
+    return copied, copier.characters + (MAX_VALUES - copier.room) * BYTES_PER_VALUE
 
 
 def plain_arguments(args: Mapping[str, Any]) -> dict[str, Any]:
     """Like `plain`. A tool gets a model's attributes, whatever the model would serialize as."""
     copied: dict[str, Any] = _Copier(_attributes).copy(args, MAX_DEPTH)
     return copied
+
+
+def exact(number: Decimal | str) -> float | Decimal | Unusable:
+    """A double if one prints as this very number, and otherwise the `Decimal`."""
+    try:
+        number = Decimal(number)
+    except InvalidOperation:
+        return Unusable("<huge number>")
+    if not number.is_finite():
+        return Unusable(number)
+    double = float(number)
+    # From 2**53 on, a double stands for several integers.
+    if abs(double) < 2**53 and Decimal(repr(double)) == number:
+        return double
+    digits = max(len(number.as_tuple().digits), -number.adjusted())
+    return number if math.isfinite(double) and digits <= MAX_DIGITS else Unusable("<huge number>")
 
 
 def _dumped(model: BaseModel) -> Any:
@@ -53,25 +90,30 @@ def _attributes(model: BaseModel) -> Any:
 
 
 class _Copier:
-    __slots__ = ("read_model", "room")
+    __slots__ = ("characters", "read_model", "room")
 
     def __init__(self, read_model: Callable[[BaseModel], Any]) -> None:
-        self.read_model, self.room = read_model, MAX_VALUES
+        self.read_model, self.room, self.characters = read_model, MAX_VALUES, 0
 
     def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)
-        if kind is str or kind is bool or value is None or kind is Unusable or kind is Hidden:
+        if kind is str:
+            self.characters += len(value)
             return value
         if kind is int:
             # Past the largest double it is as good as infinite, and Python may refuse to print it.
-            return value if value.bit_length() <= 1024 else Unusable("<huge integer>")
+            return value if value.bit_length() <= 1024 else Unusable("<huge number>")
         if kind is float:
             return value if math.isfinite(value) else Unusable(value)
+        if kind is bool or value is None or isinstance(value, Unusable):
+            return value
+        if isinstance(value, Decimal):
+            return exact(value)
         if not depth:
-            raise UnreadableError(f"it is nested more than {MAX_DEPTH} levels deep")
+            raise UnreadableError(_TOO_DEEP)
         depth -= 1
         if kind is dict or isinstance(value, Mapping):
-            self._spend(len(value))
+            self._spend(value)
             copied = {
                 key if type(key) is str else str(self.copy(key, depth)): self.copy(item, depth)
                 for key, item in value.items()
@@ -79,19 +121,33 @@ class _Copier:
             if len(copied) != len(value):
                 raise UnreadableError("two of its keys have the same text")
             return copied
-        if isinstance(value, tuple) and hasattr(value, "_asdict"):
-            return self.copy(value._asdict(), depth)
-        if isinstance(value, list | tuple | set | frozenset):
-            self._spend(len(value))
+        if kind is not list and (columns := _columns(value)):
+            return self.copy(without_repeats(list(zip(columns, value, strict=True))), depth)
+        if isinstance(value, list | tuple | set | frozenset) or (_is_numpy(value) and value.ndim):
+            self._spend(value)
             items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
             return [self.copy(item, depth) for item in items]
         is_model = isinstance(value, BaseModel)
         return self.copy(self.read_model(value) if is_model else _simpler(value), depth)
 
-    def _spend(self, count: int) -> None:
-        self.room -= count
+    def _spend(self, entries: Collection[Any]) -> None:
+        self.room -= len(entries)
         if self.room < 0:
-            raise UnreadableError(f"it holds more than {MAX_VALUES:,} values")
+            raise UnreadableError(f"it holds more than the limit of {MAX_VALUES:,} values")
+
+
+_TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
+
+
+def _columns(value: Any) -> Collection[str]:
+    """The names in a named tuple or a database's row."""
+    if isinstance(value, sqlite3.Row):
+        return value.keys()
+    return value._fields if hasattr(type(value), "_asdict") and hasattr(value, "_fields") else ()
+
+
+def _is_numpy(value: Any) -> bool:
+    return type(value).__module__.partition(".")[0] == "numpy" and hasattr(value, "ndim")
 
 
 def _simpler(value: Any) -> Any:
@@ -101,13 +157,14 @@ def _simpler(value: Any) -> Any:
         return Hidden("**********")
     if isinstance(value, Enum):
         return value.value
-    if isinstance(value, Decimal):
-        return float(value) if value.is_finite() else Unusable(value)
+    # pandas' NaT passes for a datetime, but is not equal to itself.
     if isinstance(value, date | time):
-        return value.isoformat()
+        return value.isoformat() if value == value else Unusable("NaT")
     for base in (str, int, float):
         if isinstance(value, base):
             return base(value)
+    if _is_numpy(value):
+        return _numpy_scalar(value)
     # Reading an iterator would use it up before its owner does.
     if not isinstance(value, Iterator):
         try:
@@ -117,34 +174,26 @@ def _simpler(value: Any) -> Any:
     return Unusable(f"<{type(value).__name__}>")
 
 
-def read_reply(reply: Any) -> Any:
-    """A tool's reply as data: JSON text is parsed, and any other text stays a string."""
-    if _is_text_blocks(reply):
-        parts = [read_reply(block["text"]) for block in reply]
-        return parts[0] if len(parts) == 1 else parts
-    if not isinstance(reply, str | bytes):
-        return plain(reply)
-    if len(reply) > MAX_TEXT:
-        raise UnreadableError(f"it is longer than {MAX_TEXT:,} characters")
+def _numpy_scalar(value: Any) -> Any:
+    # `item` makes 0.0 of a masked entry, 0.10000000149 of a float32's 0.1, and a count of a time.
+    text, kind = str(value), value.dtype.kind
+    if text in ("--", "NaT") or kind not in "biufUM":
+        return Unusable(f"<{type(value).__name__}>")
+    return exact(text) if kind == "f" else text if kind == "M" else value.item()
+
+
+def read_json(text: str) -> Any:
+    """Plain data with exact numbers. Raises `ValueError`: `UnreadableError` if it is JSON."""
+    if len(text) > MAX_TEXT:
+        raise UnreadableError(f"it is longer than the limit of {MAX_TEXT:,} characters")
     try:
-        return plain(json.loads(reply, object_pairs_hook=without_repeats))
-    except UnreadableError:
-        raise
+        return plain(_JSON.decode(text.removeprefix("\ufeff")))
     except RecursionError:
-        raise UnreadableError(f"it is nested more than {MAX_DEPTH} levels deep") from None
-    except ValueError:
-        return plain(reply)
+        raise UnreadableError(_TOO_DEEP) from None
 
 
-def _is_text_blocks(reply: Any) -> bool:
-    return (
-        type(reply) is list
-        and bool(reply)
-        and all(
-            type(block) is dict and block.get("type") == "text" and type(block.get("text")) is str
-            for block in reply
-        )
-    )
+def _integer(digits: str) -> int | Unusable:
+    return int(digits) if len(digits) <= MAX_DIGITS else Unusable("<huge number>")
 
 
 def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -152,6 +201,9 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(mapping) != len(pairs):
         raise UnreadableError("one of its objects repeats a key")
     return mapping
+
+
+_JSON = json.JSONDecoder(object_pairs_hook=without_repeats, parse_float=exact, parse_int=_integer)
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -175,5 +227,14 @@ def frozen(value: Any) -> Hashable:
         return frozenset((key, frozen(item)) for key, item in value.items())
     if isinstance(value, list):
         return tuple(map(frozen, value))
-    key: Hashable = (bool, value) if type(value) is bool else value
+    key: Hashable = (type(value), value) if isinstance(value, bool | Unusable) else value
     return key
+
+
+def with_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of a plain value, with each scalar changed."""
+    if isinstance(value, dict):
+        return {key: with_leaves(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_leaves(item, change) for item in value]
+    return change(value)

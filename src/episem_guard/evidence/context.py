@@ -37,10 +37,9 @@ def _read(value: Any, opaque: list[Any], depth: int, *, is_root: bool = False) -
         data = plain(value) if depth else Unusable("<nested>")
     except UnreadableError:
         data = Unusable("<too large>")
-    if not any(isinstance(leaf, Unusable) for leaf in leaves(data)):
-        return data
-    opaque.append(value)
-    return None
+    if any(isinstance(leaf, Unusable) for leaf in leaves(data)):
+        opaque.append(value)
+    return data
 
 
 def _fields(value: Any, is_root: bool) -> Mapping[Any, Any] | None:

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from episem_guard.evidence.decision import Judgement, changes_of, has_failed, judge
+from episem_guard.evidence.decision import Judgement, changes_of, judge, outcome_of
 from episem_guard.evidence.findings import Changes, Evidence
-from episem_guard.evidence.records import Reason
-from episem_guard.evidence.replies import Moment, Reply, reply_data
+from episem_guard.evidence.replies import Moment, Reply
+from episem_guard.evidence.returned import NO_REPLY, Returned
 from episem_guard.expression.unknown import Unknown
 from episem_guard.policy.model import Commit, Rulebook
 
@@ -17,26 +17,10 @@ _UNKNOWN_ARGUMENTS = Unknown("the arguments of an earlier commit could not be re
 class FinishedCall(NamedTuple):
     tool: str
     args: dict[str, Any]
-    value: Any
-    problem: Reason | None
+    returned: Returned
     at: datetime
     """When a read began, or a commit ended."""
     call_id: str | None
-
-    @classmethod
-    def of(
-        cls,
-        tool: str,
-        args: dict[str, Any],
-        result: Any,
-        at: datetime,
-        call_id: str | None = None,
-        artifact: Any = None,
-    ) -> "FinishedCall":
-        """`args` are plain. `result` is what the tool returned, or the exception that it raised."""
-        if isinstance(result, BaseException):
-            return cls(tool, args, None, "failed", at, call_id)
-        return cls(tool, args, *reply_data(result, artifact), at, call_id)
 
 
 class Running(NamedTuple):
@@ -51,7 +35,7 @@ class Conversation:
     """One scope. Calls are observed in the order in which they ended."""
 
     def __init__(self, rulebook: Rulebook, context: Any) -> None:
-        self._evidence = Evidence(rulebook, context)
+        self._evidence = Evidence(rulebook, context, is_live=False)
         self._rulebook = rulebook
         self._history: dict[str, list[dict[str, Any]]] = {name: [] for name in rulebook.commits}
         self._observed = 0
@@ -67,7 +51,7 @@ class Conversation:
         if commit is None:
             return Running(call, self._tick(call), ()) if args_known else None
         context = self._evidence.context
-        if not call.problem and has_failed(commit, call.args, call.value, call.at, context):
+        if outcome_of(commit, call.args, call.returned, call.at, context) == "failed":
             return None
         changes = None
         if args_known:
@@ -77,7 +61,7 @@ class Conversation:
         self._evidence.make_stale(changes, tick)
         args = call.args if args_known else _UNKNOWN_ARGUMENTS
         self._history[commit.name].append({"args": args, "at": call.at})
-        return Running(call if args_known else call._replace(problem="invalid"), tick, changes)
+        return Running(call if args_known else call._replace(returned=NO_REPLY), tick, changes)
 
     def end(self, running: Running) -> None:
         call, tick, changes = running
@@ -87,9 +71,7 @@ class Conversation:
             self._evidence.make_stale(changes, tick - 1)
         if call.tool in self._rulebook.readers:
             began = Moment(call.at, tick)
-            self._evidence.add(
-                Reply(call.tool, call.args, call.value, began, call.call_id, call.problem)
-            )
+            self._evidence.add(Reply(call.tool, call.args, call.returned, began, call.call_id))
             self._evidence.absorb()
 
     def _tick(self, call: FinishedCall) -> int:

@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
-from episem_guard.data.values import is_usable
+from episem_guard.data.values import UnreadableError, is_usable
 from episem_guard.evidence.findings import Finding
+from episem_guard.evidence.parsing import as_result, parsed
 from episem_guard.evidence.records import Decision, MissingFact, RuleResult, Verdict
-from episem_guard.evidence.replies import as_result
+from episem_guard.evidence.returned import Returned
 from episem_guard.expression.compiler import LOOK_UP, Frame, as_subject
 from episem_guard.expression.operators import as_doubt
 from episem_guard.expression.unknown import Need, Unknown
@@ -87,6 +88,7 @@ def judge(
             subject=rulebook.facts[need.fact].subject(need.subject),
             reason=found[need].reason,
             fields=fields,
+            detail=found[need].detail,
         )
         for need, fields in gaps.items()
     ]
@@ -123,7 +125,20 @@ def changes_of(
     return changes
 
 
-def has_failed(commit: Commit, args: Any, result: Any, now: datetime, context: Any) -> bool:
-    """Whether a commit's reply says that nothing happened. In doubt, something did."""
-    frame = {"args": args, "result": as_result(result), "now": now, "context": context}
-    return commit.failed_when is not None and commit.failed_when.run(frame) is True
+def outcome_of(
+    commit: Commit, args: Any, returned: Returned, now: datetime, context: Any
+) -> Literal["executed", "failed", "in_doubt"]:
+    """`failed` only where the policy recognises that nothing happened."""
+    frame = {"args": args, "now": now, "context": context}
+    if returned.failed:
+        test, error = commit.failed_on_error, returned.error
+        is_harmless = test and error and test.run({**frame, "error": error}) is True
+        return "failed" if is_harmless else "in_doubt"
+    if commit.failed_when is None:
+        return "executed"
+    try:
+        forms = parsed(returned, None).forms
+    except UnreadableError:
+        return "executed"
+    answers = [commit.failed_when.run({**frame, "result": as_result(form)}) for form in forms]
+    return "failed" if {a for a in answers if type(a) is bool} == {True} else "executed"

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from episem_guard.data.values import plain
+from episem_guard.data.values import Blank, leaves, plain
 from episem_guard.evidence.merging import ConflictError, merged
 from episem_guard.evidence.reading import read
 from episem_guard.evidence.records import FactRecord, Reason
-from episem_guard.evidence.replies import Reply, ReplyStore, tick
+from episem_guard.evidence.replies import MAX_BYTES, Moment, Reply, ReplyStore, tick
+from episem_guard.evidence.returned import NO_REPLY
 from episem_guard.evidence.survey import Lead, Sighting, Survey
+from episem_guard.evidence.values import BLANKS
 from episem_guard.expression.compiler import as_subject
 from episem_guard.expression.syntax import Node
 from episem_guard.expression.unknown import Gap, Need, Unknown
@@ -23,7 +25,10 @@ _MAX_FINDINGS = 10_000
 _MAX_CHANGES = 10_000
 _WATCHED_SUBJECTS = 32
 _BEGINNING = -(2**63)
-_MOST_TELLING: tuple[Reason, ...] = ("invalid", "partial", "failed", "stale", "omitted", "unread")
+_MOST_TELLING: tuple[Reason, ...] = ("conflict", "invalid", "partial", "failed", "stale", "omitted")
+_DISAGREE = "two current replies disagree; read both again"
+_FORGOTTEN = "a reply that could contradict the others was dropped to make room; read it again"
+_FIELD_ABSENT = "a rule reads a part of it that the reply left out, or holds as null"
 
 Changes = Iterable[tuple[str, tuple[Any, ...] | None]] | None
 """What a commit made stale: facts, each with a subject or None for all; or None for everything."""
@@ -39,48 +44,69 @@ class Finding:
     records: list[FactRecord] = field(default_factory=list)
     reason: Reason = "omitted"
     leads: list[Lead] = field(default_factory=list)
+    detail: str | None = None
 
     @classmethod
     def missing(
-        cls, need: Need, reason: Reason, leads: Iterable[Lead] = (), error: str | None = None
+        cls,
+        need: Need,
+        reason: Reason,
+        leads: Iterable[Lead] = (),
+        error: str | None = None,
+        detail: str | None = None,
     ) -> "Finding":
-        return cls(Unknown(error, (Gap(need),)), [], reason, list(leads))
+        return cls(Unknown(error, (Gap(need),)), [], reason, list(leads), detail)
 
 
 class Evidence:
     """Replies may be added from any thread. Hold `lock` for everything else."""
 
     def __init__(
-        self, rulebook: Rulebook, context: Any, conflicts: Conflicts | None = None
+        self,
+        rulebook: Rulebook,
+        context: Any,
+        conflicts: Conflicts | None = None,
+        *,
+        is_live: bool = True,
     ) -> None:
+        """Live replies age by this host's clocks. Recorded ones age by the `now` of a decision."""
+        self._is_live = is_live
         self.rulebook = rulebook
         self.context = context
         self.conflicts: Conflicts = conflicts or {}
         self.store = ReplyStore()
         self.lock = threading.RLock()
-        self.attempt_began: datetime | None = None
+        self.attempt_began: Moment | None = None
         """When the latest commit got its lock. With `max_age: 0s`, only later reads count."""
         self._pending: deque[Reply] = deque()
+        self._pending_size = 0
         self._changed: dict[Need | str | None, int] = {}
         self._read_after = _BEGINNING
-        self._findings: dict[Need, tuple[Finding, datetime, datetime]] = {}
+        self._findings: dict[Need, tuple[Finding, Moment, Moment]] = {}
         self._subjects: dict[str, dict[Need, None]] = {}
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that its replies take."""
+        return self.store.size + self._pending_size
 
     def add(self, reply: Reply) -> None:
         # Left for the next decision, so that a read costs the agent next to nothing.
         self._pending.append(reply)
-        if len(self._pending) > _MAX_PENDING:
+        self._pending_size += reply.returned.size
+        if len(self._pending) > _MAX_PENDING or self.size > MAX_BYTES:
             self.absorb()
 
     def absorb(self) -> None:
         """Take in the replies that were added, in order, noting any conflict as it arises."""
         with self.lock:
+            self._pending_size = 0
             while self._pending:
                 reply = self._pending.popleft()
                 self.store.put(reply)
                 self._findings.clear()
                 for need in self._disputable(reply):
-                    self.find(need, reply.began.at)
+                    self._find(need, reply.began.at, reply.began)
 
     def make_stale(self, changes: Changes, ended: int) -> None:
         keys: list[Need | str | None] = [None]
@@ -96,8 +122,13 @@ class Evidence:
         self._findings.clear()
 
     def find(self, need: Need, now: datetime) -> Finding:
+        return self._find(need, now, Moment.now() if self._is_live else None)
+
+    def _find(self, need: Need, now: datetime, moment: Moment | None) -> Finding:
+        if moment is None or not self._is_live:
+            moment = Moment(now, _BEGINNING)
         known = self._findings.get(need)
-        if known is not None and known[1] <= now <= known[2]:
+        if known is not None and not known[1].is_past(moment) and not moment.is_past(known[2]):
             return known[0]
         fact = self.rulebook.facts[need.fact]
         survey = Survey(
@@ -106,39 +137,48 @@ class Evidence:
             self.store,
             changed=max(self._changed.get(key, _BEGINNING) for key in (None, need.fact, need)),
             read_after=self._read_after,
-            aged_at=now if fact.max_age else min(now, self.attempt_began or now),
+            aged_at=moment
+            if fact.max_age
+            else min(moment, self.attempt_began or moment, key=lambda m: m.tick),
         )
         finding = self._weigh(fact, need, survey)
         if len(self._findings) >= _MAX_FINDINGS:
             self._findings.clear()
-        reads_clock = any(source.reads_clock for source in fact.sources)
-        self._findings[need] = finding, now, now if reads_clock else survey.holds_until
+        if not any(source.reads_clock for source in fact.sources):
+            self._findings[need] = finding, moment, survey.holds_until
         return finding
 
     def _weigh(self, fact: Fact, need: Need, survey: Survey) -> Finding:
         if unsettled := self._unsettled(need, survey):
-            return Finding.missing(need, "conflict", unsettled)
+            return Finding.missing(need, "conflict", unsettled, detail=_DISAGREE)
         if not survey.sightings:
-            reason = next(reason for reason in _MOST_TELLING if reason in survey.reasons)
+            reason: Reason = next(
+                (each for each in _MOST_TELLING if each in survey.reasons), "unread"
+            )
+            detail = survey.reasons.get(reason) or _no_source(fact)
             leads = (replace(lead, required=False) for lead in survey.leads)
-            return Finding.missing(need, reason, leads, next(iter(survey.errors), None))
+            return Finding.missing(need, reason, leads, next(iter(survey.errors), None), detail)
         self._watch(need)
         try:
-            value = merged(sighting.value for sighting in survey.sightings)
+            value = merged(
+                (sighting.value for sighting in survey.sightings), fact.spec.value_schema
+            )
         except ConflictError:
             disputed = [self._disputed(s) for s in survey.sightings if not s.source.is_commit]
             self.conflicts[need] = disputed
-            return Finding.missing(need, "conflict", disputed)
+            return Finding.missing(need, "conflict", disputed, detail=_DISAGREE)
         if forgotten := [lead for lead in survey.leads if lead.required]:
-            return Finding.missing(need, "stale", forgotten)
+            return Finding.missing(need, "stale", forgotten, detail=_FORGOTTEN)
         records = [_record(fact, need, sighting) for sighting in _contributors(survey.sightings)]
-        return Finding(fact.for_rules(value, need), records, "omitted", survey.leads)
+        blanks = (BLANKS[leaf].detail for leaf in leaves(value) if type(leaf) is Blank)
+        detail = next(blanks, _FIELD_ABSENT)
+        return Finding(fact.for_rules(value, need), records, "omitted", survey.leads, detail)
 
     def _disputed(self, sighting: Sighting) -> Lead:
         reply = sighting.reply
         args = reply.args if reply.asked is None else reply.asked
         # Only the time is kept, so that a conflict costs little once its replies are gone.
-        trace = Reply(reply.tool, {}, None, reply.began)
+        trace = Reply(reply.tool, {}, NO_REPLY, reply.began)
         call = self.store.call(reply.tool, args)
         return Lead(sighting.source, call, "conflict", trace, required=True)
 
@@ -185,6 +225,11 @@ class Evidence:
 
     def _frame(self, fact: Fact, need: Need, now: datetime) -> dict[str, Any]:
         return {**fact.subject(need.subject), "context": self.context, "now": now}
+
+
+def _no_source(fact: Fact) -> str:
+    tools = " or ".join(dict.fromkeys(source.tool for source in fact.sources))
+    return f"{tools} has not been called for it" if tools else "the policy gives it no source"
 
 
 def _subject_of(fact: Fact, source: Source, args: dict[str, Any]) -> Need | None:

@@ -3,31 +3,39 @@
 from collections.abc import Iterable
 from typing import Any
 
-from episem_guard.data.values import frozen
+from episem_guard.data.schemas import part_of, types_of
+from episem_guard.data.values import PLACEHOLDER, Blank, frozen
 
 
 class ConflictError(Exception):
     """Two replies disagree."""
 
 
-def merged(values: Iterable[Any]) -> Any:
+def merged(values: Iterable[Any], schema: Any = None) -> Any:
     """Objects fill each other's gaps. Anything that two values both hold must be the same."""
     result, *others = values
     for other in others:
         if (result is None) != (other is None):
             raise ConflictError
-        result = _merge(result, other)
+        result = _merge(result, other, schema)
     return result
 
 
-def _merge(first: Any, second: Any) -> Any:
+def _merge(first: Any, second: Any, schema: Any) -> Any:
+    if Blank in (type(first), type(second)):
+        blank, other = (first, second) if type(first) is Blank else (second, first)
+        # A null beside a blank would otherwise turn a gap into an answer.
+        return other if blank == PLACEHOLDER and other is not None else blank
     if first is None or second is None:
+        if first is not second and "null" in types_of(schema):
+            raise ConflictError
         return second if first is None else first
     if isinstance(first, dict) and isinstance(second, dict):
-        return {key: _merge(first.get(key), second.get(key)) for key in first | second}
+        shared = (key for key in first if key in second)
+        return first | second | {k: _merge(first[k], second[k], part_of(schema, k)) for k in shared}
     if isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
         # Entries have no identity, so one list may complete the other but they are never mixed.
-        joined = list(map(_merge, first, second))
+        joined = [_merge(first[at], second[at], part_of(schema, at)) for at in range(len(first))]
         if without_nulls(joined) in (without_nulls(first), without_nulls(second)):
             return joined
     elif frozen(first) == frozen(second):

@@ -1,35 +1,45 @@
-"""What one reply says about one fact, according to one source."""
+"""What one reply says about one fact, according to one source: a value, or the reason for none."""
 
-import re
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
-from episem_guard.data.schemas import with_number_types
-from episem_guard.data.values import is_usable, leaves, plain
-from episem_guard.evidence.merging import without_nulls
-from episem_guard.evidence.records import Reason
-from episem_guard.evidence.replies import Moment, Reply, ScalarText, as_result
-from episem_guard.expression.compiler import Frame
-from episem_guard.expression.syntax import Node
-from episem_guard.expression.texts import as_time
-from episem_guard.expression.unknown import IN_REPLY, Unknown, as_evidence
-from episem_guard.policy.model import Expression, Fact, Source
-
-_MAX_READINGS = 1_000
-_RESULT = Node("name", "result")
-_NOTHING = object()
-_NO_ANSWER = re.compile(
-    r"\s*+(\Z|(?i:error|exception|traceback)\W+\w|[\w.]{1,80}(Error|Exception)\b)"
+from episem_guard.data.values import (
+    DISPUTED,
+    PLACEHOLDER,
+    Blank,
+    UnreadableError,
+    Unusable,
+    frozen,
+    leaves,
+    plain,
 )
-"""Blank text, or an error sent as text, would otherwise pass for a status or a name."""
+from episem_guard.evidence import details
+from episem_guard.evidence.parsing import ScalarText, as_result, looks_like_error, parsed
+from episem_guard.evidence.replies import Moment, Reply
+from episem_guard.evidence.returned import Problem, texts_in
+from episem_guard.evidence.values import BLANKS, checked, marked, states_null
+from episem_guard.expression.compiler import Frame
+from episem_guard.expression.texts import as_time
+from episem_guard.expression.unknown import Unknown
+from episem_guard.policy.model import Expression, Fact, Source
+from episem_guard.policy.sources import ANY_TEXT, RESULT
+
+_logger = logging.getLogger("episem_guard")
+_MAX_READINGS = 1_000
+_UNTRUSTED = Problem("invalid", f"the reply is plain text, and {ANY_TEXT}")
+_NOT_IT = Problem("omitted", "the reply does not meet the source's `when`")
+_BLANK_TEXT = Problem("omitted", "the reply is blank; if that is an answer, try `parse: text`")
+_UNDATED = Problem("stale", "the source's `as_of` gave no time with a zone, so the age is unknown")
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
     value: Any = None
-    problem: Reason | None = None
+    problem: Problem | None = None
     unusable: bool = False
     """The reply is an error or about something else, so asking again may help."""
     complete: bool = True
@@ -40,14 +50,19 @@ class Reading:
     """Why `value` could not be computed, other than for want of a field."""
 
 
-def read(fact: Fact, source: Source, reply: Reply, frame: Frame) -> Reading:
-    """`frame` holds the subject, the context and the clock. Each reply is read only once."""
-    if reply.problem:
-        return Reading(problem=reply.problem, unusable=True, complete=False)
+def read(fact: Fact, source: Source, reply: Reply, frame: Frame, *, is_own: bool = True) -> Reading:
+    """`frame` holds the subject, the context and the clock. Each reply is read only once.
+
+    `is_own` says that the call was the source's own. Another call's error answers nothing.
+    """
+    if reply.returned.problem:
+        return _refused(reply.returned.problem)
+    if error := reply.returned.error:
+        return _read_error(fact, source, {**frame, "error": error}, is_own)
     key = (source, *(frame[name] for name in fact.parameters))
     reading: Reading | None = reply.readings.get(key)
     if reading is None:
-        reading = _read(fact, source, reply, frame)
+        reading = _Reader(fact, source, reply, frame).read()
         if not source.reads_clock and len(reply.readings) < _MAX_READINGS:
             reply.readings[key] = reading
     return reading
@@ -62,74 +77,180 @@ def arguments(given: Mapping[str, Expression] | Expression, frame: Frame) -> dic
     if not isinstance(args, dict) or any(type(leaf) is Unknown for leaf in leaves(args)):
         return None
     copied: dict[str, Any] = plain(args)
-    return copied if is_usable(copied) else None
+    return None if any(isinstance(leaf, Unusable) for leaf in leaves(copied)) else copied
 
 
-def _read(fact: Fact, source: Source, reply: Reply, outer: Frame) -> Reading:
-    result = as_result(reply.value)
-    if type(reply.value) is ScalarText and source.value.tree == _RESULT:
-        result = result if fact.accepts(result) else str(reply.value)
-    frame = {**outer, "result": result}
-    complete = source.complete is None or source.complete.run(frame) is True
-    next_args = None if complete or source.next is None else arguments(source.next, frame)
-    if source.when is not None and source.when.run(frame) is not True:
-        return Reading(None, "omitted", True, complete, next_args)
-    is_text = type(result) is str
-    if is_text and source.when is None and _NO_ANSWER.match(result):
-        return Reading(None, "omitted", True, complete, next_args)
-    computed = _computed(source, reply, frame)
-    value, problem = _checked(fact, source, computed, result)
-    true_at = None
-    if source.as_of is not None and problem is None:
-        as_of = as_time(source.as_of.run({**frame, "now": reply.began.at}))
-        if isinstance(as_of, Unknown):
-            return Reading(problem="stale", unusable=True, complete=False)
-        true_at = _before(reply.began, as_of)
-    error = computed.error if type(computed) is Unknown and isinstance(result, dict) else None
-    unusable = problem is not None and is_text
-    return Reading(value, problem, unusable, complete, next_args, true_at, error)
+def _refused(problem: Problem) -> Reading:
+    return Reading(problem=problem, unusable=True, complete=False)
+
+
+def _read_error(fact: Fact, source: Source, frame: Frame, is_own: bool) -> Reading:
+    if is_own and source.on_error and source.on_error.when.run(frame) is True:
+        value = checked(fact, source.on_error.value.run(frame))
+        if isinstance(value, Problem):
+            return _refused(Problem("invalid", f"in the source's `on_error`, {value.detail}"))
+        return Reading(value)
+    message = frame["error"]["message"]
+    return _refused(Problem("failed", details.of_error(fact, source.tool, message)))
+
+
+@dataclass(frozen=True, slots=True)
+class _Reader:
+    fact: Fact
+    source: Source
+    reply: Reply
+    frame: Frame
+
+    def read(self) -> Reading:
+        source, returned = self.source, self.reply.returned
+        try:
+            forms, documents, may_be_entry = self._once(None, parsed, returned, source.parse)
+        except UnreadableError as error:
+            return _refused(Problem("invalid", self._with_advice(str(error))))
+        readings = [self._read(form, place) for place, form in enumerate(forms)]
+        answers = [reading for reading in readings if reading.problem is None]
+        if len({frozen(answer.value) for answer in answers}) > 1:
+            return _refused(BLANKS[DISPUTED])
+        if answers:
+            return min(answers, key=lambda answer: answer.complete)
+        first, entry = readings[0], as_result(forms[0])
+        if first.problem is _NOT_IT or looks_like_error(entry) or entry in (None, {}):
+            return first
+        if documents is not None and not (other := self._read(documents, "documents")).problem:
+            return other
+        if may_be_entry and source.takes_list and not isinstance(entry, list | Unusable):
+            # Even under version 1, where an error's text has never passed for a list.
+            if type(entry) is str and not source.knows_answers:
+                return _refused(_UNTRUSTED)
+            return self._read([entry], "entry")
+        return first
+
+    def _read(self, form: Any, name: Hashable) -> Reading:
+        fact, source = self.fact, self.source
+        result = as_result(form)
+        if type(form) is ScalarText and source.value.tree == RESULT and not fact.accepts(result):
+            result = str(form) if fact.accepts(str(form)) else result
+        if problem := self._screen(result):
+            return _refused(problem)
+        frame = {**self.frame, "result": result}
+        if isinstance(result, dict | list):
+            frame["result"] = self._once((name, "shown"), fact.placeholders.replaced, result, None)
+        complete = source.complete is None or source.complete.run(frame) is True
+        next_args = None if complete or source.next is None else arguments(source.next, frame)
+        fits = source.when is None or source.when.run(frame)
+        if fits is not True:
+            problem = self._diagnosis(result, _NOT_IT, None if fits is False else source.when)
+            return Reading(None, problem, True, complete, next_args)
+        computed = self._computed(result, name)
+        value = checked(fact, computed)
+        if isinstance(value, Problem):
+            is_unknown = type(computed) is Unknown
+            problem = self._diagnosis(result, value, source.value)
+            error = computed.error if is_unknown and isinstance(result, dict) else None
+            return Reading(None, problem, type(result) is str, complete, next_args, error=error)
+        if type(result) is str and not source.knows_answers:
+            if not fact.trusts_text:
+                return _refused(_UNTRUSTED)
+            _warn_of_text(fact, source)
+        true_at = None
+        if source.as_of is not None:
+            as_of = as_time(source.as_of.run({**frame, "now": self.reply.began.at}))
+            if isinstance(as_of, Unknown):
+                return _refused(_UNDATED)
+            true_at = _before(self.reply.began, as_of)
+        return Reading(value, None, False, complete, next_args, true_at)
+
+    def _screen(self, result: Any) -> Problem | None:
+        """Why a whole reply can be no answer."""
+        source = self.source
+        if type(result) is Blank:
+            return BLANKS[result]
+        if type(result) is Unusable:
+            return Problem("invalid", details.of_unusable(result))
+        if source.parse == "text":
+            return None
+        if result in self.fact.placeholders:
+            return BLANKS[PLACEHOLDER]
+        if type(result) is str and source.when is None and source.parse is None:
+            if looks_like_error(result):
+                return Problem("failed", details.of_error(self.fact, source.tool, result))
+            return None if result.strip() else _BLANK_TEXT
+        return None
+
+    def _computed(self, result: Any, name: Hashable) -> Any:
+        fact, source, whole = self.fact, self.source, self.source.complete is not None
+        given = result
+        if isinstance(result, dict | list):
+            given = self._once(
+                (name, whole), lambda: marked(fact.placeholders.replaced(result), whole)
+            )
+        value = source.value.run({**self.frame, "result": given})
+        is_null = type(value) is Unknown and states_null(source.value.tree, result)
+        return None if is_null and fact.admits_null else value
+
+    def _diagnosis(self, result: Any, problem: Problem, reader: Expression | None) -> Problem:
+        """A better cause than `problem`, if the reply is not of the form that `reader` reads."""
+        fact, source = self.fact, self.source
+        if type(result) is str and source.parse is None and looks_like_error(result):
+            return Problem("failed", details.of_error(fact, source.tool, result))
+        if reader is None or isinstance(result, dict) or result in (None, []):
+            return problem
+        wanted = "an object" if _reads_fields(reader) else None
+        if reader.tree == RESULT and type(result) is str and problem.reason == "invalid":
+            wanted = {"object": "an object", "array": "a list"}.get(
+                str(fact.spec.value_schema.get("type"))
+            )
+        elif reader is source.value and source.takes_list and type(result) is str:
+            wanted = "a list"
+        if wanted is None:
+            return problem
+        blocks = len(texts_in(self.reply.returned.content))
+        if type(result) is str:
+            if not result.strip():
+                return _BLANK_TEXT
+            came = details.of_text(result)
+        elif blocks > 1:
+            came = f"{blocks} text blocks, which are read as a list; try `result[0]`, or a regex"
+        else:
+            came = details.kind_of(result)
+        return Problem("invalid", f"{wanted} was expected, but the reply is {came}")
+
+    def _with_advice(self, detail: str) -> str:
+        texts = texts_in(self.reply.returned.content)
+        if len(texts) == 1 and looks_like_error(texts[0]):
+            return f"{detail}: {details.of_error(self.fact, self.source.tool, texts[0])}"
+        if len(texts) == 1 and detail.endswith("is not"):
+            return f"{detail.removesuffix('not')}{details.of_text(texts[0])}"
+        return detail
+
+    def _once(self, name: Hashable, make: Callable[..., Any], *given: Any) -> Any:
+        """What does not depend on the subject is made once for each reply."""
+        made, key = self.reply.readings, ("made", self.source.parse, name)
+        if key not in made:
+            made[key] = make(*given)
+        return made[key]
+
+
+def _reads_fields(expression: Expression) -> bool:
+    return any(
+        node.kind in ("select", "has")
+        or (node.name == "_[_]" and type(node.children[1].value) is str)
+        for node in expression.tree.walk()
+        if node.children[:1] == (RESULT,)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _warn_of_text(fact: Fact, source: Source) -> None:
+    """Once for each source, which is what the cache is for."""
+    _logger.warning(
+        "the fact %r reads plain text from %r, and %s. Version 2 of the policy format demands it",
+        fact.name,
+        source.tool,
+        ANY_TEXT,
+    )
 
 
 def _before(began: Moment, as_of: datetime) -> Moment | None:
     age = (began.at - as_of).total_seconds()
     return Moment(as_of, began.tick - int(age * 1e9)) if age > 0 else None
-
-
-def _computed(source: Source, reply: Reply, frame: Frame) -> Any:
-    result, is_vouched_for = frame["result"], source.complete is not None
-    if isinstance(result, dict | list):
-        if (key := (IN_REPLY, is_vouched_for)) not in reply.readings:
-            reply.readings[key] = as_evidence(result, IN_REPLY, is_vouched_for)
-        result = reply.readings[key]
-    return source.value.run({**frame, "result": result})
-
-
-def _checked(fact: Fact, source: Source, value: Any, result: Any) -> tuple[Any, Reason | None]:
-    if type(value) is Unknown and fact.admits_null and _at(source.value.tree, result) is None:
-        return None, None
-    # Only a list or map that the expression built can hold an unknown part.
-    parts = leaves(value) if type(value) in (list, dict) else (value,)
-    if Unknown in map(type, parts):
-        return None, "omitted"
-    if value is None:
-        return None, None if fact.admits_null else "omitted"
-    if not is_usable(value := plain(value)):
-        return None, "invalid"
-    value = with_number_types(value, fact.spec.value_schema)
-    # A null field is a gap for the rule that reads it, not a fault in the rest of the object.
-    if fact.accepts(value) or fact.accepts(without_nulls(value)):
-        return value, None
-    return None, "invalid"
-
-
-def _at(path: Node, result: Any) -> Any:
-    """What a `value` such as `result.a[0]` names, even if it is null; else `_NOTHING`."""
-    if path.kind == "select":
-        key = path.name
-    elif path.name == "_[_]" and path.children[1].kind == "constant":
-        key = path.children[1].value
-    else:
-        return result if path == _RESULT else _NOTHING
-    holder = _at(path.children[0], result)
-    entries = dict(enumerate(holder)) if isinstance(holder, list) else holder
-    return entries.get(key, _NOTHING) if isinstance(entries, dict) else _NOTHING

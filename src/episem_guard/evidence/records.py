@@ -39,6 +39,8 @@ class MissingFact(Frozen):
     reason: Reason
     fields: list[str] = []
     """For an object that was read, the fields that it lacked."""
+    detail: str | None = None
+    """What was expected, what came, and the fix. It holds no value."""
 
 
 class Decision(Frozen):

@@ -1,6 +1,7 @@
 """Keeps what a policy marks as sensitive out of traces, messages and reports."""
 
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 from episem_guard.data.values import leaves
@@ -21,7 +22,9 @@ class Redactor:
         self._rulebook, self._commit, self._args = rulebook, commit, args
         secrets = [args.get(name) for name in commit.spec.sensitive]
         secrets += [fact.value for fact in facts if self._is_sensitive(fact.name)]
-        self._secrets = {leaf for leaf in leaves(secrets) if type(leaf) in (str, int, float)}
+        self._secrets = {
+            leaf for leaf in leaves(secrets) if type(leaf) in (str, int, float, Decimal)
+        }
 
     def args(self) -> dict[str, Any]:
         hidden = self._commit.spec.sensitive

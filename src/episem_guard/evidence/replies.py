@@ -6,10 +6,15 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from episem_guard.data.values import frozen, read_reply
+from episem_guard.data.values import UnreadableError, frozen
+from episem_guard.evidence.parsing import data_of
 from episem_guard.evidence.records import Reason
+from episem_guard.evidence.returned import NO_REPLY, Problem, Returned, capture, capture_message
 
 MAX_REPLIES = 2_000
+MAX_BYTES = 64 * 2**20
+"""For the replies of one thread together. The newest is kept whatever its size."""
+_OVERLAPPED = Returned(problem=Problem("stale", "two reads overlapped and disagree; read it again"))
 
 tick = time.perf_counter_ns
 """Orders reads and commits within a process, whatever happens to the wall clock."""
@@ -22,6 +27,10 @@ class Moment(NamedTuple):
     @classmethod
     def now(cls) -> "Moment":
         return cls(datetime.now(UTC), tick())
+
+    def is_past(self, other: "Moment") -> bool:
+        """By either clock: the wall clock can step back, and ticks stop while a machine sleeps."""
+        return self.at > other.at or self.tick > other.tick
 
 
 class Call(NamedTuple):
@@ -36,10 +45,9 @@ class Reply:
     tool: str
     args: dict[str, Any]
     """As the tool received them."""
-    value: Any
+    returned: Returned
     began: Moment
     call_id: str | None = None
-    problem: Reason | None = None
     recovered: bool = False
     asked: dict[str, Any] | None = None
     """The arguments before the tool's own validation changed them, if it did."""
@@ -48,62 +56,23 @@ class Reply:
     readings: dict[Hashable, Any] = field(default_factory=dict)
 
 
-class ScalarText(str):
-    """A reply such as `94107` or `true`, which only a fact's schema can tell from text."""
-
-    __slots__ = ()
-
-
-def as_result(value: Any) -> Any:
-    """A reply's data as expressions read it."""
-    return read_reply(value) if type(value) is ScalarText else value
-
-
 def reply_data(content: Any, artifact: Any = None) -> tuple[Any, Reason | None]:
     """The data in what a tool returned, or why it has none."""
     try:
-        data = _data(content)
-        return (data if artifact is None else _with_artifact(data, read_reply(artifact))), None
-    except Exception:
-        # Copying a reply runs its owner's serializers, which can raise anything.
+        returned = capture(content) if artifact is None else capture_message(content, artifact)
+        return data_of(returned), None
+    except UnreadableError:
         return None, "invalid"
-
-
-def _data(content: Any) -> Any:
-    data = read_reply(content)
-    is_scalar_text = type(content) is str and type(data) in (int, float, bool)
-    return ScalarText(content) if is_scalar_text else data
-
-
-def _with_artifact(content: Any, artifact: Any) -> Any:
-    if isinstance(artifact, dict) and artifact.keys() == {"structured_content"}:
-        structured = artifact["structured_content"]
-        # MCP servers wrap whatever is not an object; the text beside it is not wrapped.
-        if (
-            isinstance(structured, dict)
-            and structured.keys() == {"result"}
-            and content != structured
-        ):
-            return _data(structured["result"])
-        return structured
-    if isinstance(content, dict) and isinstance(artifact, dict):
-        return content | {
-            key: None if key in content and frozen(content[key]) != frozen(value) else value
-            for key, value in artifact.items()
-        }
-    if isinstance(artifact, dict | list) or (
-        type(content) is str and not isinstance(artifact, str)
-    ):
-        return artifact
-    return content
 
 
 class ReplyStore:
     def __init__(self) -> None:
         self.defaults: dict[str, Mapping[str, Any]] = {}
         """Each tool's default arguments, where they are known."""
-        self.evicted: dict[str, datetime] = {}
+        self.evicted: dict[str, Moment] = {}
         """For each tool, when the newest reply that was dropped for room had been read."""
+        self.size = 0
+        """Roughly the bytes that its replies take."""
         self._replies: dict[Hashable, Reply] = {}
         self._by_tool: dict[str, dict[Hashable, Reply]] = {}
         self._aliases: dict[Hashable, Hashable] = {}
@@ -131,19 +100,29 @@ class ReplyStore:
         earlier = self._replies.pop(key, None)
         if earlier is not None:
             del self._by_tool[reply.tool][key]
-            same = earlier.problem == reply.problem and frozen(earlier.value) == frozen(reply.value)
-            if same:
-                reply = replace(reply, repeats=earlier.repeats + 1)
-            elif reply.began.tick < earlier.began.tick:
-                # Two reads overlapped and disagree, so neither is known to be the later one.
-                reply = replace(reply, value=None, problem=earlier.problem or "stale", readings={})
+            self.size -= earlier.returned.size
+            reply = _succeeding(earlier, reply)
+        self.size += reply.returned.size
         self._aliases.pop(key, None)
         if reply.asked is not None and (asked := self.call(reply.tool, reply.asked).key) != key:
             self._aliases[asked] = key
             if len(self._aliases) > MAX_REPLIES:
                 del self._aliases[next(iter(self._aliases))]
         self._replies[key] = self._by_tool.setdefault(reply.tool, {})[key] = reply
-        if len(self._replies) > MAX_REPLIES:
+        while len(self._replies) > (MAX_REPLIES if self.size <= MAX_BYTES else 1):
             oldest = self._replies.pop(key := next(iter(self._replies)))
             del self._by_tool[oldest.tool][key]
-            self.evicted[oldest.tool] = oldest.began.at
+            self.size -= oldest.returned.size
+            self.evicted[oldest.tool] = oldest.began
+
+
+def _succeeding(earlier: Reply, reply: Reply) -> Reply:
+    """What stands once `reply` has come to the same call as `earlier`."""
+    old, new = earlier.returned, reply.returned
+    # Python alone would take `true` for `1`.
+    same = old == new and frozen([old.content, old.artifact]) == frozen([new.content, new.artifact])
+    if not same and reply.began.tick < earlier.began.tick:
+        # Neither is known to be the later one.
+        return replace(reply, returned=NO_REPLY if old.failed else _OVERLAPPED, readings={})
+    is_repeat = same or (old.failed and new.failed)
+    return replace(reply, repeats=earlier.repeats + 1) if is_repeat else reply

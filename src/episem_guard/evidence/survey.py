@@ -8,11 +8,20 @@ from episem_guard.data.values import frozen
 from episem_guard.evidence.merging import ConflictError, merged
 from episem_guard.evidence.reading import Reading, arguments, read
 from episem_guard.evidence.records import Reason
-from episem_guard.evidence.replies import Call, Reply, ReplyStore
+from episem_guard.evidence.replies import Call, Moment, Reply, ReplyStore
+from episem_guard.evidence.returned import Problem
 from episem_guard.policy.model import Fact, Source
 
 MAX_PAGES = 100
-NEVER = datetime.max.replace(tzinfo=UTC)
+NEVER = Moment(datetime.max.replace(tzinfo=UTC), 2**127)
+_CHANGED = Problem("stale", "it was read before a commit that may have changed it; read it again")
+_AGED = Problem("stale", "the reading is older than the fact's `max_age`; read it again")
+_FORGOTTEN = Problem("stale", "its reply was dropped to make room for newer ones; read it again")
+_CUT_SHORT = Problem(
+    "partial", "the reply does not meet the source's `complete`, so it may have been cut short"
+)
+_PAGE_UNREAD = Problem("partial", "a later page has not been read")
+_PAGES_DIFFER = Problem("invalid", "the reply's pages disagree, or cannot be joined")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +56,7 @@ class Survey:
         *,
         changed: int,
         read_after: int,
-        aged_at: datetime,
+        aged_at: Moment,
     ) -> None:
         """Replies are stale up to the tick `changed`; those of reads, up to `read_after` too."""
         self._fact, self._frame, self._store = fact, frame, store
@@ -55,7 +64,8 @@ class Survey:
         self._max_age = timedelta(seconds=fact.max_age)
         self.sightings: list[Sighting] = []
         self.leads: list[Lead] = []
-        self.reasons: set[Reason] = {"unread"}
+        self.reasons: dict[Reason, str] = {}
+        """Why sources gave no value, each with the detail of the first that did not."""
         self.errors: list[str] = []
         """Mistakes that may be the policy's, and would look like a tool's silence."""
         self.holds_until = NEVER
@@ -63,8 +73,8 @@ class Survey:
         for source in fact.sources:
             self._consult(source)
 
-    def reading(self, source: Source, reply: Reply) -> Reading:
-        return read(self._fact, source, reply, self._frame)
+    def reading(self, source: Source, reply: Reply, *, is_own: bool = True) -> Reading:
+        return read(self._fact, source, reply, self._frame, is_own=is_own)
 
     def _consult(self, source: Source) -> None:
         if source.args is None:
@@ -92,16 +102,16 @@ class Survey:
             names = args.keys() & given.keys() if source.args is None else args
             if reply is own or any(frozen(given.get(name)) != frozen(args[name]) for name in names):
                 continue
-            reading = self.reading(source, reply)
+            reading = self.reading(source, reply, is_own=False)
             problem = self._problem(source, reply, reading)
             if problem is None and reading.complete:
                 self.sightings.append(Sighting(reading.value, source, reply))
                 if source.is_commit:
                     return
-            elif problem == "stale" and not reading.problem and not source.is_commit:
-                self._lead(Lead(source, self._store.call(reply.tool, reply.args), problem, reply))
-            elif problem != "stale" or not reading.problem:
-                self.reasons.add(problem or "partial")
+            elif problem and not reading.problem and not source.is_commit:
+                self._lead(source, self._store.call(reply.tool, reply.args), problem, reply)
+            elif problem is reading.problem or not reading.problem:
+                self.reasons.setdefault(*(problem or _CUT_SHORT))
 
     def _follow(self, source: Source, first: Call) -> None:
         """Read the reply to one call, and the pages after it."""
@@ -113,24 +123,25 @@ class Survey:
             # A page read before the one that points to it may belong to another listing.
             if reply is None or (previous and reply.began.tick < previous.began.tick):
                 forgotten = previous is None and self._was_evicted(source.tool)
-                reason: Reason = "partial" if previous else "stale" if forgotten else "unread"
-                return self._lead(Lead(source, call, reason, required=forgotten))
-            reading = self.reading(source, reply)
+                unread = Problem("unread", f"{source.tool} has not been called for it")
+                why = _PAGE_UNREAD if previous else _FORGOTTEN if forgotten else unread
+                return self._lead(source, call, why, required=forgotten)
+            reading = self.reading(source, reply, is_own=previous is None)
             problem = self._problem(source, reply, reading)
             if reading.error:
                 self.errors.append(f"in the `value` from {source.tool}, {reading.error}")
-            unusable = reading.unusable or (problem == "stale" and reading.true_at is not None)
+            unusable = reading.unusable or (problem is not None and reading.true_at is not None)
             goes_on = reading.next_args is not None or (reading.complete and bool(values))
             if problem is None:
                 values.append(Sighting(reading.value, source, reply))
-            elif problem != "omitted" or self._fact.is_list or not goes_on:
-                return self._lead(Lead(source, call, problem, reply, unusable))
+            elif problem.reason != "omitted" or self._fact.is_list or not goes_on:
+                return self._lead(source, call, problem, reply, unusable=unusable)
             if reading.complete:
                 return self._join(values, first)
             if reading.next_args is not None:
                 following = self._store.call(source.tool, first.args | reading.next_args)
             if reading.next_args is None or following.key in seen or len(seen) == MAX_PAGES:
-                return self._lead(Lead(source, call, "partial", reply))
+                return self._lead(source, call, _CUT_SHORT, reply)
             call, previous = following, reply
             seen.add(call.key)
 
@@ -141,36 +152,38 @@ class Survey:
             if len(pages) > 1 and self._fact.is_list:
                 value = [entry for page in values for entry in page]
             else:
-                value = merged(values)
+                value = merged(values, self._fact.spec.value_schema)
         except (ConflictError, TypeError):
-            return self._lead(Lead(source, call, "invalid", reply))
+            return self._lead(source, call, _PAGES_DIFFER, reply)
         self.sightings.append(Sighting(value, source, reply))
         # A rule may yet find a field missing from it.
         return self.leads.append(Lead(source, call, "omitted", reply))
 
-    def _lead(self, lead: Lead) -> None:
-        self.leads.append(lead)
-        self.reasons.add(lead.reason)
+    def _lead(
+        self, source: Source, call: Call, why: Problem, reply: Reply | None = None, **marks: bool
+    ) -> None:
+        self.leads.append(Lead(source, call, why.reason, reply, **marks))
+        self.reasons.setdefault(*why)
 
-    def _problem(self, source: Source, reply: Reply, reading: Reading) -> Reason | None:
+    def _problem(self, source: Source, reply: Reply, reading: Reading) -> Problem | None:
         true_at = reading.true_at or reply.began
-        expires = self._expiry(true_at.at)
-        if (
-            true_at.tick <= self._changed
-            or expires < self._aged_at
-            or (reply.began.tick <= self._read_after and not source.is_commit)
-        ):
-            return "stale"
-        self.holds_until = min(self.holds_until, expires)
+        if true_at.tick <= self._changed:
+            return _CHANGED
+        expires = self._expiry(true_at)
+        is_disowned = reply.began.tick <= self._read_after and not source.is_commit
+        if is_disowned or self._aged_at.is_past(expires):
+            return _AGED
+        until = self.holds_until
+        self.holds_until = Moment(min(until.at, expires.at), min(until.tick, expires.tick))
         return reading.problem
 
-    def _expiry(self, read_at: datetime) -> datetime:
+    def _expiry(self, read: Moment) -> Moment:
         try:
-            return read_at + self._max_age
+            return Moment(read.at + self._max_age, read.tick + int(self._fact.max_age * 1e9))
         except OverflowError:
             return NEVER
 
     def _was_evicted(self, tool: str) -> bool:
         """Whether a reply that could contradict the others was dropped while still current."""
         evicted = self._store.evicted.get(tool)
-        return evicted is not None and self._expiry(evicted) >= self._aged_at
+        return evicted is not None and not self._aged_at.is_past(self._expiry(evicted))

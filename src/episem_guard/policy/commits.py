@@ -8,7 +8,12 @@ from episem_guard.data.spelling import hint
 from episem_guard.expression.flow import Flow, depth, fields_read, free_names
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.document import Document, Location
-from episem_guard.policy.expressions import EVERYWHERE, Namespace, refuse_presence_tests
+from episem_guard.policy.expressions import (
+    EVERYWHERE,
+    Namespace,
+    check_error_fields,
+    refuse_presence_tests,
+)
 from episem_guard.policy.model import ChangedFact, Commit, Expression, Fact, Rule
 from episem_guard.policy.spec import CommitSpec, PolicySpec, seconds
 
@@ -39,19 +44,24 @@ def compile_commit(
         for position, text in enumerate(spec.changes or ())
     ]
     with_reply = Namespace(document, ["args", "result"])
-    return Commit(
+    commit = Commit(
         spec=spec,
         name=name,
         lets=lets,
         rules=rules,
         changes=None if spec.changes is None else tuple(changes),
         failed_when=with_reply.optional(spec.failed_when, (*location, "failed_when")),
+        failed_on_error=Namespace(document, ["args", "error"]).optional(
+            spec.failed_on_error, (*location, "failed_on_error")
+        ),
         scope=Namespace(document, ["args"]).optional(spec.scope, (*location, "scope")),
         history_read=_history_read(document, policy, expressions),
         history_window=_history_window(document, spec, (*location, "history_window")),
         context_read=_context_read(expressions),
         secret_subjects=_secret_subjects(spec, facts, trees, expressions),
     )
+    check_error_fields(document, commit.failed_on_error)
+    return commit
 
 
 def _compile_lets(

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -43,8 +43,10 @@ _TOO_LARGE = f"the file is larger than the limit of {MAX_BYTES // 2**20} MiB"
 class Document:
     """Tags and repeated keys are errors. Dates, `no` and `on` are text; so is every key."""
 
-    def __init__(self, text: str, file: str) -> None:
-        self.file = file
+    def __init__(
+        self, text: str, file: str, read_number: Callable[[str], Any] = json.loads
+    ) -> None:
+        self.file, self._read_number = file, read_number
         self._lines: dict[Location, int] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._nodes = 0
@@ -125,7 +127,7 @@ class Document:
         self._count(event, 1, depth)
         self._refuse_tag(event)
         if isinstance(event, events.ScalarEvent):
-            value = _scalar(event)
+            value = _scalar(event, self._read_number)
         elif isinstance(event, events.MappingStartEvent):
             value = self._mapping(location, depth + 1)
         else:
@@ -187,13 +189,13 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
-def _scalar(event: Any) -> Any:
+def _scalar(event: Any, read_number: Callable[[str], Any]) -> Any:
     text = _text(event)
     if event.style:
         return text
     if text.lower() in _WORDS and text in (text.lower(), text.title(), text.upper()):
         return _WORDS[text.lower()]
-    return json.loads(text) if _NUMBER.fullmatch(text) else text
+    return read_number(text) if _NUMBER.fullmatch(text) else text
 
 
 def _text(event: Any) -> str:

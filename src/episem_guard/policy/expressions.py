@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from episem_guard.data.schemas import types_of
 from episem_guard.expression.compiler import Names, Program, compile_node
-from episem_guard.expression.flow import Flow
+from episem_guard.expression.flow import Flow, fields_read
 from episem_guard.expression.syntax import ExpressionError, Node, Parser
 from episem_guard.policy.document import Document, Location
 from episem_guard.policy.model import Expression, Fact
@@ -77,3 +77,10 @@ def refuse_presence_tests(document: Document, expression: Expression, flow: Flow
                 f"`has` and optionals are not allowed {on}: they would read silence as permission."
                 " Read the field directly; when it is absent the guard treats it as unknown",
             )
+
+
+def check_error_fields(document: Document, expression: Expression | None) -> None:
+    fields = fields_read(expression.tree, "error") if expression else None
+    if expression and (unknown := sorted((fields or set()) - {"type", "message"})):
+        cause = f"`error` has no field '{unknown[0]}'; it has `type` and `message`"
+        document.fail(expression.location, cause)

@@ -5,6 +5,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError
 
+from episem_guard.data.schemas import types_of
 from episem_guard.data.spelling import hint
 from episem_guard.data.values import MAX_DEPTH
 from episem_guard.policy.document import MAX_NODES, Document, Location
@@ -42,6 +43,11 @@ def checked_schema(
         except SchemaError as error:
             document.fail((*location, *error.path), f"not a valid JSON Schema: {error.message}")
     return whole
+
+
+def is_list(schema: Mapping[str, Any]) -> bool:
+    types = types_of(schema)
+    return "array" in types or (not types and "items" in schema)
 
 
 class _Expansion:

@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
-from episem_guard.data.schemas import complete_objects
+from jsonschema import ValidationError
+
+from episem_guard.data.placeholders import Placeholders
+from episem_guard.data.schemas import complete_objects, part_of
+from episem_guard.data.values import Blank
 from episem_guard.expression.compiler import Program
 from episem_guard.expression.syntax import Node
-from episem_guard.expression.unknown import Need, as_evidence
+from episem_guard.expression.unknown import Gap, Need, Unknown, as_evidence
 from episem_guard.policy.document import Document, Location
-from episem_guard.policy.spec import CommitSpec, FactSpec, PolicySpec, SourceSpec
+from episem_guard.policy.spec import CommitSpec, FactSpec, ParserName, PolicySpec, SourceSpec
 
 ToolRole = Literal["commit", "source", "unguarded", "unclassified"]
 
@@ -25,6 +29,24 @@ class Expression:
     run: Program
 
 
+class Regex(Protocol):
+    """A pattern that RE2 has compiled."""
+
+    @property
+    def groupindex(self) -> Mapping[str, int]: ...
+
+    def search(self, text: str) -> Any: ...
+
+
+Parse = ParserName | Regex | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class OnError:
+    when: Expression
+    value: Expression
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Source:
     spec: SourceSpec
@@ -34,12 +56,20 @@ class Source:
     subset: bool
     args: Mapping[str, Expression] | None
     """None stands for the subject's parameters, by name."""
+    parse: Parse
     when: Expression | None
     value: Expression
+    on_error: OnError | None
     complete: Expression | None
     next: Mapping[str, Expression] | Expression | None
     as_of: Expression | None
     reads_clock: bool
+    reads_text: bool
+    """The policy shows that it reads a plain-text reply. Others may turn out to."""
+    knows_answers: bool
+    """It says what a real answer looks like, so that an error's text cannot pass for one."""
+    takes_list: bool
+    """It reads `result` as a list."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,11 +77,18 @@ class Fact:
     spec: FactSpec
     name: str
     parameters: tuple[str, ...]
-    accepts: Callable[[Any], bool]
+    fault: Callable[[Any], ValidationError | None]
+    """The first way in which a value fails its schema."""
     is_list: bool
     admits_null: bool
     max_age: float
     sources: tuple[Source, ...]
+    placeholders: Placeholders
+    trusts_text: bool
+    """Under version 1, any plain text may be an answer."""
+
+    def accepts(self, value: Any) -> bool:
+        return self.fault(value) is None
 
     def subject(self, values: tuple[Any, ...]) -> dict[str, Any]:
         return dict(zip(self.parameters, values, strict=True))
@@ -61,7 +98,19 @@ class Fact:
         marked = as_evidence(value, need)
         for record in complete_objects(marked, self.spec.value_schema):
             record.has_all_keys = True
+        _mark_parts(marked, self.spec.value_schema, need)
         return marked
+
+
+def _mark_parts(holder: Any, schema: Any, need: Need) -> None:
+    """A blank is a gap, whatever the schema. A null is a value where the schema names it."""
+    if not isinstance(holder, dict | list):
+        return
+    for key, item in holder.items() if isinstance(holder, dict) else enumerate(holder):
+        if type(item) is Blank:
+            holder[key] = Unknown(gaps=(Gap(need, key if isinstance(key, str) else None),))
+        elif isinstance(item, dict | list):
+            _mark_parts(item, part_of(schema, key), need)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -86,6 +135,7 @@ class Commit:
     rules: tuple[Rule, ...]
     changes: tuple[ChangedFact, ...] | None
     failed_when: Expression | None
+    failed_on_error: Expression | None
     scope: Expression | None
     history_read: frozenset[str]
     """The commits whose history its expressions read."""

@@ -1,8 +1,8 @@
-"""The shape of a policy file, version 1."""
+"""The shape of a policy file, versions 1 and 2."""
 
 import json
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
     AfterValidator,
@@ -13,6 +13,10 @@ from pydantic import (
     field_validator,
 )
 
+from episem_guard.data.spelling import hint
+
+ParserName = Literal["json", "python", "yaml", "text"]
+_PARSERS = get_args(ParserName)
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST_AGE = "36500d"
 _DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h|d)"
@@ -68,6 +72,36 @@ class Strict(BaseModel):
     )
 
 
+class RegexSpec(Strict):
+    """Reads a reply's text with a regular expression."""
+
+    regex: str
+    """Searched for in the text, in RE2's syntax. `result` is an object of its named groups."""
+
+
+def _parse(value: Any) -> Any:
+    is_regex = isinstance(value, dict) and value.keys() == {"regex"}
+    if value is None or value in _PARSERS or (is_regex and isinstance(value["regex"], str)):
+        return value
+    advice = hint(value, _PARSERS) if isinstance(value, str) else ""
+    raise ValueError(f"this should be {', '.join(_PARSERS)}, or {{regex: 'PATTERN'}}.{advice}")
+
+
+def _placeholder(value: Any) -> Any:
+    if type(value) not in (str, int, float):
+        raise ValueError("this should be text or a number; to mean a word, put it in quotes")
+    return value
+
+
+class OnErrorSpec(Strict):
+    """An error that is an answer, such as "no such file"."""
+
+    when: ExpressionText
+    """Recognises the error, from `error.type` and `error.message`."""
+    value: ExpressionText
+    """The fact's value in that case."""
+
+
 class SourceSpec(Strict):
     """Where a fact can be read."""
 
@@ -79,12 +113,16 @@ class SourceSpec(Strict):
     """The call's arguments. By default, the subject's parameters by name."""
     match: Literal["exact", "subset"] = "exact"
     """With `subset`, the call may have other arguments too. Needs `when`."""
+    parse: Annotated[ParserName | RegexSpec | None, BeforeValidator(_parse)] = None
+    """How the reply's text is read. By default, JSON is parsed and other text is left alone."""
     when: ExpressionText | None = None
     """A reply counts only if this is true."""
     value: ExpressionText
     """The fact's value, from `result`."""
+    on_error: OnErrorSpec | None = None
+    """An error that is an answer. Any other error leaves the fact missing."""
     complete: ExpressionText | None = None
-    """True when the reply holds the whole list, or its last page. Required for an array."""
+    """True when the reply holds the whole list or text, or its last page. Required for an array."""
     next: dict[str, ExpressionText] | ExpressionText | None = None
     """The arguments that fetch the next page, laid over those of the first."""
     as_of: ExpressionText | None = None
@@ -133,7 +171,9 @@ class CommitSpec(Strict):
     changes: list[ExpressionText] | None = None
     """The facts that go stale once it ran. By default, all in its scope."""
     failed_when: ExpressionText | None = None
-    """Recognises a reply that means nothing happened."""
+    """Recognises an ordinary reply that means nothing happened."""
+    failed_on_error: ExpressionText | None = None
+    """Recognises an `error` that means nothing happened. Any other leaves the call in doubt."""
     scope: ExpressionText | None = None
     """History, staleness and the lock span every thread with this value."""
     history_window: Duration | None = None
@@ -149,11 +189,13 @@ class CommitSpec(Strict):
 class PolicySpec(Strict):
     """An episem-guard policy."""
 
-    version: Literal[1]
+    version: Literal[1, 2]
     """The version of this file format."""
     name: str = Field(min_length=1)
     """Recorded in every receipt."""
     description: str | None = None
+    placeholders: list[Annotated[str | int | float, BeforeValidator(_placeholder)]] = []
+    """Values that mean "no value", such as "N/A". A reply's field that holds one is absent."""
     facts: dict[Name, FactSpec] = {}
     commits: dict[str, CommitSpec] = {}
     unguarded: list[str] = []
@@ -163,9 +205,9 @@ class PolicySpec(Strict):
     @classmethod
     def _known_version(cls, version: Any) -> Any:
         if type(version) is not int:
-            raise ValueError("this should be a whole number; write `version: 1`, unquoted")
-        if version != 1:
+            raise ValueError("this should be a whole number; write `version: 2`, unquoted")
+        if version not in (1, 2):
             raise ValueError(
-                "this release reads only `version: 1`; for a later one, upgrade episem-guard"
+                "this release reads only versions 1 and 2; for a later one, upgrade episem-guard"
             )
         return version

@@ -6,6 +6,7 @@ from typing import Any
 from episem_guard.evidence.conversation import Conversation, FinishedCall, Running
 from episem_guard.evidence.decision import ARGUMENTS_RULE, refusal
 from episem_guard.evidence.records import Decision
+from episem_guard.evidence.returned import NO_REPLY, capture_message
 from episem_guard.policy.model import Commit, Rulebook
 from episem_guard.replay.calls import Request
 from episem_guard.replay.records import BrokenRecordError
@@ -51,7 +52,7 @@ def _decide(
 
 def _finished(exchange: Exchange, now: datetime) -> FinishedCall:
     (tool, call_id, args, *_), answer = exchange.request, exchange.answer
-    # An error status is how hosts record an exception, after which a commit may have run.
-    if answer is None or answer.is_error:
-        return FinishedCall(tool, args, None, "failed", now, call_id)
-    return FinishedCall.of(tool, args, answer.content, now, call_id, answer.artifact)
+    returned = NO_REPLY
+    if answer is not None:
+        returned = capture_message(answer.content, answer.artifact, is_error=answer.is_error)
+    return FinishedCall(tool, args, returned, now, call_id)

@@ -19,6 +19,7 @@ from episem_guard.evidence.decision import (
 )
 from episem_guard.evidence.records import Decision, Verdict
 from episem_guard.evidence.redaction import Redactor
+from episem_guard.evidence.replies import Moment
 from episem_guard.guard.scopes import Scopes, scopes_of
 from episem_guard.hosts.langchain import transcript
 from episem_guard.hosts.langchain.invocation import Invocation
@@ -72,7 +73,8 @@ class Case:
     def catch_up(self, hold: Hold, scopes: Scopes) -> None:
         """Learn from the journal what has been done so far."""
         thread = self._site.thread
-        thread.evidence.attempt_began = began = datetime.now(UTC)
+        thread.evidence.attempt_began = moment = Moment.now()
+        began = moment.at
         for scope in scopes.watched:
             after = thread.positions.get(scope, 0)
             changes = hold.changes(scope, after, self._rulebook.longest_max_age)

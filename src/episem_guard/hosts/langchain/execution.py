@@ -6,8 +6,9 @@ from typing import Any
 from langchain_core.messages import ToolCall, ToolMessage
 
 from episem_guard.data.values import UnreadableError, frozen, plain
-from episem_guard.evidence.decision import has_failed
+from episem_guard.evidence.decision import outcome_of
 from episem_guard.evidence.replies import Moment, Reply, tick
+from episem_guard.evidence.returned import NO_REPLY, Returned, capture
 from episem_guard.guard import messages
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.lease import Lease
@@ -57,23 +58,24 @@ class Execution:
     def run(self) -> Steps[Any]:
         """The tool's output or exception passes through. Without a reply, it is in doubt."""
         case, invocation = self._case, self._case.invocation
-        value, message = None, None
+        returned, message = NO_REPLY, None
         try:
             output = yield invocation.effect()
             message = tool_message(output, invocation.call["id"])
-            value, problem = invocation.reply(output)
-            if has_failed(case.commit, case.args, value, case.now, self._thread.context.data):
-                self.outcome = "failed"
-            elif problem != "failed":
-                self.outcome = "executed"
+            returned = invocation.reply(output)
+        except Exception as error:
+            returned = capture(error)
+            raise
         finally:
+            context = self._thread.context.data
+            self.outcome = outcome_of(case.commit, case.args, returned, case.now, context)
             if invocation.was_rejected:
                 self.outcome = "failed"
-            self._update_evidence(value)
+            self._update_evidence(returned)
             yield from self._finish(message)
         return output
 
-    def _update_evidence(self, value: Any) -> None:
+    def _update_evidence(self, returned: Returned) -> None:
         case, evidence = self._case, self._thread.evidence
         if self.outcome == "failed":
             return
@@ -83,7 +85,7 @@ class Execution:
             self._thread.own_receipts.add(case.receipt_id)
         if self.outcome == "executed" and case.commit.name in evidence.rulebook.readers:
             began, call_id = Moment(case.now, ended + 1), case.invocation.call["id"]
-            evidence.add(Reply(case.commit.name, case.args, value, began, call_id))
+            evidence.add(Reply(case.commit.name, case.args, returned, began, call_id))
 
     def _finish(self, message: ToolMessage | None) -> Steps[None]:
         hold = self._lease.hold

@@ -9,15 +9,13 @@ from copy import copy
 from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage
-from langchain_core.messages.tool import ToolOutputMixin
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langchain_core.tools import BaseTool
 
 from episem_guard.data.schemas import with_number_types
 from episem_guard.data.values import frozen, plain, plain_arguments
-from episem_guard.evidence.records import Reason
-from episem_guard.evidence.replies import reply_data
+from episem_guard.evidence.returned import Returned, capture, capture_message
 from episem_guard.guard.effects import Effect
 from episem_guard.hosts.langchain.tools import (
     default_arguments,
@@ -46,7 +44,7 @@ class Invocation:
         self._input: Any = call["args"]
         self._validated: tuple[tuple[Any, ...], dict[str, Any]] | None = None
         self._args: dict[str, Any] | None = None
-        self._returned: tuple[Any, Reason | None] | None = None
+        self._returned: Returned | None = None
         self._failed_validation = False
         self.given = without_injected(tool, call["args"])
         """The arguments that the caller chose, before validation."""
@@ -117,16 +115,11 @@ class Invocation:
         tool, call, config = self.tool, self.call, self._config
         return Effect(lambda: tool.invoke(call, config), lambda: tool.ainvoke(call, config))
 
-    def reply(self, output: Any) -> tuple[Any, Reason | None]:
-        """The data in the tool's output. With the reason `failed`, it is the error's text."""
+    def reply(self, output: Any) -> Returned:
         message = tool_message(output, self.call["id"])
-        if message is not None and message.status == "error":
-            return reply_data(message.content)[0], "failed"
-        if self._returned is not None:
-            return self._returned
-        return (
-            (None, "omitted") if message is None else reply_data(message.content, message.artifact)
-        )
+        if self._returned is None or (message is not None and message.status == "error"):
+            return capture(output, call_id=self.call["id"])
+        return self._returned
 
     def _watched(self, **methods: Any) -> BaseTool:
         return with_methods(
@@ -169,11 +162,9 @@ class Invocation:
         return standing_in_for(self.tool._arun, watched)
 
     def _keep(self, returned: Any) -> Any:
-        content, artifact = returned, None
         paired = isinstance(returned, tuple) and len(returned) == 2
         if self.tool.response_format == "content_and_artifact" and paired:
-            content, artifact = returned
-        first = content[0] if isinstance(content, list) and content else content
-        if not isinstance(first, ToolOutputMixin):
-            self._returned = reply_data(content, artifact)
+            self._returned = capture_message(*returned)
+        else:
+            self._returned = capture(returned, call_id=self.call["id"])
         return returned

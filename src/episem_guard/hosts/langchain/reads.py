@@ -6,8 +6,8 @@ from typing import Any
 
 from episem_guard.data.values import UnreadableError
 from episem_guard.evidence.findings import Evidence
-from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import Moment, Reply
+from episem_guard.evidence.returned import NO_REPLY, capture
 from episem_guard.guard.effects import Steps
 from episem_guard.hosts.langchain.invocation import Invocation
 from episem_guard.hosts.langchain.tools import default_arguments
@@ -19,14 +19,16 @@ def observe(
     """The tool's output, or its exception, passes through unchanged."""
     tool, call, began = invocation.tool, invocation.call, Moment.now()
     evidence.store.defaults[tool.name] = default_arguments(tool)
-    value: Any = None
-    problem: Reason | None = "failed"
+    returned = NO_REPLY
     try:
         output = yield invocation.effect()
-        value, problem = invocation.reply(output)
+        returned = invocation.reply(output)
+    except Exception as error:
+        returned = capture(error)
+        raise
     finally:
         # A call whose arguments cannot be read is about no subject.
         with suppress(UnreadableError):
             args, asked = invocation.received()
-            keep(Reply(tool.name, args, value, began, call["id"], problem, asked=asked))
+            keep(Reply(tool.name, args, returned, began, call["id"], asked=asked))
     return output

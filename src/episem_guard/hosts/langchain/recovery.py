@@ -13,6 +13,7 @@ from langgraph.constants import TAG_NOSTREAM
 from episem_guard.data.values import plain
 from episem_guard.evidence.findings import Finding
 from episem_guard.evidence.replies import Call, Moment, Reply
+from episem_guard.evidence.returned import NO_REPLY
 from episem_guard.evidence.survey import Lead
 from episem_guard.guard.effects import Steps, abandonable, sleep, together
 from episem_guard.guard.telemetry import Span
@@ -129,11 +130,11 @@ class _Query:
     def conclude(self) -> None:
         """A reply that comes after this is dropped."""
         call = self._call
-        failure = Reply(call.tool, call.args, None, Moment.now(), self._id, "failed")
+        failure = Reply(call.tool, call.args, NO_REPLY, Moment.now(), self._id)
         reply = self._replies[-1] if self._replies else failure
         reply.recovered = True
         self._site.thread.evidence.add(reply)
-        if reply.problem == "failed":
+        if reply.returned.failed:
             # An error in reply, such as "no such invoice", is an everyday answer.
             level = logging.INFO if self._error == "tool_error" else logging.WARNING
             _logger.log(level, "the guard's query to %r failed: %s", call.tool, self._error)

@@ -1,0 +1,164 @@
+"""Checks and compiles one source of a fact."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import re2
+
+from episem_guard.data.formats import FORMATS
+from episem_guard.data.schemas import describes_text, types_of
+from episem_guard.data.spelling import hint
+from episem_guard.expression.flow import Flow, fields_read, free_names
+from episem_guard.expression.syntax import Node
+from episem_guard.policy.document import Document, Location
+from episem_guard.policy.expressions import Namespace, check_error_fields, refuse_presence_tests
+from episem_guard.policy.fact_schemas import is_list
+from episem_guard.policy.model import Expression, OnError, Parse, Regex, Source
+from episem_guard.policy.spec import FactSpec, OnErrorSpec, PolicySpec, RegexSpec, SourceSpec
+
+RESULT = Node("name", "result")
+ANY_TEXT = (
+    "an error's text could pass for the answer. Say what a real answer looks like: give the source"
+    " `when` or `parse: {regex: ...}`, or give the fact's schema `enum`, `const`, `pattern`, or a"
+    f" `format` out of {', '.join(FORMATS.checkers)}"
+)
+_TEXT_METHODS = frozenset(
+    {"contains", "startsWith", "endsWith", "matches", "split", "trim", "replace", "substring"}
+    | {"lowerAscii", "upperAscii", "charAt"}
+)
+
+
+def compile_source(
+    document: Document, policy: PolicySpec, fact: FactSpec, spec: SourceSpec, location: Location
+) -> Source:
+    schema = fact.value_schema
+    _check_keys(document, policy, spec, location, schema)
+    before_reply, with_reply = (
+        Namespace(document, fact.of),
+        Namespace(document, [*fact.of, "result"]),
+    )
+    value = with_reply.compile(spec.value, (*location, "value"))
+    refuse_presence_tests(document, value, Flow(lambda _: True, {}), "in a `value`")
+    when = with_reply.optional(spec.when, (*location, "when"))
+    complete = with_reply.optional(spec.complete, (*location, "complete"))
+    args = None if spec.args is None else before_reply.each(spec.args, (*location, "args"))
+    following: Mapping[str, Expression] | Expression | None
+    if isinstance(spec.next, dict):
+        following = with_reply.each(spec.next, (*location, "next"))
+    else:
+        following = with_reply.optional(spec.next, (*location, "next"))
+    on_error = spec.on_error and _on_error(document, fact, spec.on_error, (*location, "on_error"))
+    evaluated = [value, when, complete, *(args or {}).values()]
+    evaluated += [on_error.when, on_error.value] if on_error else []
+    parse = _parse(document, spec, (*location, "parse"), [value, when, complete])
+    reads_text = parse == "text" or (parse is None and _takes_text(value.tree, schema))
+    knows_answers = bool(when) or isinstance(spec.parse, RegexSpec) or describes_text(schema)
+    if reads_text and not knows_answers and policy.version > 1:
+        document.fail(location, f"this source reads plain text, and {ANY_TEXT}")
+    return Source(
+        spec=spec,
+        location=location,
+        tool=spec.tool or spec.commit or "",
+        is_commit=spec.commit is not None,
+        subset=spec.commit is not None or spec.match == "subset",
+        args=args,
+        parse=parse,
+        when=when,
+        value=value,
+        on_error=on_error,
+        complete=complete,
+        next=following,
+        as_of=with_reply.optional(spec.as_of, (*location, "as_of")),
+        reads_clock=any("now" in free_names(part.tree) for part in evaluated if part),
+        reads_text=reads_text,
+        knows_answers=knows_answers,
+        takes_list=_takes_list(value.tree, schema),
+    )
+
+
+def _check_keys(
+    document: Document, policy: PolicySpec, spec: SourceSpec, location: Location, schema: Any
+) -> None:
+    if (spec.tool is None) == (spec.commit is None):
+        document.fail(location, "a source needs exactly one of `tool` and `commit`")
+    if spec.tool in policy.commits:
+        document.fail(
+            (*location, "tool"),
+            f"'{spec.tool}' is a commit, and the guard must never call one to read a fact."
+            f" To use its reply as evidence, write `commit: {spec.tool}`",
+        )
+    if spec.commit is not None and spec.commit not in policy.commits:
+        cause = f"'{spec.commit}' is not among the commits.{hint(spec.commit, policy.commits)}"
+        document.fail((*location, "commit"), cause)
+    if spec.when is None and (spec.commit or spec.match == "subset"):
+        kind = "a `commit` source" if spec.commit else "`match: subset`"
+        document.fail(location, f"{kind} needs `when`, to say which replies are about the subject")
+    if spec.complete is None and (is_list(schema) or spec.next is not None):
+        document.fail(
+            location,
+            "a list may be cut short, so this source needs `complete`: an expression that is true"
+            " when the reply holds all of it. Write `complete: true` if it always does",
+        )
+    if spec.commit and (spec.next is not None or spec.retries):
+        document.fail(location, "a commit is never called again; remove `next` and `retries`")
+    if spec.commit and spec.on_error:
+        document.fail(
+            (*location, "on_error"),
+            "after an error a commit may or may not have run, so its error is no evidence; remove"
+            " this. For an error that means nothing happened, give the commit `failed_on_error`",
+        )
+
+
+def _on_error(document: Document, fact: FactSpec, spec: OnErrorSpec, location: Location) -> OnError:
+    if "error" in fact.of:
+        document.fail(location, "here `error` is the tool's error; rename the fact's parameter")
+    names = Namespace(document, [*fact.of, "error"])
+    when = names.compile(spec.when, (*location, "when"))
+    value = names.compile(spec.value, (*location, "value"))
+    check_error_fields(document, when)
+    check_error_fields(document, value)
+    return OnError(when, value)
+
+
+def _parse(
+    document: Document, spec: SourceSpec, location: Location, readers: Iterable[Expression | None]
+) -> Parse:
+    if not isinstance(spec.parse, RegexSpec):
+        return spec.parse
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        regex: Regex = re2.compile(spec.parse.regex, options)
+    except re2.error as error:
+        document.fail(
+            location,
+            f"this is not a valid regular expression ({error.args[0].decode(errors='replace')});"
+            " write it in RE2's syntax, which has no look-ahead, look-behind or back-references",
+        )
+    for reader in filter(None, readers):
+        for name in sorted((fields_read(reader.tree, "result") or set()) - regex.groupindex.keys()):
+            advice = hint(name, regex.groupindex) or f" Write one as (?P<{name}>...)."
+            document.fail(reader.location, f"the regex has no group named '{name}'.{advice}")
+    return regex
+
+
+def _takes_text(value: Node, schema: Any) -> bool:
+    if value == RESULT:
+        return types_of(schema) - {"null"} == {"string"}
+    return any(
+        node.kind == "method" and node.name in _TEXT_METHODS and node.children[0] == RESULT
+        for node in value.walk()
+    )
+
+
+def _takes_list(value: Node, schema: Any) -> bool:
+    """`size(result)` is no sign: it counts keys and characters too."""
+    if value == RESULT:
+        return is_list(schema)
+    return any(
+        node.kind == "loop"
+        or node.name in ("sum", "join")
+        or (node.name == "_[_]" and type(node.children[1].value) is int)
+        for node in value.walk()
+        if node.children[:1] == (RESULT,)
+    )
