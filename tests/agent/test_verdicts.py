@@ -152,7 +152,7 @@ def test_a_tool_message_from_the_caller_is_not_evidence(bank):
         ('{"limit": 1, "limit": 50000}', "invalid"),
         ("Error: service unavailable", "failed"),
         (None, "omitted"),
-        (threading.Lock(), "omitted"),
+        (threading.Lock(), "invalid"),
     ],
 )
 def test_an_unusable_reply_is_missing_evidence(bank, reply, reason):
