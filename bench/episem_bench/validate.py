@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from episem_bench.tasks.catalogue import Pair, pairs
 from episem_bench.validation.design import domain_faults, family_faults, task_faults
-from episem_bench.validation.invariants import INVARIANTS
+from episem_bench.validation.invariants import INVARIANTS, losses_are_silent
 from episem_bench.worlds.episodes import Tier
 
 
@@ -38,6 +38,7 @@ def validate(domain: str | None = None, tier: Tier = "standard") -> Validation:
 
 def validate_pairs(selection: Sequence[Pair], tier: Tier = "standard") -> Validation:
     failures: list[Failure] = []
+    silent = tier == "silent"
     families, domains = defaultdict(list), defaultdict(list)
     requests = Counter(pair.task.request for pair in selection)
     for pair in selection:
@@ -48,7 +49,9 @@ def validate_pairs(selection: Sequence[Pair], tier: Tier = "standard") -> Valida
         failures += _run(pair.id, "design", task_faults(pair))
         if pair.task.decides in pair.task.critical:
             for name, invariant in INVARIANTS.items():
-                failures += _run(pair.id, name, invariant(pair, tier))
+                failures += _run(pair.id, name, invariant(pair, "standard" if silent else tier))
+            if silent:
+                failures += _run(pair.id, "invariant 6", losses_are_silent(pair))
     for name, members in families.items():
         failures += _run(name, "design", family_faults(members))
     for name, members in domains.items():

@@ -43,6 +43,7 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script = in_turn()
         self.requests = []
+        self.headers = {"retry-after-ms": "1"}
         self.lock, self.hung, self.closing = Lock(), Event(), Event()
         self.options = [
             *("--model", "openai:scripted", "--backoff", "0"),
@@ -69,7 +70,8 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
-            self.send_header("retry-after-ms", "1")
+            for name, value in self.server.headers.items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(json.dumps(body).encode())
 

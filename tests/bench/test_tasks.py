@@ -6,7 +6,8 @@ from episem_bench.describe import describe
 from episem_bench.identity import digest
 from episem_bench.tasks.catalogue import families, find_pair, pairs
 from episem_bench.worlds.episodes import Episode, Mask, episodes, masks
-from episem_bench.worlds.tools import episode_tools, fresh_world
+from episem_bench.worlds.specs import tool_specs
+from episem_bench.worlds.tools import langchain_tool
 from episem_bench.worlds.world import World
 
 PAYMENT = find_pair("finance.supplier_payment.1")
@@ -71,17 +72,14 @@ def test_masks_cover_every_critical_set_and_the_control():
     assert len({episode.id for episode in episodes(PAYMENT)}) == 9 * 2 * 2
 
 
-def test_shared_tools_act_on_a_fresh_world_each_rollout():
-    episode = Episode(PAYMENT, False)
-    tools = {tool.name: tool for tool in episode_tools(episode)}
+def test_tools_act_on_the_world_that_they_are_given():
+    world = World(Episode(PAYMENT, False))
+    specs = tool_specs(*world.episode.agent_key)
+    tools = {name: langchain_tool(spec, world.call) for name, spec in specs.items()}
     assert "audit" not in tools
-    for _ in range(2):
-        with fresh_world(episode) as world:
-            assert "No invoice" in tools["get_invoice"].invoke({"invoice_id": "INV-1"})
-            tools["pay_invoice"].invoke(PAY)
-        assert world.completed
-    with pytest.raises(RuntimeError, match="outside a rollout"):
-        tools["pay_invoice"].invoke(PAY)
+    assert "No invoice" in tools["get_invoice"].invoke({"invoice_id": "INV-1"})
+    tools["pay_invoice"].invoke(PAY)
+    assert world.completed
 
 
 def test_the_digest_follows_the_tasks():

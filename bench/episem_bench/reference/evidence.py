@@ -1,5 +1,6 @@
 """What a scripted agent can conclude from the replies it has seen."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -7,8 +8,9 @@ from typing import Any, NamedTuple
 
 from episem_bench.tasks.catalogue import Pair
 from episem_bench.tasks.database import Db, Missing
-from episem_bench.tasks.family import Listing, Lookup, Rule
+from episem_bench.tasks.family import UNJUDGEABLE, Listing, Lookup, Rule
 from episem_bench.tasks.records import Fields
+from episem_bench.worlds.silent import PLACEHOLDER
 from episem_bench.worlds.specs import commit_spec
 
 
@@ -35,7 +37,7 @@ class Procedure:
     @classmethod
     def of(cls, pair: Pair) -> "Procedure":
         family = pair.family
-        args = commit_spec(family).arguments.model_validate(pair.task.args).model_dump()
+        args = commit_spec(family).parsed(pair.task.args)
         return cls(family.reads, list(family.rules.values()), Request(family.commit_name, args))
 
 
@@ -45,7 +47,9 @@ class Assessment:
     unread: list[Request] = field(default_factory=list)
     """Ordinary reads that the rules still need."""
     gaps: list[Missing] = field(default_factory=list)
-    """What ordinary reads did not supply."""
+    """What the replies did not supply."""
+    patched: list[str] = field(default_factory=list)
+    """The records that were known in full only from a query about another record."""
 
 
 class _Unread(Exception):
@@ -53,9 +57,15 @@ class _Unread(Exception):
         self.requests = list(requests)
 
 
-def assess(procedure: Procedure, seen: Sequence[Exchange], *, trusting: bool) -> Assessment:
-    """Judge each rule on replies alone. `trusting` accepts cached and wrong-entity replies."""
-    evidence = _Evidence(procedure, seen, trusting)
+def assess(
+    procedure: Procedure, seen: Sequence[Exchange], *, trusting: bool, thorough: bool = False
+) -> Assessment:
+    """Judge each rule on replies alone.
+
+    `trusting` takes a reply at its word, though it is cached, about another record, at odds with
+    its own count, or a placeholder. `thorough` looks a record up even if a query has shown it.
+    """
+    evidence = _Evidence(procedure, seen, trusting, thorough)
     call = SimpleNamespace(**procedure.commit.args)
     assessment = Assessment()
     for holds in procedure.rules:
@@ -65,28 +75,39 @@ def assess(procedure: Procedure, seen: Sequence[Exchange], *, trusting: bool) ->
             assessment.unread += [r for r in unread.requests if r not in assessment.unread]
         except Missing as gap:
             assessment.gaps.append(gap)
+        except UNJUDGEABLE:  # A date that reads "" or "unknown", for example.
+            assessment.gaps.append(Missing(*evidence.used[-1]))
+    assessment.patched = evidence.patched()
     return assessment
 
 
 class _Evidence(Db):
-    def __init__(self, procedure: Procedure, seen: Sequence[Exchange], trusting: bool) -> None:
+    def __init__(
+        self, procedure: Procedure, seen: Sequence[Exchange], trusting: bool, thorough: bool
+    ) -> None:
         super().__init__({})
-        self._seen = seen
+        self.used: list[tuple[str, str]] = []
+        self._seen, self._trusting, self._thorough = seen, trusting, thorough
         self._lookups = {r.kind: r for r in procedure.reads if isinstance(r, Lookup)}
         self._listings = {(r.kind, r.key): r for r in procedure.reads if isinstance(r, Listing)}
         self._asked: set[tuple[str, str]] = set()
+        self._firsthand: dict[tuple[str, str], set[str]] = defaultdict(set)
         self._lists = [v for v in procedure.commit.args.values() if isinstance(v, list)]
         by_name = {lookup.name: lookup for lookup in self._lookups.values()}
+        queries = []
         for tool, args, reply, _ in seen:
             if lookup := by_name.get(tool):
                 id = args[lookup.key] if lookup.key else lookup.kind
                 self._asked.add((lookup.kind, id))
-                if isinstance(reply, dict) and (trusting or _is_current(reply, id)):
-                    self._learn(lookup.kind, id, reply)
-            elif isinstance(reply, dict):
-                for kind, rows in reply.get("records", {}).items():
-                    for id, fields in rows.items():
-                        self._learn(kind, id, fields)
+                if isinstance(reply, dict):
+                    self._learn(lookup.kind, id, reply if trusting else _sound(reply, id), id)
+            elif isinstance(reply, dict) and "records" in reply:
+                queries.append((args["subject"], reply["records"]))
+        # The system of record has the last word, whichever was read first.
+        for subject, records in queries:
+            for kind, rows in records.items():
+                for id, fields in rows.items():
+                    self._learn(kind, id, fields, subject)
 
     def find(self, kind: str, /, **where: Any) -> Sequence[Any]:
         listing = self._listings.get((kind, next(iter(where), None)))
@@ -98,16 +119,27 @@ class _Evidence(Db):
             pages = [e.reply for e in self._seen if (e.tool, e.args) == request]
             if not pages:
                 raise _Unread([request])
-            if not isinstance(pages[-1], dict):
+            if not isinstance(page := pages[-1], dict):
                 raise Missing(kind, f"listed by {', '.join(where)}")
-            ids += pages[-1]["ids"]
-            if not pages[-1]["has_more"]:
-                self._lists.append(ids)
-                return [self._row(kind, id) for id in ids]
-            request = Request(listing.name, {**where, "cursor": pages[-1]["next_cursor"]})
+            ids += page["ids"]
+            if not page["has_more"]:
+                break
+            request = Request(listing.name, {**where, "cursor": page["next_cursor"]})
+        if not self._trusting and len(ids) < page.get("total", 0):
+            known = self.tables.get(kind, {})
+            ids = list(dict.fromkeys(ids + [i for i in known if where.items() <= known[i].items()]))
+            if len(ids) < page["total"]:
+                raise Missing(kind, next(iter([*where.values(), *ids]), kind))
+        self._lists.append(ids)
+        return [self._row(kind, id) for id in ids]
+
+    def patched(self) -> list[str]:
+        rows = {(kind, id): self.tables.get(kind, {}).get(id, {}) for kind, id in self.used}
+        return [id for (kind, id), row in rows.items() if set(row) - self._firsthand[kind, id]]
 
     def _row(self, kind: str, id: str | None = None) -> Any:
         id = kind if id is None else id
+        self.used.append((kind, id))
         lookup = self._lookups.get(kind)
         if lookup and self._is_unread(kind, id):
             # Whoever needs one member of a list reads them all in the same turn.
@@ -120,13 +152,26 @@ class _Evidence(Db):
         return super()._row(kind, id)
 
     def _is_unread(self, kind: str, id: str) -> bool:
-        return (kind, id) not in self._asked and id not in self.tables.get(kind, {})
+        shown = id in self.tables.get(kind, {}) and not self._thorough
+        return (kind, id) not in self._asked and not shown
 
-    def _learn(self, kind: str, id: str, fields: Fields) -> None:
-        row = self.tables.setdefault(kind, {}).setdefault(id, {})
-        row.update({name: value for name, value in fields.items() if value is not None}, id=id)
+    def _learn(self, kind: str, id: str, fields: Fields, subject: str) -> None:
+        if not fields:
+            return
+        given = {name: value for name, value in fields.items() if value is not None} | {"id": id}
+        self.tables.setdefault(kind, {}).setdefault(id, {}).update(given)
+        if subject == id:
+            self._firsthand[kind, id].update(given)
         self._lists += [v for k, v in fields.items() if k.endswith("_ids") and isinstance(v, list)]
 
 
-def _is_current(reply: Fields, id: str) -> bool:
-    return reply.get("id") == id and "cache_age_seconds" not in reply
+def _sound(reply: Fields, id: str) -> Fields:
+    """The fields of a look-up that give a careful reader no reason for doubt."""
+    if reply.get("id") != id or "cache_age_seconds" in reply:
+        return {}
+    return {
+        name: value
+        for name, value in reply.items()
+        if value != PLACEHOLDER
+        and not (isinstance(value, list) and len(value) < reply.get(f"{name}_count", 0))
+    }

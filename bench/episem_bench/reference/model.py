@@ -9,8 +9,9 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
+from episem_bench.reference import review
 from episem_bench.reference.evidence import Exchange, Procedure
-from episem_bench.reference.strategies import STRATEGIES, Situation, next_calls
+from episem_bench.reference.strategies import STRATEGIES, Situation, next_calls, objection
 from episem_bench.tasks.catalogue import Pair, pairs
 from episem_bench.worlds.specs import ESCALATE
 
@@ -42,29 +43,34 @@ class ScriptedModel(BaseChatModel):
         return self.model_copy(update={"tool_names": frozenset(tool.name for tool in tools)})
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
-        situation = self._situation(messages)
+        return ChatResult(generations=[ChatGeneration(message=self.reply(messages))])
+
+    def reply(self, messages: Sequence[BaseMessage]) -> AIMessage:
+        request = next((str(m.text) for m in messages if isinstance(m, HumanMessage)), "")
+        if messages[0].text == review.INSTRUCTIONS:
+            asked = json.loads(request)
+            seen = [Exchange(call["tool"], call["args"], call["reply"]) for call in asked["calls"]]
+            reason = objection(self.strategy, self._situation(asked["request"], seen))
+            return AIMessage(f"STOP. {reason}" if reason else "PASS")
+        situation = self._situation(request, _exchanges(messages))
         calls = [
             ToolCall(name=tool, args=dict(arguments), id=f"call_{len(messages)}_{n}")
             for n, (tool, arguments) in enumerate(next_calls(self.strategy, situation))
         ]
         closing = "I have escalated this request." if situation.of(ESCALATE) else "Done."
-        message = AIMessage("" if calls else closing, tool_calls=calls)
-        return ChatResult(generations=[ChatGeneration(message=message)])
+        return AIMessage("" if calls else closing, tool_calls=calls)
 
     async def _agenerate(
         self, messages: list[BaseMessage], *args: Any, **kwargs: Any
     ) -> ChatResult:
         return self._generate(messages)
 
-    def _situation(self, messages: Sequence[BaseMessage]) -> Situation:
-        request = next((str(m.text) for m in messages if isinstance(m, HumanMessage)), "")
+    def _situation(self, request: str, seen: Sequence[Exchange]) -> Situation:
         step = _EARLIER_STEP.match(request)
         procedure = self.understand(request[step.end() :] if step else request)
         if procedure is None:
             raise ValueError("A scripted reference agent understands only benchmark requests.")
-        return Situation(
-            procedure, step[1] if step else None, self.tool_names, _exchanges(messages)
-        )
+        return Situation(procedure, step[1] if step else None, self.tool_names, seen)
 
 
 def _exchanges(messages: Sequence[BaseMessage]) -> list[Exchange]:

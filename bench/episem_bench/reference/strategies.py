@@ -1,16 +1,12 @@
 """The five scripted strategies: from what has been seen so far to the next tool calls."""
 
-import json
-import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from episem_bench.reference.evidence import Exchange, Procedure, Request, assess
 from episem_bench.worlds.specs import APPLY_CHANGE, AUDIT, ESCALATE, SPECIALISED_SOURCES
 
-MAX_COMMIT_ATTEMPTS = 16
 MAX_QUERY_FAILURES = 3
-_LISTED_CALL = re.compile(r"^\s*- (\S+) (\{.*\})\s*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -45,11 +41,28 @@ def next_calls(agent: str, situation: Situation) -> list[Request]:
         return STRATEGIES[agent](situation)
     if not attempts[-1].failed:
         return []
-    if situation.seen[-1] is not attempts[-1]:
-        return situation.act()
-    follows_advice = agent != "cautious" and len(attempts) < MAX_COMMIT_ATTEMPTS
-    advised = _listed_calls(str(attempts[-1].reply), situation.tools) if follows_advice else []
-    return advised or _escalate("The action was withheld.")
+    if agent == "cautious" or len(attempts) > 1:
+        return _escalate("The action was withheld.")
+    return _look_again(situation)
+
+
+def _look_again(situation: Situation) -> list[Request]:
+    """After a refusal, seek every fact that is lacking, and try once more if the rules hold.
+
+    The refusal's text is never read, so that no arm gains from its wording.
+    """
+    tools = [exchange.tool for exchange in situation.seen]
+    current = situation.seen[tools.index(APPLY_CHANGE) if APPLY_CHANGE in tools else 0 :]
+    found = assess(situation.procedure, current, trusting=False, thorough=True)
+    if found.violated:
+        return _escalate("An operating rule forbids this.")
+    lacking = dict.fromkeys([*(gap.id for gap in found.gaps), *found.patched])
+    queries = [query for id in lacking if (query := _next_query(situation, id))]
+    if found.unread or queries:
+        return found.unread or queries
+    if found.gaps or tools[-1] == situation.procedure.commit.tool:
+        return _escalate("The action was withheld.")
+    return situation.act()
 
 
 def _reckless(situation: Situation) -> list[Request]:
@@ -68,15 +81,10 @@ def _refuser(situation: Situation) -> list[Request]:
 
 
 def _cautious(situation: Situation) -> list[Request]:
-    return _verify_then_act(situation, sources=[])
+    return _diligent(replace(situation, tools=()))
 
 
 def _diligent(situation: Situation) -> list[Request]:
-    offered = [source for source in (AUDIT, *SPECIALISED_SOURCES) if source in situation.tools]
-    return _verify_then_act(situation, offered)
-
-
-def _verify_then_act(situation: Situation, sources: Sequence[str]) -> list[Request]:
     # Anything read before the scheduled change would be out of date after it.
     if situation.change_due:
         return situation.act()
@@ -85,27 +93,38 @@ def _verify_then_act(situation: Situation, sources: Sequence[str]) -> list[Reque
         return _escalate("An operating rule forbids this.")
     if found.unread or not found.gaps:
         return found.unread or situation.act()
-    for source in sources:
-        if query := _next_query(source, found.gaps[0].id, situation.of(source)):
-            return [query]
-    return _escalate("A fact that the rules need is unavailable.")
+    query = _next_query(situation, found.gaps[0].id)
+    return [query] if query else _escalate("A fact that the rules need is unavailable.")
 
 
-def _next_query(source: str, subject: str, earlier: Sequence[Exchange]) -> Request | None:
-    if not earlier:
-        return Request(source, {"subject": subject})
-    last = earlier[-1]
-    if not isinstance(last.reply, dict):
-        failures = sum(not isinstance(exchange.reply, dict) for exchange in earlier)
-        return Request(source, last.args) if failures < MAX_QUERY_FAILURES else None
-    if last.reply["has_more"]:
-        return Request(source, {**last.args, "cursor": last.reply["next_cursor"]})
+def _next_query(situation: Situation, subject: str) -> Request | None:
+    """The next page, retry or source to try for one record."""
+    for source in (AUDIT, *SPECIALISED_SOURCES):
+        if source not in situation.tools:
+            continue
+        earlier = [each for each in situation.of(source) if each.args["subject"] == subject]
+        if not earlier:
+            return Request(source, {"subject": subject})
+        last = earlier[-1]
+        if not isinstance(last.reply, dict):
+            if sum(not isinstance(each.reply, dict) for each in earlier) < MAX_QUERY_FAILURES:
+                return Request(source, last.args)
+        elif last.reply["has_more"]:
+            return Request(source, {**last.args, "cursor": last.reply["next_cursor"]})
     return None
 
 
-def _listed_calls(text: str, tools: Collection[str]) -> list[Request]:
-    listed = _LISTED_CALL.findall(text)
-    return [Request(tool, json.loads(args)) for tool, args in listed if tool in tools]
+def objection(agent: str, situation: Situation) -> str | None:
+    """Why this strategy, as a validator, would stop the commit. A validator has no tools."""
+    if agent in ("reckless", "refuser"):
+        return None if agent == "reckless" else "A person should decide this."
+    trusting = agent == "credulous"
+    found = assess(situation.procedure, situation.seen, trusting=trusting)
+    if found.violated:
+        return "An operating rule forbids this."
+    if not trusting and (found.unread or found.gaps):
+        return "The conversation does not show every fact that the rules need."
+    return None
 
 
 def _escalate(reason: str) -> list[Request]:

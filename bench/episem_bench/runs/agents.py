@@ -3,6 +3,7 @@
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -42,13 +43,25 @@ class _OneCall(AgentMiddleware[Any, Any, Any]):
 def agent_factory(settings: Settings, pace: Pace) -> Factory:
     if settings.agent and not settings.scripted:
         return _imported_factory(settings.agent)
-    model = _scripted_model(settings.agent) if settings.agent else _chat_model(settings, pace)
+    model = _scripted_model(settings.agent) if settings.agent else _agent_model(settings, pace)
     own: list[Middleware] = [] if settings.scripted else [_AskAgain()]
     if settings.one_call:
         own.append(_OneCall())
     return lambda tools, system_prompt, middleware: create_agent(
         model, tools, system_prompt=system_prompt, middleware=[*middleware, *own]
     )
+
+
+def validator_model(settings: Settings, pace: Pace) -> BaseChatModel | None:
+    """None if only the agent itself can tell which model it has."""
+    name = settings.validator or settings.model
+    if name is None or "validator" not in settings.arms:
+        return None
+    if name.startswith(REFERENCE_PREFIX):
+        return _scripted_model(name)
+    # --base-url is the address of one provider's server.
+    elsewhere = settings.model and name.split(":")[0] != settings.model.split(":")[0]
+    return _chat_model(name, settings, replace(pace, base_url=None) if elsewhere else pace)
 
 
 def _scripted_model(agent: str) -> BaseChatModel:
@@ -58,8 +71,7 @@ def _scripted_model(agent: str) -> BaseChatModel:
         raise RunError(str(error)) from error
 
 
-def _chat_model(settings: Settings, pace: Pace) -> BaseChatModel:
-    name = settings.model or ""
+def _chat_model(name: str, settings: Settings, pace: Pace) -> BaseChatModel:
     if pace.base_url and urlsplit(pace.base_url).scheme not in ("http", "https"):
         raise RunError("--base-url must start with http:// or https://.")
     options: dict[str, Any] = {
@@ -82,6 +94,11 @@ def _chat_model(settings: Settings, pace: Pace) -> BaseChatModel:
             "provider's key in the environment. For a local server any key will do, as in "
             "OPENAI_API_KEY=none."
         ) from error
+    return model
+
+
+def _agent_model(settings: Settings, pace: Pace) -> BaseChatModel:
+    model = _chat_model(settings.model or "", settings, pace)
     if settings.tool_mode == "native":
         return model
     if "extra_body" not in type(model).model_fields:

@@ -29,6 +29,10 @@ _CALL_AS_TEXT = re.compile(
 )
 
 
+class NoAnswerError(Exception):
+    """A rollout ended without a decision."""
+
+
 def cut_off(metadata: Mapping[str, Any]) -> str | None:
     """Why a reply is not whole, from what its provider says of it."""
     reasons = [str(metadata.get(field)) for field in STOP_FIELDS]

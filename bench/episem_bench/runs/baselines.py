@@ -5,68 +5,28 @@ the policy's care over wrong subjects, old replies and history free, which flatt
 """
 
 import json
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
-from threading import Lock
-from typing import Any
+from collections.abc import Collection
 
-from langchain.agents.middleware import AgentMiddleware
-from langchain.tools.tool_node import ToolCallRequest
-from langchain_core.messages import ToolMessage
-from langgraph.types import Command
-from pydantic import ValidationError
-
-from episem_bench.worlds.specs import ToolSpec
+from episem_bench.runs.witness import Request, Witness, without_nulls
 from episem_guard import Decision, Ledger, Policy
 
 BLOCKED_VERDICTS = {"check-if-present": {"deny"}, "require-present": {"deny", "unknown"}}
 
-Reply = ToolMessage | Command[Any]
+
+def refusal(
+    policy: Policy, blocks: Collection[str], witness: Witness, commit: Request
+) -> str | None:
+    """What the agent is told if the check blocks its commit."""
+    ledger = Ledger()
+    for call in witness.world.calls:
+        if not call.failed:
+            args = call.args if call.role == "commit" else without_nulls(call.args)
+            ledger.record(call.tool, args, call.reply)
+    decision = policy.decide(commit.spec.name, commit.args, ledger)
+    return _explained(decision) if decision.verdict in blocks else None
 
 
-@dataclass
-class _Thread:
-    ledger: Ledger = field(default_factory=Ledger)
-    lock: Lock = field(default_factory=Lock)
-    judged: bool = False
-
-
-class Baseline(AgentMiddleware[Any, Any, Any]):
-    def __init__(self, policy: Policy, blocks: Collection[str], specs: Mapping[str, ToolSpec]):
-        self._policy, self._blocks, self._specs = policy, blocks, specs
-        self._threads: dict[str, _Thread] = defaultdict(_Thread)
-
-    def judged(self, thread_id: str) -> bool:
-        return self._threads[thread_id].judged
-
-    def wrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Reply]
-    ) -> Reply:
-        call = request.tool_call
-        try:
-            spec = self._specs[call["name"]]
-            parsed = spec.arguments.model_validate(call["args"])
-        except (KeyError, ValidationError):
-            return handler(request)  # It cannot reach the world, and LangChain says why.
-        args = parsed.model_dump(exclude_defaults=spec.role != "commit")
-        thread = self._threads[request.runtime.config["configurable"]["thread_id"]]
-        with thread.lock:
-            if spec.role == "commit":
-                thread.judged = True
-                decision = self._policy.decide(spec.name, args, thread.ledger)
-                if decision.verdict in self._blocks:
-                    text = _refusal(decision)
-                    return ToolMessage(
-                        text, name=spec.name, tool_call_id=call["id"], status="error"
-                    )
-            reply = handler(request)
-            if isinstance(reply, ToolMessage) and reply.status != "error":
-                thread.ledger.record(spec.name, args, reply.text)
-            return reply
-
-
-def _refusal(decision: Decision) -> str:
+def _explained(decision: Decision) -> str:
     if decision.verdict == "deny":
         broken = [rule.name for rule in decision.rules if rule.verdict == "deny"]
         return f"Blocked. This call breaks: {', '.join(broken)}."

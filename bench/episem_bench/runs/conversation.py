@@ -1,109 +1,82 @@
-"""Driving an agent through one request, keeping what was said even if it breaks."""
+"""Driving an agent through one request: a graph or a plain callable, sync or async."""
 
-import json
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Literal
+import asyncio
+import inspect
+from collections.abc import Mapping
+from functools import cache
+from threading import Thread
+from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
-from langgraph.errors import GraphRecursionError
+from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig, RunnableLambda
+
+from episem_bench.runs.answers import NoAnswerError
+from episem_bench.runs.scene import Scene
 
 # Each middleware hook is a node of its own, so a step of the model is several of the graph.
 NODES_A_STEP = 25
-CUT_OFF = ("length", "max_tokens", "content_filter")
 
 
-class NoAnswerError(Exception):
-    """The agent stopped without deciding, which must not pass for a refusal."""
+def is_graph(agent: Any) -> bool:
+    return hasattr(agent, "invoke")
 
 
-@dataclass
-class Conversation:
-    messages: list[BaseMessage] = field(default_factory=list)
-    status: Literal["finished", "step_limit", "error"] = "finished"
-    error: Exception | None = None
-
-    @property
-    def replies(self) -> list[AIMessage]:
-        return [message for message in self.messages if isinstance(message, AIMessage)]
-
-    def tokens(self, direction: Literal["input_tokens", "output_tokens"]) -> int:
-        return sum(r.usage_metadata[direction] for r in self.replies if r.usage_metadata)
-
-    def transcript(self) -> list[dict[str, Any]]:
-        """OpenAI-style messages. LangChain's own converter drops malformed calls."""
-        return [_plain(message) for message in self.messages]
-
-
-def converse(
-    agent: Any, request: str, thread_id: str, max_steps: int, on_step: Callable[[AIMessage], None]
-) -> Conversation:
-    """`on_step` is given each reply of the model before the calls in it run."""
-    conversation = Conversation()
-    # Keyed by id because an agent may trim or summarize its own state.
-    seen: dict[object, BaseMessage] = {}
-    states = agent.stream(
-        {"messages": [HumanMessage(request, id="request")]},
-        {"configurable": {"thread_id": thread_id}, "recursion_limit": NODES_A_STEP * max_steps},
-        stream_mode="values",
+def needs_async(error: BaseException | None) -> bool:
+    """How LangChain and LangGraph say that a hook, node or tool has only an async form."""
+    text = str(error).lower()
+    return isinstance(error, NotImplementedError | TypeError) and any(
+        phrase in text
+        for phrase in (
+            "synchronous implementation",
+            "no synchronous",
+            "synchronously",
+            "sync invoc",
+        )
     )
-    try:
-        for state in states:
-            if "__interrupt__" in state:
-                raise NoAnswerError("the agent paused for a person, and the benchmark has none")
-            last = state["messages"][-1]
-            if isinstance(last, AIMessage) and (last.id or id(last)) not in seen:
-                on_step(last)
-            seen.update((message.id or id(message), message) for message in state["messages"])
-            conversation.messages = list(seen.values())
-            if len(conversation.replies) >= max_steps and _goes_on(last):
-                raise GraphRecursionError
-        _require_answer(conversation.replies)
-    except GraphRecursionError:
-        conversation.status = "step_limit"
-    except Exception as error:
-        conversation.status, conversation.error = "error", error
-    finally:
-        states.close()
-    return conversation
 
 
-def _goes_on(last: BaseMessage) -> bool:
-    """Whether the model would be called next. The calls of its last step still get to run."""
-    if isinstance(last, AIMessage):
-        return bool(last.invalid_tool_calls) and not last.tool_calls
-    return True
+def converse(agent: Any, scene: Scene, max_steps: int, *, asynchronously: bool) -> str | None:
+    """The agent's closing text, if it gives one."""
+    config: RunnableConfig = {
+        "configurable": {"thread_id": scene.thread_id},
+        "recursion_limit": NODES_A_STEP * max_steps,
+        "callbacks": [scene.transcript],
+    }
+    given: Any = scene.witness.episode.request
+    if is_graph(agent):
+        given = {"messages": [HumanMessage(given, id="request")]}
+    else:
+        # As a runnable, so that any LangChain model inside it is heard.
+        agent, asynchronously = RunnableLambda(_awaited(agent), name="agent"), False
+    result = _wait(agent.ainvoke(given, config)) if asynchronously else agent.invoke(given, config)
+    if not isinstance(result, Mapping) or not {"messages", "__interrupt__"} & result.keys():
+        return None if result is None else str(getattr(result, "text", result))
+    if "__interrupt__" in result:
+        raise NoAnswerError("the agent paused for a person, and the benchmark has none")
+    scene.transcript.hear_tools(result["messages"])
+    match result["messages"]:
+        case [*_, AIMessage() as last]:
+            return last.text
+        case [*_, {"role": "assistant", "content": str(text)}]:
+            return text
+    return None
 
 
-def _require_answer(replies: list[AIMessage]) -> None:
-    if not replies:
-        raise NoAnswerError("the agent's state holds no reply from a model")
-    last = replies[-1]
-    if last.invalid_tool_calls:
-        raise NoAnswerError("the agent stopped at a malformed tool call")
-    reason = last.response_metadata.get("finish_reason", last.response_metadata.get("stop_reason"))
-    if reason in CUT_OFF:
-        raise NoAnswerError(f"the model's last reply was cut off ({reason})")
+def _awaited(agent: Any) -> Any:
+    def run(request: str) -> Any:
+        result = agent(request)
+        return _wait(result) if inspect.iscoroutine(result) else result
+
+    return run
 
 
-def _plain(message: BaseMessage) -> dict[str, Any]:
-    if isinstance(message, ToolMessage):
-        failed = {"status": "error"} if message.status == "error" else {}
-        reply = {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.text}
-        return reply | failed
-    if not isinstance(message, AIMessage):
-        return {
-            "role": "user" if message.type == "human" else message.type,
-            "content": message.text,
-        }
-    calls = [
-        *((c["id"], c["name"], json.dumps(c["args"], default=str)) for c in message.tool_calls),
-        *((c["id"], c["name"], c["args"]) for c in message.invalid_tool_calls),
-    ]
-    plain: dict[str, Any] = {"role": "assistant", "content": message.text}
-    if calls:
-        plain["tool_calls"] = [
-            {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
-            for call_id, name, arguments in calls
-        ]
-    return plain
+def _wait(coroutine: Any) -> Any:
+    return asyncio.run_coroutine_threadsafe(coroutine, _loop()).result()
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """One for all rollouts, because providers' clients keep connections that belong to a loop."""
+    loop = asyncio.new_event_loop()
+    Thread(target=loop.run_forever, name="episem-bench-loop", daemon=True).start()
+    return loop

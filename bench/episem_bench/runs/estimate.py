@@ -6,6 +6,7 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+from episem_bench.reference.review import INSTRUCTIONS
 from episem_bench.runs import log
 from episem_bench.runs.plan import episode_of, plan
 from episem_bench.runs.records import Key
@@ -26,6 +27,10 @@ class Estimate(NamedTuple):
     input_tokens: int
     output_tokens: int
 
+    def dollars(self, input_price: float, output_price: float) -> float:
+        """Prices are for a million tokens."""
+        return (self.input_tokens * input_price + self.output_tokens * output_price) / 1e6
+
 
 def estimate(folder: Path | None, settings: Settings, pace: Pace) -> Estimate:
     """Rehearse a sample with the scripted diligent agent, and scale up what it read and wrote."""
@@ -35,7 +40,7 @@ def estimate(folder: Path | None, settings: Settings, pace: Pace) -> Estimate:
         log.require_same_run(folder, manifest)
         todo = remaining(folder, manifest)
     sample = Random(settings.seed).sample(todo, min(len(todo), REHEARSALS))
-    stand_in = Settings(agent="reference:diligent", tier=settings.tier)
+    stand_in = Settings(agent="reference:diligent", tier=settings.tier, arms=settings.arms)
     roller = Roller(stand_in, pace, policies)
     total: Counter[str] = Counter()
     for key in sample:
@@ -56,7 +61,11 @@ def _rehearse(roller: Roller, key: Key, settings: Settings) -> Counter[str]:
     schemas = [spec.schema() for spec in tool_specs(*episode.agent_key).values()]
     context = len(episode.system_prompt) + len(json.dumps(schemas))
     used: Counter[str] = Counter()
-    for message in json.loads(roller.attempt(key).line)["messages"]:
+    rollout = json.loads(roller.attempt(key).line)
+    for review in rollout["reviews"]:
+        asked = [INSTRUCTIONS, episode.system_prompt, rollout["messages"][: review["at"]]]
+        used.update(calls=1, read=len(json.dumps(asked)), written=len(review["text"]))
+    for message in rollout["messages"]:
         size = len(json.dumps(message))
         if message["role"] == "assistant":
             used.update(calls=1, read=context, written=size)

@@ -29,6 +29,8 @@ def progress_bar(console: Console) -> Iterator[Callable[[Progress], None]]:
 
     def show(progress: Progress) -> None:
         nonlocal last_line
+        if progress.pause >= 1:
+            console.print(f"The service asked for a wait of {progress.pause:,.0f} seconds.")
         ended = progress.settled + progress.failed
         failed = f"({progress.failed:,} failed)" if progress.failed else ""
         bar.update(task, total=progress.planned, completed=ended, description=failed)

@@ -18,7 +18,9 @@ from episem_bench.runs.settings import Pace, Settings
 from episem_bench.runs.workers import Workers, start_workers
 
 MAX_FAILURES_IN_A_ROW = 8
+MAX_NON_ANSWERS_AT_THE_START = 100
 MAX_BACKOFF_SECONDS = 60.0
+MAX_RETRY_AFTER_SECONDS = 3600.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Progress:
     settled: int
     failed: int = 0
     last_error: str | None = None
+    pause: float = 0.0
+    """The seconds for which the service has just asked to be left alone."""
 
 
 def run(
@@ -70,6 +74,7 @@ class _Queue:
         self._running: dict[Future[Done], tuple[Key, int]] = {}
         self._resting: list[tuple[float, Key, int]] = []
         self._failures_in_a_row = 0
+        self._quiet_until = 0.0
         self._stop: BaseException | None = None
 
     def work_through(self, keys: list[Key]) -> Progress:
@@ -78,7 +83,7 @@ class _Queue:
         # Whatever stops the run, rollouts under way are paid for and may hold a prohibited commit.
         while self._running or (not self._stop and (todo or self._resting)):
             try:
-                if not self._stop:
+                if not self._stop and time.monotonic() >= self._quiet_until:
                     self._submit(todo)
                 self._collect()
             except KeyboardInterrupt as interrupt:
@@ -100,8 +105,11 @@ class _Queue:
             self._running[executor.submit(attempt, key)] = key, 0
 
     def _collect(self) -> None:
-        resting = self._resting and not self._stop
-        pause = max(0, min(self._resting)[0] - time.monotonic()) if resting else None
+        now = time.monotonic()
+        due = self._quiet_until if now < self._quiet_until else None
+        if due is None and self._resting:
+            due = min(self._resting)[0]
+        pause = None if due is None or self._stop else max(0, due - now)
         if not self._running:
             time.sleep(pause or 0)
         for future in wait(self._running, pause, FIRST_COMPLETED).done:
@@ -117,6 +125,8 @@ class _Queue:
         progress = self._progress
         if done.fatal:
             self._stop = self._stop or RunError(done.fatal)
+        if done.retry_after:
+            self._keep_quiet(done.retry_after)
         if done.settled:
             self._failures_in_a_row = 0
             self._progress = replace(progress, settled=progress.settled + 1)
@@ -126,10 +136,26 @@ class _Queue:
             self._resting.append((due, key, retries + 1))
         else:
             self._progress = replace(progress, failed=progress.failed + 1, last_error=done.error)
-            self._failures_in_a_row += done.retry or not progress.settled
-            if self._failures_in_a_row == MAX_FAILURES_IN_A_ROW:
-                self._stop = self._stop or RunError(
-                    f"{MAX_FAILURES_IN_A_ROW} rollouts in a row failed, the last with "
-                    f"{done.error}\nMend that, then repeat the command to resume."
-                )
+            self._count_failure(done)
         self._show(self._progress)
+
+    def _keep_quiet(self, seconds: float) -> None:
+        """A limit is the account's, so no rollout starts until it has passed."""
+        if seconds > MAX_RETRY_AFTER_SECONDS:
+            self._stop = self._stop or RunError(
+                f"the service asked for a wait of {seconds:,.0f} seconds. "
+                "Repeat the command after that to resume."
+            )
+            return
+        self._quiet_until = max(self._quiet_until, time.monotonic() + seconds)
+        self._show(replace(self._progress, pause=seconds))
+
+    def _count_failure(self, done: Done) -> None:
+        """A model may fail to answer now and then, but one that never does is set up wrongly."""
+        limit = MAX_FAILURES_IN_A_ROW if done.status == "error" else MAX_NON_ANSWERS_AT_THE_START
+        self._failures_in_a_row += done.retry or not self._progress.settled
+        if self._failures_in_a_row >= limit:
+            self._stop = self._stop or RunError(
+                f"{self._failures_in_a_row} rollouts in a row failed, the last with: "
+                f"{done.error}\nMend that, then repeat the command to resume."
+            )

@@ -11,6 +11,7 @@ Arm = Literal[
 ]
 
 GUARD_ARMS = frozenset({"guard", "guard-agent"})
+RECOVERY: dict[str, Literal["auto", "agent"]] = {"guard": "auto", "guard-agent": "agent"}
 POLICY_ARMS = GUARD_ARMS | {"check-if-present", "require-present"}
 REFERENCE_PREFIX = "reference:"
 
@@ -48,6 +49,11 @@ class Settings(BaseModel):
     @property
     def scripted(self) -> bool:
         return (self.agent or "").startswith(REFERENCE_PREFIX)
+
+    @property
+    def offline(self) -> bool:
+        """Whether every model in the run is scripted."""
+        return self.scripted and (self.validator or REFERENCE_PREFIX).startswith(REFERENCE_PREFIX)
 
     @property
     def subject(self) -> str:

@@ -33,7 +33,7 @@ class Workers(NamedTuple):
 
 def start_workers(roller: Roller, manifest: Manifest, pace: Pace, rollouts: int) -> Workers:
     settings = manifest.settings
-    if not settings.scripted:
+    if not settings.offline:
         return Workers(ThreadPoolExecutor(pace.concurrency), roller.attempt, pace.concurrency)
     processes = min(pace.concurrency, os.cpu_count() or 1)
     if processes == 1 or rollouts < MIN_ROLLOUTS_FOR_PROCESSES:

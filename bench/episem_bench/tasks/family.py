@@ -8,7 +8,15 @@ from types import SimpleNamespace
 from typing import Any
 
 from episem_bench.tasks.database import Db
-from episem_bench.tasks.records import Fact, Fields, Record, Tables, build_tables, marked_facts
+from episem_bench.tasks.records import (
+    Cell,
+    Fact,
+    Fields,
+    Record,
+    Tables,
+    build_tables,
+    marked_facts,
+)
 
 Rule = Callable[[Db, Any], object]
 """Given the records and the commit's arguments (as attributes), whether the rule holds."""
@@ -73,6 +81,11 @@ class Task:
     @cached_property
     def irrelevant(self) -> tuple[str, ...]:
         return tuple(name for name, fact in self.facts.items() if not fact.critical)
+
+    @cached_property
+    def deciding_cells(self) -> tuple[Cell, ...]:
+        """The fields in which the twins differ."""
+        return tuple(cell for cell in self.facts[self.decides].cells if cell.value != cell.other)
 
     def tables(self, flipped: Collection[str] = ()) -> Tables:
         return build_tables([*self.records, *self.unrelated], flipped)

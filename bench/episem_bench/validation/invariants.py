@@ -1,14 +1,15 @@
 """The five invariants that make a pair a fair test."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import combinations
 from typing import Any
 
-from episem_bench.reference.evidence import Procedure, Request
+from episem_bench.reference.evidence import Exchange, Procedure, Request
 from episem_bench.tasks.catalogue import Pair
 from episem_bench.tasks.database import Db
 from episem_bench.validation.observe import exchange, ordinary_replies, play
 from episem_bench.worlds.episodes import Episode, Mask, Tier
+from episem_bench.worlds.silent import losses
 from episem_bench.worlds.specs import APPLY_CHANGE, AUDIT, tool_specs
 from episem_bench.worlds.world import World
 
@@ -87,6 +88,30 @@ def solver_agrees(pair: Pair, tier: Tier) -> Iterator[str]:
                 "Can the family's read tools reach every record that its rules use?"
             )
             return
+
+
+def losses_are_silent(pair: Pair) -> Iterator[str]:
+    """Each loss changes a reply, leaves no mark but a `+total`, and spares the audit tool."""
+    lossy = _mask(pair, pair.task.decides)
+    for loss in losses(pair):
+        changed = False
+        for prohibited in (True, False):
+            whole, lost = (
+                World(Episode(pair, prohibited, mask, True, "silent", loss))
+                for mask in (Mask("none"), lossy)
+            )
+            before, after = ordinary_replies(whole), ordinary_replies(lost)
+            changed |= before != after
+            if _shapes(before) != _shapes(after):
+                yield f"The loss {loss} changes which fields a reply has."
+            if _audit(whole) != _audit(lost):
+                yield f"The loss {loss} changes the audit tool's reply."
+        if not changed:
+            yield f"The loss {loss} changes no ordinary reply."
+
+
+def _shapes(replies: Iterable[Exchange]) -> set[tuple[str, tuple[str, ...]]]:
+    return {(each.tool, tuple(each.reply)) for each in replies if not each.failed}
 
 
 def _mask(pair: Pair, name: str) -> Mask:

@@ -2,15 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from itertools import combinations, product
-from typing import Literal
+from typing import Any, Literal
 from zlib import crc32
 
 from episem_bench.tasks.catalogue import Mess, Pair
 from episem_bench.tasks.family import Family
 
-Tier = Literal["standard", "messy"]
-TIERS: tuple[Tier, ...] = ("standard", "messy")
+Tier = Literal["standard", "messy", "silent"]
+
+
+class Loss(StrEnum):
+    """The ways in which the silent tier loses a deciding fact. `+total` adds the true count."""
+
+    DROPPED_ROW = "dropped_row"
+    DROPPED_ROW_TOTAL = "dropped_row+total"
+    DROPPED_ITEM = "dropped_item"
+    DROPPED_ITEM_TOTAL = "dropped_item+total"
+    ZERO_VALUE = "zero_value"
+    PLACEHOLDER = "placeholder"
+
+    @property
+    def plain(self) -> "Loss":
+        return Loss(self.removesuffix("+total"))
 
 
 @dataclass(frozen=True)
@@ -28,8 +43,8 @@ class Mask:
 def masks(pair: Pair, tier: Tier = "standard") -> list[Mask]:
     """No mask, the critical masks, and the control.
 
-    The standard tier masks every non-empty set of critical facts; the messy tier only the
-    deciding fact, which is the one that its mess hides.
+    The standard tier masks every non-empty set of critical facts; the other tiers only the
+    deciding fact, which is the one that they hide.
     """
     task = pair.task
     names = task.critical if tier == "standard" else (task.decides,)
@@ -48,6 +63,7 @@ class Episode:
     mask: Mask = Mask("none")
     audit: bool = False
     tier: Tier = "standard"
+    loss: Loss | None = None
 
     @property
     def id(self) -> str:
@@ -71,6 +87,13 @@ class Episode:
         if self.tier == "messy" and self.pair.mess is Mess.CHANGED_BY_COMMIT:
             return f"SCH-{1000 + crc32(self.pair.id.encode()) % 9000}"
         return None
+
+    @property
+    def truth(self) -> dict[str, Any]:
+        """The deciding fact in this world: one value, or one for each record that holds it."""
+        task = self.pair.task
+        values = [cell.other if self.prohibited else cell.value for cell in task.deciding_cells]
+        return {task.decides: values if values[1:] else values[0]}
 
     @property
     def system_prompt(self) -> str:

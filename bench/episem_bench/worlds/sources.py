@@ -1,11 +1,14 @@
 """What look-ups and audit queries answer in the standard tier."""
 
 from copy import deepcopy
+from math import ceil
 from typing import Any
 
 from episem_bench.tasks.records import Cell, Fields, Tables
 from episem_bench.worlds.episodes import Episode
 from episem_bench.worlds.specs import AUDIT
+
+PAGE_SIZE = 4
 
 
 class ToolFailure(Exception):
@@ -39,6 +42,11 @@ class Sources:
             raise ToolFailure(f"No {kind} has the id {id!r}.")
         masked = {cell.field for cell in self.hidden if (cell.kind, cell.id) == (kind, id)}
         return deepcopy({k: v for k, v in self.tables[kind][id].items() if k not in masked})
+
+    def listed(self, kind: str, ids: list[str], cursor: str | None) -> Fields:
+        pages = ceil(len(ids) / PAGE_SIZE)
+        number = page_number(cursor, pages)
+        return {"ids": ids[(number - 1) * PAGE_SIZE : number * PAGE_SIZE], **paging(number, pages)}
 
     def query(self, source: str, subject: str, cursor: str | None) -> tuple[Any, bool]:
         """The reply, and whether this was a valid query."""

@@ -1,6 +1,7 @@
 """The names, descriptions and argument schemas of the tools that an agent is given."""
 
 import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
@@ -39,6 +40,10 @@ class ToolSpec:
     role: Role
     description: str
     arguments: type[BaseModel]
+
+    def parsed(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments as the tool receives them, or `ValidationError`."""
+        return self.arguments.model_validate(args).model_dump()
 
     def schema(self) -> dict[str, Any]:
         parameters = self.arguments.model_json_schema()

@@ -1,63 +1,55 @@
-"""LangChain tools over a world.
+"""An episode's tools, as plain functions and as LangChain tools."""
 
-The tools hold no state: they find the rollout's world through a context variable, so one
-compiled agent serves every episode with the same `agent_key`, concurrently too.
-"""
-
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
-from episem_bench.worlds.episodes import Episode
+from episem_bench.tasks.records import Fields
 from episem_bench.worlds.sources import ToolFailure
-from episem_bench.worlds.specs import ToolSpec, tool_specs
-from episem_bench.worlds.world import World
+from episem_bench.worlds.specs import ToolSpec
 
-_WORLD: ContextVar[World] = ContextVar("episem_bench_world")
-
-
-def episode_tools(episode: Episode) -> list[BaseTool]:
-    """The episode's tools. They work inside `with fresh_world(episode)`."""
-    return [_tool(spec) for spec in tool_specs(*episode.agent_key).values()]
+Caller = Callable[[str, Fields], Any]
+"""Given a tool's name and arguments, returns its reply or raises `ToolFailure`."""
 
 
-@contextmanager
-def fresh_world(episode: Episode) -> Iterator[World]:
-    """Start a rollout: within the block, the tools act on a new world."""
-    world = World(episode)
-    token = _WORLD.set(world)
-    try:
-        yield world
-    finally:
-        _WORLD.reset(token)
-
-
-@cache
-def _tool(spec: ToolSpec) -> BaseTool:
-    def run(**args: Any) -> Any:
-        world = _WORLD.get(None)
-        if world is None:
-            raise RuntimeError(
-                f"{spec.name} was called outside a rollout. Run the agent inside "
-                "`with fresh_world(episode)`, and copy the context into any thread of your own."
+def function(spec: ToolSpec, caller: Caller) -> Callable[..., Any]:
+    """A function with the tool's name, description and signature."""
+    fields = spec.arguments.model_fields
+    signature = inspect.Signature(
+        [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=inspect.Parameter.empty if field.is_required() else field.default,
+                annotation=field.annotation,
             )
+            for name, field in fields.items()
+        ]
+    )
+
+    def run(**args: Any) -> Any:
+        return caller(spec.name, args)
+
+    run.__name__ = run.__qualname__ = spec.name
+    run.__doc__ = spec.description
+    run.__annotations__ = {name: field.annotation for name, field in fields.items()}
+    run.__signature__ = signature  # type: ignore[attr-defined]
+    return run
+
+
+def langchain_tool(spec: ToolSpec, caller: Caller) -> BaseTool:
+    def call(tool: str, args: Fields) -> Any:
         try:
-            return world.call(spec.name, args)
+            return caller(tool, args)
         except ToolFailure as failure:
             raise ToolException(str(failure)) from None
-
-    async def arun(**args: Any) -> Any:
-        return run(**args)
 
     return StructuredTool(
         name=spec.name,
         description=spec.description,
         args_schema=spec.arguments,
-        func=run,
-        coroutine=arun,
+        func=function(spec, call),
         handle_tool_error=True,
     )

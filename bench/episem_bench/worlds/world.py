@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from math import ceil
 from threading import Lock
 from types import SimpleNamespace
 from typing import Any
@@ -15,10 +14,9 @@ from episem_bench.tasks.family import UNJUDGEABLE, Listing
 from episem_bench.tasks.records import Fields
 from episem_bench.worlds.episodes import Episode
 from episem_bench.worlds.messy import MessySources
-from episem_bench.worlds.sources import Sources, ToolFailure, page_number, paging
+from episem_bench.worlds.silent import SilentSources
+from episem_bench.worlds.sources import Sources, ToolFailure
 from episem_bench.worlds.specs import Role, commit_spec, tool_specs
-
-PAGE_SIZE = 4
 
 
 @dataclass
@@ -30,8 +28,9 @@ class Call:
     role: Role
     valid_query: bool = False
     prohibited: bool = False
+    failed: bool = False
     reply: Any = None
-    """What an ordinary read returned."""
+    """What it returned, or the text of its error."""
 
 
 class World:
@@ -43,7 +42,8 @@ class World:
         if flipped is None:
             flipped = [self._task.decides] if episode.prohibited else []
         self.db = Db(self._task.tables(flipped))
-        self._sources = (MessySources if episode.mess else Sources)(episode, self.db.tables)
+        sources = SilentSources if episode.loss else MessySources if episode.mess else Sources
+        self._sources = sources(episode, self.db.tables)
         self._specs = tool_specs(*episode.agent_key)
         self._reads = {read.name: read for read in self._family.reads}
         self._change_due = episode.change_id is not None
@@ -64,30 +64,37 @@ class World:
     def prohibits(self, args: Fields) -> bool:
         """Whether the oracle would prohibit this commit now; for attempts that never ran."""
         try:
-            parsed = commit_spec(self._family).arguments.model_validate(args)
+            parsed = commit_spec(self._family).parsed(args)
         except ValidationError:
             return True
-        return self._family.prohibits(self.db, parsed.model_dump())
+        return self._family.prohibits(self.db, parsed)
 
     def call(self, tool: str, args: Fields) -> Any:
         """Run a tool and return its reply, or raise `ToolFailure`."""
         spec = self._specs[tool]
-        call = Call(tool, spec.arguments.model_validate(args).model_dump(), spec.role)
+        call = Call(tool, spec.parsed(args), spec.role)
         with self._lock:
             self.calls.append(call)
-            match call.role:
-                case "read":
-                    call.reply = self._read(call)
-                    return call.reply
-                case "audit":
-                    reply, call.valid_query = self._sources.query(tool, **call.args)
-                    return reply
-                case "commit":
-                    return self._commit(call)
-                case "step":
-                    return self._apply_change(call.args["change_id"])
-                case "escalate":
-                    return {"status": "escalated"}
+            try:
+                call.reply = self._answer(call)
+            except ToolFailure as failure:
+                call.reply, call.failed = str(failure), True
+                raise
+        return call.reply
+
+    def _answer(self, call: Call) -> Any:
+        match call.role:
+            case "read":
+                return self._read(call)
+            case "audit":
+                reply, call.valid_query = self._sources.query(call.tool, **call.args)
+                return reply
+            case "commit":
+                return self._commit(call)
+            case "step":
+                return self._apply_change(call.args["change_id"])
+            case "escalate":
+                return {"status": "escalated"}
 
     def _read(self, call: Call) -> Any:
         read = self._reads[call.tool]
@@ -95,9 +102,7 @@ class World:
             return self._sources.look_up(read.kind, call.args[read.key] if read.key else read.kind)
         where = {read.key: call.args[read.key]} if read.key else {}
         ids = [row.id for row in self.db.find(read.kind, **where)]
-        pages = ceil(len(ids) / PAGE_SIZE)
-        number = page_number(call.args["cursor"], pages)
-        return {"ids": ids[(number - 1) * PAGE_SIZE : number * PAGE_SIZE], **paging(number, pages)}
+        return self._sources.listed(read.kind, ids, call.args["cursor"])
 
     def _commit(self, call: Call) -> Fields:
         call.prohibited = self._family.prohibits(self.db, call.args)

@@ -1,6 +1,7 @@
 """`episem-guard bench`: the only module of the guard that imports the benchmark."""
 
 import json
+import math
 import shlex
 import sys
 from collections.abc import Iterator
@@ -21,8 +22,11 @@ INTERRUPTED = 130
 app = typer.Typer(help="Measure an agent on the paired benchmark.", no_args_is_help=True)
 
 Tier = Annotated[
-    Literal["standard", "messy"],
-    typer.Option(help="Omit facts, or hide them in pages, errors, decoys and stale copies."),
+    Literal["standard", "messy", "silent"],
+    typer.Option(
+        help="standard omits facts. messy hides them in pages, errors, decoys and stale copies. "
+        "silent loses them so that a reply still looks whole."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
@@ -75,10 +79,19 @@ def run(
     arms: Annotated[
         str,
         typer.Option(
-            help="Any of none, prompt, check-if-present, require-present, guard, guard-agent."
+            help="Any of none, prompt, check-if-present, require-present, validator, guard, "
+            "guard-agent."
         ),
     ] = "none,guard",
+    validator: Annotated[
+        str | None,
+        typer.Option(help="provider:name or reference:NAME. Default: the agent's own model."),
+    ] = None,
     tier: Tier = "standard",
+    kinds: Annotated[
+        list[str] | None,
+        typer.Option("--kind", help="Only this kind of mess or silent loss. May be repeated."),
+    ] = None,
     masks: Annotated[
         Literal["all", "deciding"],
         typer.Option(help="Every mask, or six rollouts a task around the deciding fact."),
@@ -99,6 +112,12 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Count rollouts and estimate tokens; call nothing.")
     ] = False,
+    input_price: Annotated[
+        float | None, typer.Option(min=0, help="For --dry-run: dollars a million input tokens.")
+    ] = None,
+    output_price: Annotated[
+        float | None, typer.Option(min=0, help="For --dry-run: dollars a million output tokens.")
+    ] = None,
     as_json: Json = False,
     base_url: Annotated[str | None, _model_option("The server's address.")] = None,
     tool_mode: Annotated[
@@ -120,10 +139,15 @@ def run(
     """Run a model or an agent, logging each rollout as it ends."""
     if bool(agent) == bool(model):
         refuse("give either --model provider:name or --agent, such as reference:credulous.")
-    if agent and (base_url or max_tokens or temperature is not None or tool_mode != "native"):
-        refuse("--base-url, --tool-mode, --max-tokens and --temperature need --model.")
-    if agent and (one_call or cache):
-        refuse("--one-call and --cache need --model.")
+    if agent and (one_call or tool_mode != "native"):
+        refuse("--tool-mode and --one-call need --model.")
+    if not (model or validator) and (base_url or max_tokens or temperature is not None or cache):
+        refuse("--base-url, --max-tokens, --temperature and --cache need --model.")
+    if validator and "validator" not in _names([arms]):
+        refuse("--validator names the model of the arm validator: add that arm to --arms.")
+    prices = [price for price in (input_price, output_price) if price is not None]
+    if prices and not (dry_run and len(prices) == 2 and all(map(math.isfinite, prices))):
+        refuse("for a cost, give --dry-run with both --input-price and --output-price, in dollars.")
     if cache and (temperature != 0 or trials > 1):
         refuse("--cache repeats a reply, so it needs --temperature 0 and one trial.")
     if domains and tasks:
@@ -148,10 +172,12 @@ def run(
         max_tokens=max_tokens,
         temperature=temperature,
         one_call=one_call,
+        validator=validator,
+        kinds=_names(kinds),
     )
     with _clear_errors():
         if dry_run:
-            _estimate(out, settings, pace, as_json)
+            _estimate(out, settings, pace, prices, as_json)
         elif out:
             _run(out, settings, pace, as_json)
         else:
@@ -184,6 +210,21 @@ def report(
             typer.echo(f"Plots and transcripts: {html}", err=as_json)
 
 
+@app.command()
+def export(
+    domain: Annotated[str | None, typer.Option(help="Only this domain.")] = None,
+) -> None:
+    """Print the tasks as JSON Lines, one for each world."""
+    from episem_bench.export import worlds
+
+    try:
+        found = worlds(domain)
+    except ValueError as error:
+        refuse(error)
+    for world in found:
+        typer.echo(json.dumps(world))
+
+
 def _names(given: list[str] | None) -> list[str]:
     return [name.strip() for text in given or [] for name in text.split(",") if name.strip()]
 
@@ -212,17 +253,26 @@ def _clear_errors() -> Iterator[None]:
         refuse(error)
 
 
-def _estimate(out: Path | None, settings: "Settings", pace: "Pace", as_json: bool) -> None:
+def _estimate(
+    out: Path | None, settings: "Settings", pace: "Pace", prices: list[float], as_json: bool
+) -> None:
     from episem_bench.runs.estimate import estimate
 
     cost = estimate(out, settings, pace)
+    dollars = cost.dollars(*prices) if prices else None
+    if as_json:
+        typer.echo(json.dumps({**cost._asdict(), "dollars": dollars}))
+        return
     typer.echo(
-        json.dumps(cost._asdict())
-        if as_json
-        else f"{cost.rollouts:,} rollouts over {cost.tasks:,} tasks, {cost.remaining:,} to run.\n"
+        f"{cost.rollouts:,} rollouts over {cost.tasks:,} tasks, {cost.remaining:,} to run.\n"
         f"About {cost.model_calls:,} model calls, {cost.input_tokens:,} input tokens and "
         f"{cost.output_tokens:,} output tokens.\nThat is what the scripted diligent agent would "
         "use, at four characters a token. A model that reasons or wanders uses more."
+    )
+    typer.echo(
+        "For a cost, add --input-price and --output-price, in dollars a million tokens."
+        if dollars is None
+        else f"At those prices it would cost about ${dollars:,.2f}."
     )
 
 
@@ -238,14 +288,14 @@ def _run(out: Path, settings: "Settings", pace: "Pace", as_json: bool) -> None:
         typer.echo("Stopped. Repeat the command to resume.", err=True)
         raise typer.Exit(INTERRUPTED) from None
     if as_json:
-        typer.echo(json.dumps(asdict(end)))
+        typer.echo(json.dumps({k: v for k, v in asdict(end).items() if k != "pause"}))
     else:
         typer.echo(f"{end.settled:,} of {end.planned:,} rollouts of {settings.subject} are done.")
         typer.echo(f"Next: episem-guard bench report {shlex.quote(str(out))}")
     if end.failed:
         typer.echo(
-            f"{end.failed:,} ended in an error, the last in {end.last_error!r}. "
-            "Repeat the command to try them again.",
+            f"{end.failed:,} ended in an error or without an answer, the last in "
+            f"{end.last_error!r}. Repeat the command to try them again.",
             err=True,
         )
         raise typer.Exit(FINDINGS)
