@@ -7,14 +7,11 @@ from typing import Any
 
 from episem_bench.tasks.catalogue import Pair, pairs
 from episem_bench.tasks.database import Db
-from episem_bench.worlds.episodes import Tier, system_prompt
+from episem_bench.worlds.episodes import TIERS, system_prompt
 from episem_bench.worlds.specs import tool_specs
 
 VERSION = "1"
 """Raise it when the worlds' machinery changes behaviour; the digest covers the tasks."""
-
-# The silent tier has the tools of the standard one.
-_TIERS: tuple[Tier, ...] = ("standard", "messy")
 
 
 def digest(selection: Iterable[Pair] | None = None) -> str:
@@ -27,7 +24,8 @@ def _contents(pair: Pair) -> list[Any]:
     family, task = pair.family, pair.task
     tools = [
         (spec.name, spec.description, {n: str(f.annotation) for n, f in fields.items()})
-        for tier in _TIERS
+        for tier in TIERS
+        if tier != "silent"  # It has the tools of the standard tier.
         for spec in tool_specs(family, tier, True).values()
         for fields in [spec.arguments.model_fields]
     ]

@@ -45,8 +45,10 @@ def episode_of(key: Key, tier: Tier) -> Episode:
 
 def _kinds(pair: Pair, settings: Settings) -> list[str | None]:
     """A silent task is run once for each way in which its fact can be lost."""
-    kinds = {"standard": [None], "messy": [pair.mess.value], "silent": map(str, losses(pair))}
-    return [kind for kind in kinds[settings.tier] if kind in settings.kinds or not settings.kinds]
+    if settings.tier == "standard":
+        return [None]
+    kinds = map(str, losses(pair) if settings.tier == "silent" else [pair.mess])
+    return [kind for kind in kinds if kind in settings.kinds or not settings.kinds]
 
 
 def _sample(settings: Settings) -> list[Pair]:

@@ -11,6 +11,7 @@ from episem_bench.tasks.catalogue import Mess, Pair
 from episem_bench.tasks.family import Family
 
 Tier = Literal["standard", "messy", "silent"]
+TIERS: tuple[Tier, ...] = ("standard", "messy", "silent")
 
 
 class Loss(StrEnum):

@@ -31,7 +31,7 @@ def losses(pair: Pair) -> Iterator[Loss]:
 def dropped_row(pair: Pair) -> tuple[str, str] | None:
     """The kind and id of the listed row that decides, or else of the case's last listed row."""
     listed = {read.kind for read in pair.family.reads if isinstance(read, Listing)}
-    rows = [(row.kind, row.id) for row in (*pair.task.records, *pair.task.deciding_cells)]
+    rows = [row[:2] for row in pair.task.records] + [cell[:2] for cell in pair.task.deciding_cells]
     return next((row for row in reversed(rows) if row[0] in listed), None)
 
 
