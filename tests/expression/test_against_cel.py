@@ -37,8 +37,19 @@ GRAMMAR = {
     "S": (
         ["d.s", "''", "'a'", "'é b'"],
         [
-            *("<S> + <S>", "string(<I>)", "<S>.upperAscii()", "<S>.trim()", "<S>.substring(<I>)"),
-            *("<S>.replace('a', <S>)", "<S>.split(' ').join('-')", "string(<T>)", "string(<P>)"),
+            *(
+                "<S> + <S>",
+                "'n' + string(<I>)",
+                "<S>.upperAscii()",
+                "<S>.trim()",
+                "<S>.substring(<I>)",
+            ),
+            *(
+                "<S>.replace('a', <S>)",
+                "<S>.split(' ').join('-')",
+                "'t' + string(<T>)",
+                "string(<P>)",
+            ),
             *("'%s/%d'.format([<S>, <I>])", "string(bytes(<S>) + b'!')"),
         ],
     ),

@@ -145,9 +145,9 @@ def test_an_error_is_reported_without_the_value():
 @pytest.mark.parametrize(
     "rule",
     [
-        "x().all(a, x().all(b, true))",
-        "x().all(a, 0 in x())",
-        "x().all(a, sum(x()) >= 0)",
+        "x().all(a, x().all(b, a == b))",
+        "x().all(a, a in x())",
+        "x().all(a, sum(x() + [a]) >= 0)",
     ],
 )
 def test_quadratic_work_on_a_long_list_is_cut_short(rule):

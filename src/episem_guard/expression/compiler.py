@@ -3,27 +3,29 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
-from episem_guard.expression import operators
-from episem_guard.expression.library import builtin_constant, library_function
-from episem_guard.expression.operators import Maybe, as_doubt, elements, mismatch, settle
+from episem_guard.expression import numbers, operators
+from episem_guard.expression.columns import column
+from episem_guard.expression.flow import free_names
+from episem_guard.expression.functions import FUNCTIONS, json_from_tool
+from episem_guard.expression.kinds import TYPES, Maybe, mismatch
+from episem_guard.expression.loops import Body, compile_loop, loop_of, map_of, one_by_one, spend
+from episem_guard.expression.loops import Frame as Frame
+from episem_guard.expression.loops import Program as Program
+from episem_guard.expression.operators import as_doubt, settle
 from episem_guard.expression.syntax import ExpressionError, Node
-from episem_guard.expression.unknown import Need, Unknown, other_keys, unknown_among
+from episem_guard.expression.unknown import Need, Unknown, unknown_among
 
-MAX_STEPS = 1_000_000
 LOOK_UP = "@look_up"
 """The frame's function from a `Need` to the fact's value, or to an `Unknown`."""
-_STEPS = "@steps"
 _TIME_EXAMPLES = {
     "duration": "hours, minutes or seconds, as in duration('24h')",
     "timestamp": "the time and its zone too, as in timestamp('2030-01-31T09:00:00Z')",
 }
 _SUBJECT_TYPES = {"string": str, "integer": int, "boolean": bool}
-
-Frame = dict[Any, Any]
-"""The variables of one evaluation. It also holds the values of `let` names once they are used."""
-Program = Callable[[Frame], Any]
+_NOT_FROM_TOOLS = frozenset({"args", "context", "history", "now"})
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,23 @@ class Names:
     variables: frozenset[str]
     facts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     lets: Mapping[str, Program] = field(default_factory=dict)
-    loop_variables: Mapping[str, object] = field(default_factory=dict)
+    without_placeholders: Callable[[Any], Any] = lambda value: value
+    """Blanks the policy's placeholders in what `json()` reads from a tool's text."""
+    bound: Mapping[str, Program] = field(default_factory=dict)
+    """The variables of the loops around the expression."""
+    trusted: frozenset[str] = _NOT_FROM_TOOLS
+    """The names that hold nothing that a tool said."""
 
-    def binding(self, name: str) -> tuple["Names", object]:
-        slot = object()
-        return replace(self, loop_variables={**self.loop_variables, name: slot}), slot
+    def binding(self, variables: Mapping[str, Program], origin: Node) -> "Names":
+        given = variables.keys()
+        trusted = self.trusted - given if self.is_from_tool(origin) else self.trusted.union(given)
+        return replace(self, bound={**self.bound, **variables}, trusted=trusted)
+
+    def is_from_tool(self, node: Node) -> bool:
+        return not free_names(node) <= self.trusted or any(map(self.is_fact, node.walk()))
+
+    def is_fact(self, node: Node) -> bool:
+        return node.kind == "call" and node.name in self.facts
 
 
 def compile_node(node: Node, names: Names) -> Program:
@@ -68,7 +82,9 @@ def _constant(value: Any, frame: Frame) -> Any:
 
 
 def _name(name: str, names: Names) -> Program:
-    if name not in names.loop_variables and name in names.lets:
+    if name in names.bound:
+        return names.bound[name]
+    if name in names.lets:
         lets = names.lets
 
         def once(frame: Frame) -> Any:
@@ -77,10 +93,11 @@ def _name(name: str, names: Names) -> Program:
             return frame[name]
 
         return once
-    if name in names.loop_variables or name in names.variables:
-        slot = names.loop_variables.get(name, name)
-        return lambda frame: frame[slot]
-    return partial(_constant, builtin_constant(name))
+    if name in names.variables:
+        return itemgetter(name)
+    if name not in TYPES:
+        raise ExpressionError(f"'{name}' is not a value")
+    return partial(_constant, TYPES[name])
 
 
 def _strict(apply: Callable[..., Any], operands: list[Program]) -> Program:
@@ -115,16 +132,9 @@ def _call(node: Node, names: Names) -> Program:
         return partial(_choose, operands[0], operands[1], operands[2])
     if name in ("or", "orValue") and node.kind == "method":
         return partial(_or_else, operands[0], operands[1], name)
-    if name in names.facts and node.kind == "call":
+    if names.is_fact(node):
         return _fact(name, names.facts[name], operands)
-    if names.loop_variables and (name in ("@in", "_+_", "sum") or name not in operators.OPERATORS):
-        operands = [partial(_metered, operand) for operand in operands]
-    if name == "@in":
-        is_literal = node.children[1].kind == "list"
-        return _strict(partial(operators.contains, is_literal=is_literal), operands)
-    apply = operators.OPERATORS.get(name) or library_function(
-        name, len(operands), is_method=node.kind == "method"
-    )
+    apply = _function(node, names)
     if name in _TIME_EXAMPLES and node.children[0].kind == "constant":
         value = apply(node.children[0].value)
         if type(value) is Unknown:
@@ -136,18 +146,27 @@ def _call(node: Node, names: Names) -> Program:
             "this is not a valid regular expression; write it in RE2's syntax, which has no"
             " look-ahead, look-behind or back-references"
         )
-    return _strict(apply, operands)
+    if not names.bound or (name in operators.OPERATORS and name != "_+_") or name == "size":
+        return _strict(apply, operands)
+    return partial(_metered, _strict(apply, [partial(_metered, part) for part in operands]))
+
+
+def _function(node: Node, names: Names) -> Callable[..., Any]:
+    if node.name == "@in":
+        return partial(operators.contains, is_literal=node.children[1].kind == "list")
+    if node.name == "json" and names.is_from_tool(node):
+        return partial(json_from_tool, names.without_placeholders)
+    if node.name in ("int", "uint") and node.children[0].name == "double":
+        return partial(numbers.unless_coarse, FUNCTIONS[node.name])
+    if (apply := operators.OPERATORS.get(node.name) or FUNCTIONS.get(node.name)) is None:
+        raise ExpressionError(f"the function {node.name} cannot be used here")
+    return apply
 
 
 def _metered(operand: Program, frame: Frame) -> Any:
     """Going through a whole list inside a loop is a nested loop too, though a quicker one."""
     value = operand(frame)
-    return (isinstance(value, list) and _spend(len(value) // 8, frame)) or value
-
-
-def _spend(steps: int, frame: Frame) -> Unknown | None:
-    frame[_STEPS] = total = frame.get(_STEPS, 0) + steps
-    return Unknown(f"its loops take more than {MAX_STEPS:,} steps") if total > MAX_STEPS else None
+    return (isinstance(value, list) and spend(len(value) // 8, frame)) or value
 
 
 def _connective(first: Program, second: Program, *, decisive: bool) -> Program:
@@ -171,7 +190,7 @@ def _choose(test: Program, if_true: Program, if_false: Program, frame: Frame) ->
 def _or_else(optional: Program, fallback: Program, name: str, frame: Frame) -> Any:
     maybe = optional(frame)
     if type(maybe) is not Maybe:
-        return maybe if type(maybe) is Unknown else mismatch(name, maybe)
+        return mismatch(name, maybe)
     if maybe.held is None:
         return fallback(frame)
     return maybe if name == "or" else maybe.held
@@ -181,9 +200,9 @@ def as_subject(fact: str, types: tuple[str, ...], values: list[Any]) -> Need | U
     for position, (value, expected) in enumerate(zip(values, types, strict=True)):
         if type(value) is _SUBJECT_TYPES[expected]:
             continue
-        if expected != "integer" or type(value) is not float or not value.is_integer():
+        if expected != "integer" or (whole := numbers.whole(value)) is None:
             return unknown_among(values) or mismatch(f"{fact}({', '.join(types)})", *values)
-        values[position] = int(value)
+        values[position] = whole
     return Need(fact, tuple(values))
 
 
@@ -215,72 +234,41 @@ def _collection(node: Node, names: Names) -> Program:
         return [value for _, value in present(values)] if optional else list(values)
 
     def build_map(*parts: Any) -> Any:
-        keys = parts[::2]
-        if any(type(key) not in (str, int, bool) for key in keys) or len(set(keys)) < len(keys):
-            return Unknown("a map's keys must be different strings, integers or booleans")
-        return {keys[position]: value for position, value in present(parts[1::2])}
+        return map_of([(parts[2 * position], value) for position, value in present(parts[1::2])])
 
     operands = [compile_node(child, names) for child in node.children]
     return _strict(build_list if node.kind == "list" else build_map, operands)
 
 
 def _loop(node: Node, names: Names) -> Program:
-    source, start, _, step, result = node.children
-    accumulator = Node("name", node.value)
-    inner, item_slot = names.binding(node.name)
-    entries = compile_node(source, names)
-    # Only these macros write `@result`, so their shapes can be told apart by the step alone.
-    if node.value == "@result" and step.name in ("_&&_", "_||_"):
-        body, decisive = compile_node(step.children[1], inner), step.name == "_||_"
-        return _over(entries, item_slot, body, lambda results: settle(results, decisive))
-    if node.value == "@result" and result == accumulator:
-        return _over(entries, item_slot, _appended(step, inner), _concatenate)
-    if node.value == "@result":
-        return _over(entries, item_slot, compile_node(step.children[0], inner), _exactly_one)
-    # What remains is `cel.bind`, which names one value and loops over nothing.
-    outer, slot = names.binding(node.value)
-    value, body = compile_node(start, names), compile_node(result, outer)
+    loop, slot = loop_of(node), object()
+    if loop is None:
+        return _bind(node, names)
+    variables: dict[str, Program] = {node.name: itemgetter(slot)}
+    if node.second:
+        variables = {node.name: lambda f: f[slot][0], node.second: lambda f: f[slot][1]}
+    compiled = partial(compile_node, names=names.binding(variables, node.children[0]))
+
+    def body(part: Node | None) -> Body | None:
+        if part is None:
+            return None
+        # What asks for a fact, or loops again, for each item should stop at the one that decides.
+        costly = (inner for inner in part.walk() if inner.kind == "loop" or names.is_fact(inner))
+        if node.second or any(node.name in free_names(inner) for inner in costly):
+            return one_by_one(compiled(part), slot)
+        return column(part, node.name, slot, compiled)
+
+    over, test, value = compile_node(node.children[0], names), body(loop.test), body(loop.value)
+    return compile_loop(loop.yields, over, test, value, in_pairs=bool(node.second))
+
+
+def _bind(node: Node, names: Names) -> Program:
+    _, start, _, _, result = node.children
+    slot, value = object(), compile_node(start, names)
+    body = compile_node(result, names.binding({node.value: itemgetter(slot)}, start))
 
     def bind(frame: Frame) -> Any:
         frame[slot] = value(frame)
         return body(frame)
 
     return bind
-
-
-def _appended(step: Node, names: Names) -> Program:
-    """The list that one step of `map` or `filter` adds to the result."""
-    if step.name == "_+_":
-        return compile_node(step.children[1], names)
-    condition = compile_node(step.children[0], names)
-    return partial(_choose, condition, _appended(step.children[1], names), partial(_constant, []))
-
-
-def _concatenate(results: Iterator[Any]) -> Any:
-    parts = list(results)
-    return unknown_among(parts) or [value for part in parts for value in part]
-
-
-def _exactly_one(results: Iterator[Any]) -> Any:
-    tests = [result if type(result) is bool else as_doubt(result) for result in results]
-    return unknown_among(tests) or tests.count(True) == 1
-
-
-def _over(
-    entries: Program, slot: object, body: Program, combine: Callable[[Iterator[Any]], Any]
-) -> Program:
-    def results(items: Any, frame: Frame) -> Iterator[Any]:
-        for item in items:
-            frame[slot] = item
-            yield body(frame)
-        if unseen := other_keys(items):
-            yield unseen
-
-    def run(frame: Frame) -> Any:
-        holder = entries(frame)
-        if isinstance(holder, list | dict) and (exhausted := _spend(len(holder), frame)):
-            return exhausted
-        items = elements(holder)
-        return items if type(items) is Unknown else combine(results(items, frame))
-
-    return run

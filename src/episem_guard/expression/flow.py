@@ -19,7 +19,7 @@ class Flow:
         if node.kind == "name" and node.name in names:
             return names[node.name]
         # A loop's variables hold only what its range and start do, and those are children too.
-        inner = {**names, node.name: False, node.value: False} if node.kind == "loop" else names
+        inner = {**names, **dict.fromkeys(_bound(node), False)} if node.kind == "loop" else names
         return self._is_origin(node) or any(
             self.reaches(child, names if position < 2 else inner)
             for position, child in enumerate(node.children)
@@ -40,8 +40,13 @@ class Flow:
         if node.kind != "loop":
             return [(child, names) for child in node.children]
         source, start, *rest = node.children
-        bound = {node.name: self.reaches(source, names), node.value: self.reaches(start, names)}
+        bound = dict.fromkeys(_bound(node), self.reaches(source, names))
+        bound[node.value] = self.reaches(start, names)
         return [(source, names), (start, names), *((child, {**names, **bound}) for child in rest)]
+
+
+def _bound(loop: Node) -> set[str]:
+    return {loop.name, loop.second, loop.value}
 
 
 def free_names(node: Node) -> set[str]:
@@ -50,7 +55,7 @@ def free_names(node: Node) -> set[str]:
         return {node.name}
     used = [free_names(child) for child in node.children]
     if node.kind == "loop":
-        used[2:] = [names - {node.name, node.value} for names in used[2:]]
+        used[2:] = [names - _bound(node) for names in used[2:]]
     return set().union(*used)
 
 
@@ -70,7 +75,7 @@ def fields_read(node: Node, variable: str) -> set[str] | None:
             return {node.name}
         if node.name in ("_[_]", "_[?_]", "_?._") and children[1].kind == "constant":
             return {str(children[1].value)}
-    if node.kind == "loop" and variable in (node.name, node.value):
+    if node.kind == "loop" and variable in _bound(node):
         children = children[:2]
     fields: set[str] = set()
     for child in children:

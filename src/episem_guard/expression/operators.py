@@ -3,75 +3,62 @@
 Stock CEL finds `null != 'frozen'`, `'true' != true` and `!(NaN > 5)` true. Here they are unknown.
 """
 
-import math
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from datetime import datetime, timedelta
-from decimal import MAX_PREC, Decimal, localcontext
-from fractions import Fraction
+from functools import partial
 from typing import Any
 
-from episem_guard.data.values import MAX_TEXT, Hidden, Unusable
-from episem_guard.expression import texts
-from episem_guard.expression.unknown import (
-    IN_REPLY,
-    Items,
-    Record,
-    Unknown,
-    absent,
-    other_keys,
-    unknown_among,
+from episem_guard.data.values import MAX_TEXT
+from episem_guard.expression import numbers, texts
+from episem_guard.expression.kinds import (
+    KINDS,
+    NUMBERS,
+    UNREADABLE,
+    MapWithNulls,
+    Maybe,
+    TypeValue,
+    mismatch,
 )
+from episem_guard.expression.times import duration_of, nanoseconds, time_of
+from episem_guard.expression.unknown import Unknown, absent, may_hide_keys, null_at, unknown_among
 
-
-@dataclass(frozen=True, slots=True)
-class Maybe:
-    """CEL's optional value. Null is the empty one."""
-
-    held: Any = None
-
-
-_TYPE_NAMES: dict[type, str] = {
-    bool: "bool",
-    int: "int",
-    float: "double",
-    str: "string",
-    bytes: "bytes",
-    list: "list",
-    Items: "list",
-    dict: "map",
-    Record: "map",
-    datetime: "timestamp",
-    timedelta: "duration",
-    type(None): "null",
-    Maybe: "optional",
-    Hidden: "a secret",
-    Unusable: "a value that is not finite or not JSON",
+Test = Callable[[Any, Any], Any]
+PLAINLY_ORDERED = frozenset({int, float, bool, bytes, datetime, timedelta})
+"""Two values of one of these types compare just as they do in Python."""
+TESTS: dict[str, Test] = {
+    "_==_": operator.eq,
+    "_!=_": operator.ne,
+    "_<_": operator.lt,
+    "_<=_": operator.le,
+    "_>_": operator.gt,
+    "_>=_": operator.ge,
 }
-_NUMBERS = frozenset({int, float})
-_ORDERED = frozenset({int, float, str, bool, bytes, datetime, timedelta})
-
-
-def mismatch(operation: str, *operands: Any) -> Unknown:
-    types = " and ".join(_TYPE_NAMES.get(type(operand), "type") for operand in operands)
-    return Unknown(f"{operation} cannot be applied to {types}")
+_KEYS = NUMBERS | {str, bool}
+_TIME_ARITHMETIC = {
+    ("timestamp", "+", "duration"): "timestamp",
+    ("duration", "+", "timestamp"): "timestamp",
+    ("duration", "+", "duration"): "duration",
+    ("timestamp", "-", "duration"): "timestamp",
+    ("timestamp", "-", "timestamp"): "duration",
+    ("duration", "-", "duration"): "duration",
+}
 
 
 def settle(results: Iterable[Any], decisive: bool) -> Any:
     """Kleene's `or` (true is decisive) or `and` (false is), stopping at the first that decides."""
-    doubts = []
+    doubts, undecided = [], not decisive
     for result in results:
-        if result is decisive:
-            return decisive
-        if type(result) is not bool:
+        if result is not undecided:
+            if result is decisive:
+                return decisive
             doubts.append(as_doubt(result))
-    return unknown_among(doubts) or not decisive
+    return unknown_among(doubts) or undecided
 
 
 def as_doubt(result: Any) -> Unknown:
     """Why something that should be true or false is neither."""
-    return result if type(result) is Unknown else mismatch("a true-or-false test", result)
+    return mismatch("a true-or-false test", result)
 
 
 def negate(value: Any) -> Any:
@@ -81,29 +68,36 @@ def negate(value: Any) -> Any:
 def select(holder: Any, field: str) -> Any:
     if isinstance(holder, dict):
         value = holder.get(field)
-        return absent(holder, field) if value is None else value
+        return null_at(holder, field, field) if value is None else value
     if type(holder) is Maybe:
         return look_for(holder, field)
-    return holder if type(holder) is Unknown else mismatch(f"reading '.{field}'", holder)
+    return mismatch(f"reading '.{field}'", holder)
 
 
 def index(holder: Any, key: Any) -> Any:
-    found = look_for(holder, key)
-    if isinstance(found, Unknown) or type(holder) is Maybe:
-        return found
-    if found.held is None and isinstance(holder, list) and not 0 <= key < len(holder):
-        return Unknown("a list has no entry at that position")
-    return absent(holder) if found.held is None else found.held
+    if isinstance(holder, dict) and type(key) in _KEYS:
+        value = holder.get(key)
+    elif isinstance(holder, list) and (position := numbers.whole(key)) is not None:
+        if not 0 <= position < len(holder):
+            return Unknown("a list has no entry at that position")
+        value = holder[position]
+    else:
+        return look_for(holder, key)
+    return null_at(holder, key) if value is None else value
 
 
 def look_for(holder: Any, key: Any) -> Maybe | Unknown:
     if type(holder) is Maybe:
         return holder if holder.held is None else look_for(holder.held, key)
-    if isinstance(holder, dict) and type(key) in (str, int, bool, float):
-        return Maybe(holder.get(key))
-    if isinstance(holder, list) and type(key) in _NUMBERS and key == int(key):
-        return Maybe(holder[int(key)] if 0 <= key < len(holder) else None)
-    return mismatch("indexing", holder, key)
+    if isinstance(holder, dict) and type(key) in _KEYS:
+        value = holder.get(key)
+        if value is None and type(holder) is MapWithNulls and key in holder:
+            return absent(holder)
+    elif isinstance(holder, list) and (position := numbers.whole(key)) is not None:
+        value = holder[position] if 0 <= position < len(holder) else None
+    else:
+        return mismatch("indexing", holder, key)
+    return mismatch("a test of presence", value) if type(value) in UNREADABLE else Maybe(value)
 
 
 def has(holder: Any, field: str) -> Any:
@@ -111,25 +105,21 @@ def has(holder: Any, field: str) -> Any:
     return found if isinstance(found, Unknown) else found.held is not None
 
 
-def elements(holder: Any) -> Any:
-    """What a loop visits: a list's entries, or a map's keys."""
-    if isinstance(holder, list) and None in holder:
-        return [absent(holder) if item is None else item for item in holder]
-    if isinstance(holder, list | dict | Unknown):
+def elements(holder: list[Any]) -> list[Any]:
+    """A list's entries, with an `Unknown` for each null that is a gap."""
+    if None not in holder:
         return holder
-    return mismatch("a loop", holder)
+    return [null_at(holder, at) if item is None else item for at, item in enumerate(holder)]
 
 
 def equal(left: Any, right: Any) -> Any:
     kind, other = type(left), type(right)
     if kind is other is str:
         return left == right or _equal_in_meaning(left, right)
-    if (kind is other and kind in _ORDERED) or (kind in _NUMBERS and other in _NUMBERS):
+    if kind is other and (kind in PLAINLY_ORDERED or kind is TypeValue):
         return left == right
-    if unknown := unknown_among((left, right)):
-        return unknown
-    if isinstance(left, Unusable) or isinstance(right, Unusable):
-        return mismatch("==", left, right)
+    if kind in UNREADABLE or other in UNREADABLE:
+        return unknown_among((left, right)) or mismatch("==", left, right)
     if left is None or right is None:
         return left is right
     if isinstance(left, list) and isinstance(right, list):
@@ -137,140 +127,108 @@ def equal(left: Any, right: Any) -> Any:
             map(equal, elements(left), elements(right)), False
         )
     if isinstance(left, dict) and isinstance(right, dict):
-        unseen = other_keys(left) or other_keys(right)
-        if not unseen and left.keys() != right.keys():
-            return False
-        if unseen and not left and not right:
-            return unseen
-        return settle((equal(index(left, key), index(right, key)) for key in left | right), False)
-    return left == right if kind is other else _compare_times("==", operator.eq, left, right)
+        same = settle((_equal_at(key, left, right) for key in left | right), False)
+        return same if same is not True else may_hide_keys(left) or may_hide_keys(right) or True
+    if kind is other is Maybe:
+        return equal(left.held, right.held)
+    return _compare_mixed("==", operator.eq, left, right)
+
+
+def _equal_at(key: Any, left: dict[Any, Any], right: dict[Any, Any]) -> Any:
+    if key in left and key in right:
+        return equal(index(left, key), index(right, key))
+    holder, lacking = (left, right) if key in left else (right, left)
+    if may_hide_keys(lacking):
+        return absent(lacking)
+    value = index(holder, key) if may_hide_keys(holder) else holder[key]
+    return mismatch("==", value) if type(value) in UNREADABLE else False
 
 
 def _equal_in_meaning(left: str, right: str) -> Any:
     if not (left.isascii() and right.isascii()):
         return texts.composed(left) == texts.composed(right) and texts.ACCENTS
     times = texts.times(left, right)
-    return times is not None and (unknown_among(times) or times[0] == times[1])
+    return times is not None and _compare_times(operator.eq, times)
 
 
 def contains(item: Any, holder: Any, *, is_literal: bool) -> Any:
     """`item in holder`. Null is a value in a list that the policy spells out, and else a gap."""
-    if isinstance(holder, list):
-        entries = holder if is_literal else elements(holder)
-        return settle((equal(item, entry) for entry in entries), True)
-    if not isinstance(holder, dict) or type(item) not in (str, int, bool, float):
+    if isinstance(holder, list) and type(item) not in UNREADABLE:
+        return settle(map(partial(equal, item), holder if is_literal else elements(holder)), True)
+    if not isinstance(holder, dict) or type(item) not in _KEYS:
         return mismatch("in", item, holder)
-    if holder.get(item) is not None:
+    if (value := holder.get(item)) is not None:
+        return mismatch("in", value) if type(value) in UNREADABLE else True
+    if item in holder and (type(holder) is MapWithNulls or null_at(holder, item) is None):
         return True
-    # A source's `complete` is about the entries of a reply, and not about their fields.
-    if type(holder) is Record and (not holder.has_all_keys or holder.need is IN_REPLY):
+    if may_hide_keys(holder):
         return absent(holder)
     return False if item in holder else settle((equal(item, key) for key in holder), True)
 
 
-def _ordering(symbol: str, test: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _ordering(name: str) -> Test:
+    symbol, test = name.strip("_"), TESTS[name]
+
     def compare(left: Any, right: Any) -> Any:
         kind, other = type(left), type(right)
+        if kind is other and kind in PLAINLY_ORDERED:
+            return test(left, right)
         if kind is other is str:
             return _order_texts(test, left, right)
-        if (kind in _NUMBERS and other in _NUMBERS) or (kind is other and kind in _ORDERED):
-            return test(left, right)
-        return _compare_times(symbol, test, left, right)
+        return _compare_mixed(symbol, test, left, right)
 
     return compare
 
 
-def _order_texts(test: Callable[[Any, Any], Any], left: str, right: str) -> Any:
+def _order_texts(test: Test, left: str, right: str) -> Any:
     if meant := texts.times(left, right) or texts.durations(left, right):
-        return unknown_among(meant) or test(*meant)
-    result, numbers = test(left, right), texts.numbers(left, right)
-    return texts.NUMERIC if numbers and test(*numbers) != result else result
+        return _compare_times(test, meant)
+    if texts.are_unlike(left, right):
+        return texts.UNLIKE
+    result, amounts = test(left, right), texts.numbers(left, right)
+    return texts.NUMERIC if amounts and test(*amounts) != result else result
 
 
-def _compare_times(symbol: str, test: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    kinds = {type(left), type(right)}
-    if kinds not in ({str, datetime}, {str, timedelta}):
+def _compare_mixed(symbol: str, test: Test, left: Any, right: Any) -> Any:
+    if type(left) in NUMBERS and type(right) in NUMBERS:
+        return numbers.compare(test, left, right)
+    kinds = {KINDS.get(type(left)), KINDS.get(type(right))} - {"string"}
+    if kinds not in ({"timestamp"}, {"duration"}):
         return mismatch(symbol, left, right)
-    read = texts.as_time if datetime in kinds else texts.as_duration
-    times = read(left), read(right)
-    return unknown_among(times) or test(*times)
+    read = texts.as_time if "timestamp" in kinds else texts.as_duration
+    return _compare_times(test, (read(left), read(right)))
 
 
-def in_range(number: Any) -> Any:
-    if type(number) is int and not -(2**63) <= number < 2**63:
-        return Unknown("an integer does not fit in 64 bits")
-    if type(number) is float and not math.isfinite(number):
-        return Unknown("a number is not finite")
-    return number
+def _compare_times(test: Test, times: tuple[Any, Any]) -> Any:
+    return unknown_among(times) or test(*map(nanoseconds, times))
 
 
-def _divide(left: Any, right: Any) -> Any:
-    return math.trunc(Fraction(left, right)) if type(left) is type(right) is int else left / right
+def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
+    kind, other = KINDS.get(type(left), ""), KINDS.get(type(right), "")
+    try:
+        if type(left) in NUMBERS and type(right) in NUMBERS:
+            return numbers.calculate(symbol, left, right)
+        if symbol == "+" and kind == other and kind in ("string", "bytes", "list"):
+            if len(left) + len(right) > MAX_TEXT:
+                raise OverflowError
+            return elements(left) + elements(right) if kind == "list" else left + right
+        if not (result := _TIME_ARITHMETIC.get((kind, symbol, other))):
+            return mismatch(symbol, left, right)
+        count = nanoseconds(left) + nanoseconds(right) * (1 if symbol == "+" else -1)
+        if result == "timestamp":
+            return time_of(count)
+        return duration_of(count) if -(2**63) <= count < 2**63 else _LONG_DURATION
+    except ArithmeticError:
+        return Unknown(f"{symbol} divided by zero or overflowed")
 
 
-def _arithmetic(
-    symbol: str, apply: Callable[[Any, Any], Any], *operands: str
-) -> Callable[[Any, Any], Any]:
-    accepted = {(pair.split()[0], pair.split()[-1]) for pair in operands}
-
-    def calculate(left: Any, right: Any) -> Any:
-        types = _TYPE_NAMES.get(type(left)), _TYPE_NAMES.get(type(right))
-        if types not in accepted:
-            if set(types) != {"int", "double"} or ("double", "double") not in accepted:
-                return mismatch(symbol, left, right)
-            # The sum of no numbers is the integer 0, and has to go with doubles too.
-            if left if type(left) is int else right:
-                return Unknown(f"{symbol} mixes an integer and a double; write 2.0 or double(n)")
-        try:
-            return in_range(apply(left, right))
-        except ArithmeticError:
-            return Unknown(f"{symbol} divided by zero or overflowed")
-
-    return calculate
-
-
-def _add(left: Any, right: Any) -> Any:
-    if isinstance(left, list | str | bytes) and len(left) + len(right) > MAX_TEXT:
-        raise OverflowError
-    return elements(left) + elements(right) if isinstance(left, list) else left + right
+_LONG_DURATION = Unknown("a duration is longer than 292 years; compare the two times instead")
 
 
 def _minus(value: Any) -> Any:
-    return in_range(-value) if type(value) in (int, float, timedelta) else mismatch("-", value)
-
-
-def _size(value: Any) -> Any:
-    sized = type(value) in (str, bytes) or isinstance(value, list | dict)
-    return (other_keys(value) or len(value)) if sized else mismatch("size", value)
-
-
-def _sum(numbers: Any) -> Any:
-    if not isinstance(numbers, list):
-        return mismatch("sum", numbers)
-    kinds = set(map(type, numbers))
-    if not kinds <= _NUMBERS:
-        strays = [number for number in elements(numbers) if type(number) not in _NUMBERS]
-        return unknown_among(strays) or mismatch("sum", strays[0])
-    if float not in kinds:
-        return in_range(sum(numbers))
-    if len(numbers) == 1:
-        return numbers[0]
-    # Adding the decimals that people wrote, not their binary neighbours, keeps cents exact.
-    with localcontext(prec=MAX_PREC):
-        return in_range(float(sum(Decimal(repr(number)) for number in numbers)))
-
-
-def _end(name: str, position: int) -> Callable[[Any], Any]:
-    def entry(items: Any) -> Any:
-        if not isinstance(items, list):
-            return mismatch(name, items)
-        return absent(items) if items and items[position] is None else Maybe(*items[position:][:1])
-
-    return entry
-
-
-def _on_maybe(name: str, apply: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda held, *rest: apply(held, *rest) if type(held) is Maybe else mismatch(name, held)
+    if isinstance(value, timedelta):
+        return duration_of(-nanoseconds(value))
+    return numbers.negative(value) if type(value) in NUMBERS else mismatch("-", value)
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {
@@ -278,33 +236,9 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "-_": _minus,
     "_==_": equal,
     "_!=_": lambda left, right: negate(equal(left, right)),
-    "_<_": _ordering("<", operator.lt),
-    "_<=_": _ordering("<=", operator.le),
-    "_>_": _ordering(">", operator.gt),
-    "_>=_": _ordering(">=", operator.ge),
-    "_+_": _arithmetic(
-        "+",
-        _add,
-        *("int", "double", "string", "bytes", "list", "duration"),
-        *("timestamp duration", "duration timestamp"),
-    ),
-    "_-_": _arithmetic(
-        "-", operator.sub, "int", "double", "duration", "timestamp", "timestamp duration"
-    ),
-    "_*_": _arithmetic("*", operator.mul, "int", "double"),
-    "_/_": _arithmetic("/", _divide, "int", "double"),
-    "_%_": _arithmetic("%", lambda left, right: left - right * _divide(left, right), "int"),
+    **{name: _ordering(name) for name in ("_<_", "_<=_", "_>_", "_>=_")},
+    **{f"_{symbol}_": partial(_arithmetic, symbol) for symbol in "+-*/%"},
     "_[_]": index,
-    "size": _size,
-    "sum": _sum,
-    "dyn": lambda value: value,
     "_?._": look_for,
     "_[?_]": look_for,
-    "first": _end("first", 0),
-    "last": _end("last", -1),
-    "optional.of": Maybe,
-    "optional.none": Maybe,
-    "optional.ofNonZeroValue": lambda value: Maybe(value or None),
-    "hasValue": _on_maybe("hasValue", lambda maybe: maybe.held is not None),
-    "value": _on_maybe("value", lambda maybe: absent(maybe) if maybe.held is None else maybe.held),
 }

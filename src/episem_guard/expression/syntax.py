@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache, lru_cache
 from typing import Any, Literal
 
@@ -13,6 +14,8 @@ from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_fa
 from google.protobuf.message import DecodeError
 
 from episem_guard.data.spelling import hint
+from episem_guard.expression.kinds import Uint
+from episem_guard.expression.numbers import WHOLE_DOUBLES, to_double
 
 MAX_LENGTH = 10_000
 
@@ -38,6 +41,8 @@ class Node:
     name: str = ""
     children: tuple["Node", ...] = ()
     value: Any = None
+    second: str = ""
+    """A loop's second variable, if it has two. The first, `name`, is then the index or key."""
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -54,7 +59,7 @@ class Parser:
         self._env = self._environment()
 
     def _environment(self, untyped: Sequence[str] = ()) -> cel.Env:
-        signatures = {**self._facts, "sum": (["array"], "number")}
+        signatures = {**_OWN_FUNCTIONS, **self._facts}
         return environment(
             {
                 name: cel.Type.TIMESTAMP if name == "now" else cel.Type.DYN
@@ -68,11 +73,13 @@ class Parser:
         try:
             return self._env.compile(text)
         except RuntimeError as error:
-            # CEL's checker refuses `2.5 < 3`, and offers no way to admit just that.
+            # CEL's checker refuses `2.5 < 3`, and offers no way to admit just that. It also takes
+            # `decimal(x) * 2` for an integer.
             problems = _PROBLEM.findall(str(error))
-            others = [found for found in problems if not _MIXED_COMPARISON.search(found[1])]
-            if problems and not others:
-                return self._environment(untyped=_COMPARISONS).compile(text)
+            if problems and _DECIMAL_CALL.search(text):
+                return self._environment(_ARITHMETIC + _COMPARISONS).compile(text)
+            if problems and all(_mixes_numbers(cause) for _, cause in problems):
+                return self._environment(_COMPARISONS).compile(text)
             raise
 
     def parse(self, text: str) -> Node:
@@ -80,7 +87,9 @@ class Parser:
             raise ExpressionError(f"it is longer than {MAX_LENGTH:,} characters; split it with let")
         try:
             packed = any_pb2.Any.FromString(self._compile(text).serialize())
-            return _node(message_type("CheckedExpr").FromString(packed.value).expr)
+            checked = message_type("CheckedExpr").FromString(packed.value)
+            starts = {position.id: position.offset for position in checked.source.positions}
+            return _node(checked.expr, lambda expr: _DOUBLE_LITERAL.match(text, starts[expr.id]))
         except RuntimeError as error:
             raise ExpressionError(self._explain(str(error))) from None
         except (DecodeError, RecursionError):
@@ -98,7 +107,7 @@ class Parser:
             if name in _SPELT_OTHERWISE:
                 advice = f" Did you mean '{_SPELT_OTHERWISE[name]}'?"
             return f"unknown name '{name}'.{advice or ' Names here: ' + ', '.join(known)}"
-        problems = [p for p in _PROBLEM.findall(report) if not _MIXED_COMPARISON.search(p[1])]
+        problems = [p for p in _PROBLEM.findall(report) if not _mixes_numbers(p[1])]
         if not problems:
             return report.splitlines()[0]
         cause = f"{problems[0][1]} (at character {problems[0][0]})"
@@ -115,10 +124,19 @@ class Parser:
 _TOO_DEEP = "it is nested more than 32 levels deep; split it with let"
 _PROBLEM = re.compile(r"<input>:\d+:(\d+): (.*)")
 _COMPARISONS = ("_<_", "_<=_", "_>_", "_>=_", "_==_", "_!=_", "@in")
+_ARITHMETIC = ("_+_", "_-_", "_*_", "_/_", "_%_")
 _MIXED_COMPARISON = re.compile(
-    rf"overload for '({'|'.join(_COMPARISONS)})' applied to"
-    r" '\((int, (list\()?double|double, (list\()?int)\)"
+    rf"overload for '({'|'.join(_COMPARISONS)})' applied to '\((.+), (list\()?\2\)?\)'"
 )
+_NUMBER_TYPE = re.compile(r"\b(u?int|double)\b")
+_DECIMAL_CALL = re.compile(r"\bdecimal\s*\(")
+_DOUBLE_LITERAL = re.compile(r"-?\s*([\d.]+([eE][-+]?\d+)?)")
+# A fact may have one of these names, and then takes the function's place. `sum` is reserved.
+_OWN_FUNCTIONS: dict[str, Signature] = {
+    "sum": (["array"], "number"),
+    "decimal": (["any"], "number"),
+    "json": (["string"], "any"),
+}
 _SPELT_OTHERWISE = {
     "len": "size",
     "length": "size",
@@ -135,6 +153,7 @@ _SPELT_OTHERWISE = {
 }
 _COMMON_FUNCTIONS = [
     *("size", "sum", "timestamp", "duration", "double", "int", "string", "has"),
+    *("decimal", "json", "existsOne", "transformList", "transformMap", "format"),
     *("all", "exists", "exists_one", "map", "filter", "contains", "startsWith", "endsWith"),
     *("matches", "lowerAscii", "upperAscii", "true", "false"),
 ]
@@ -143,7 +162,13 @@ _TYPES = {
     "integer": cel.Type.INT,
     "boolean": cel.Type.BOOL,
     "array": cel.Type.LIST,
+    "any": cel.Type.DYN,
 }
+
+
+def _mixes_numbers(cause: str) -> bool:
+    """Whether this is a comparison of types that differ only in their kind of number."""
+    return bool(_MIXED_COMPARISON.search(_NUMBER_TYPE.sub("n", cause)))
 
 
 def _declaration(name: str, parameters: Sequence[str], result: str) -> cel.FunctionDecl:
@@ -166,7 +191,7 @@ def environment(
     functions: Sequence[cel.FunctionDecl] = (),
     untyped: Sequence[str] = (),
 ) -> cel.Env:
-    """`untyped` names tests of two operands, whose types are then not checked."""
+    """`untyped` names operators of two operands, whose types are then not checked."""
     extensions = [
         ext_bindings.ExtBindings(),
         ext_lists.ExtLists(),
@@ -174,21 +199,29 @@ def environment(
         ext_optional.ExtOptional(),
         ext_strings.ExtStrings(),
     ]
-    removed = {"stdlib": {"exclude_functions": [{"name": name} for name in untyped]}}
-    config = cel.NewEnvConfigFromYaml(json.dumps(removed)) if untyped else None
-    tests = [
-        cel.FunctionDecl(name, [cel.Overload(f"any{name}", cel.Type.BOOL, [cel.Type.DYN] * 2)])
+    settings = {
+        "extensions": [{"name": "two-var-comprehensions"}],
+        "stdlib": {"exclude_functions": [{"name": name} for name in untyped]},
+    }
+    operators = [
+        cel.FunctionDecl(name, [cel.Overload(f"any{name}", result, [cel.Type.DYN] * 2)])
         for name in untyped
+        for result in [cel.Type.BOOL if name in _COMPARISONS else cel.Type.DYN]
     ]
     return cel.NewEnv(
-        config=config, variables=variables, extensions=extensions, functions=[*functions, *tests]
+        config=cel.NewEnvConfigFromYaml(json.dumps(settings)),
+        variables=variables,
+        extensions=extensions,
+        functions=[*functions, *operators],
     )
 
 
 # The library hands over its trees only as serialized cel.expr messages, and ships no Python
 # classes for them. These are the fields we read, by number. `*` is repeated, `?` one of a kind.
 _MESSAGES = {
-    "CheckedExpr": "4 expr Expr",
+    "CheckedExpr": "4 expr Expr, 5 source Source",
+    "Source": "4 positions *Position",
+    "Position": "1 id int64, 2 offset int32",
     "ParsedExpr": "2 expr Expr",
     "Expr": "2 id int64, 3 constant ?Constant, 4 name ?Name, 5 select ?Select, 6 call ?Call,"
     " 7 list ?List, 8 map ?Map, 9 loop ?Loop",
@@ -201,7 +234,7 @@ _MESSAGES = {
     "Map": "1 message_name string, 2 entries *Entry",
     "Entry": "3 key Expr, 4 value Expr, 5 optional bool",
     "Loop": "1 item string, 2 range Expr, 3 accumulator string, 4 start Expr,"
-    " 5 condition Expr, 6 step Expr, 7 result Expr",
+    " 5 condition Expr, 6 step Expr, 7 result Expr, 8 second string",
 }
 
 
@@ -232,30 +265,42 @@ def _pool() -> descriptor_pool.DescriptorPool:
     return pool
 
 
-def _node(expr: Any) -> Node:
+def _node(expr: Any, spelling: Callable[[Any], re.Match[str] | None]) -> Node:
+    def nodes(*parts: Any) -> tuple[Node, ...]:
+        return tuple(_node(part, spelling) for part in parts)
+
     kind = expr.WhichOneof("kind")
     body = getattr(expr, kind)
     match kind:
         case "constant":
             held = body.WhichOneof("kind")
-            return Node("constant", value=None if held == "null" else getattr(body, held))
+            value: Any = None if held == "null" else getattr(body, held)
+            if held == "real" and 0 < abs(value) < WHOLE_DOUBLES and (spelt := spelling(expr)):
+                value = _unrounded(value, spelt[1])
+            return Node(
+                "constant", value=Uint(getattr(body, held)) if held == "unsigned" else value
+            )
         case "name":
             return Node("name", body.name)
         case "select":
-            return Node("has" if body.test_only else "select", body.field, (_node(body.operand),))
+            return Node("has" if body.test_only else "select", body.field, nodes(body.operand))
         case "call" if body.HasField("target"):
-            return Node("method", body.function, tuple(map(_node, [body.target, *body.args])))
+            return Node("method", body.function, nodes(body.target, *body.args))
         case "call":
-            return Node("call", body.function, tuple(map(_node, body.args)))
+            return Node("call", body.function, nodes(*body.args))
         case "list":
-            return Node("list", "", tuple(map(_node, body.elements)), frozenset(body.optional))
+            return Node("list", "", nodes(*body.elements), frozenset(body.optional))
         case "map" if not body.message_name:
-            parts = tuple(
-                _node(part) for entry in body.entries for part in (entry.key, entry.value)
-            )
+            parts = nodes(*(part for entry in body.entries for part in (entry.key, entry.value)))
             optional = frozenset(at for at, entry in enumerate(body.entries) if entry.optional)
             return Node("map", "", parts, optional)
         case "loop":
-            stages = (body.range, body.start, body.condition, body.step, body.result)
-            return Node("loop", body.item, tuple(map(_node, stages)), body.accumulator)
+            stages = nodes(body.range, body.start, body.condition, body.step, body.result)
+            return Node("loop", body.item, stages, body.accumulator, body.second)
     raise ExpressionError("protobuf messages cannot be built here; use a map")
+
+
+def _unrounded(double: float, digits: str) -> float | Decimal:
+    """The parser rounds a literal such as 5000.0000000000000004."""
+    number = to_double(f"-{digits}" if double < 0 else digits)
+    return number if type(number) is Decimal and float(number) == double else double

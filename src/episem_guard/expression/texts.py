@@ -8,6 +8,7 @@ from unicodedata import normalize
 
 from pydantic import TypeAdapter
 
+from episem_guard.expression.times import as_spelt
 from episem_guard.expression.unknown import Unknown
 
 ACCENTS = Unknown(
@@ -17,8 +18,10 @@ ACCENTS = Unknown(
 NUMERIC = Unknown(
     "numbers sent as text would be put in alphabetical order; convert them with double() or int()"
 )
-_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d", re.ASCII)
-_NANOSECONDS = re.compile(r"\.\d{6}0*[1-9]")
+UNLIKE = Unknown("a date or a number would be put in alphabetical order with other text")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+_TIME = re.compile(_DATE.pattern + r"[T ]\d\d:\d\d", re.ASCII)
+_DIGIT = re.compile(r"[-+]?\d", re.ASCII)
 _DURATION = re.compile(r"-?P[\dT][\dYMWDTHS.]*[YMWDHS]", re.ASCII)
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?", re.ASCII)
 _DURATIONS = TypeAdapter(timedelta)
@@ -27,16 +30,26 @@ _DURATIONS = TypeAdapter(timedelta)
 def as_time(value: Any) -> datetime | Unknown:
     """A timestamp, or the text that a `datetime` in a reply became."""
     try:
-        moment = value if type(value) is datetime else datetime.fromisoformat(value)
+        moment = value if isinstance(value, datetime) else _time(value)
     except (TypeError, ValueError):
         return Unknown("a value is not a timestamp such as 2030-01-31T09:00:00Z")
     return moment if moment.tzinfo else Unknown("a timestamp has no time zone")
 
 
+def _time(text: str) -> datetime:
+    return as_spelt(datetime.fromisoformat(text), text)
+
+
+def may_be_time(text: str) -> bool:
+    return _TIME.match(text) is not None
+
+
 def as_duration(value: Any) -> timedelta | Unknown:
     """A duration, or the text that a `timedelta` became."""
+    if isinstance(value, timedelta):
+        return value
     try:
-        if type(value) is timedelta or _DURATION.fullmatch(value):
+        if _DURATION.fullmatch(value):
             return _DURATIONS.validate_python(value)
     except ValueError:
         pass
@@ -48,13 +61,12 @@ def times(left: str, right: str) -> tuple[Any, Any] | None:
     if not (_TIME.match(left) and _TIME.match(right)):
         return None
     try:
-        first, second = datetime.fromisoformat(left), datetime.fromisoformat(right)
+        first, second = _time(left), _time(right)
     except ValueError:
         return None
     if (first.tzinfo is None) != (second.tzinfo is None):
         return as_time(first), as_time(second)
-    # Python drops nanoseconds, which the texts still tell apart.
-    return None if first == second and _NANOSECONDS.search(left + " " + right) else (first, second)
+    return first, second
 
 
 def durations(left: str, right: str) -> tuple[Any, Any] | None:
@@ -65,6 +77,14 @@ def durations(left: str, right: str) -> tuple[Any, Any] | None:
 def numbers(left: str, right: str) -> tuple[Decimal, Decimal] | None:
     is_numeric = _NUMBER.fullmatch(left) and _NUMBER.fullmatch(right)
     return (Decimal(left), Decimal(right)) if is_numeric else None
+
+
+def are_unlike(left: str, right: str) -> bool:
+    """Whether one is a date or a number and the other a word, such as "N/A", in place of one."""
+    return any(
+        (_DATE.match(one) or _NUMBER.fullmatch(one)) and not _DIGIT.match(other)
+        for one, other in ((left, right), (right, left))
+    )
 
 
 def composed(value: Any) -> Any:
