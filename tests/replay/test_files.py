@@ -8,6 +8,10 @@ from tests.replay.support import asks, call, conversation, lines_of, paying, rep
 
 TWO = [conversation(60), {"id": 7, "messages": conversation(160)}]
 FIRST, SECOND = (json.dumps(record, ensure_ascii=False) for record in TWO)
+PYTHONS_OWN = {
+    "odd": [float("nan"), float("-inf"), 10**40, "\ud83d", "\udc00\ud800"],
+    "deep": json.loads("[" * 500 + "]" * 500),
+}
 
 
 def judged(result):
@@ -24,8 +28,14 @@ def judged(result):
         json.dumps(TWO),
         json.dumps(TWO, indent="\t"),
         "\n".join(json.dumps(record, indent=2) for record in TWO),
+        f"{FIRST}{SECOND}",
+        f"[{FIRST}]\n[{SECOND}]",
+        f"[\n{FIRST},\n{SECOND},\n]",
+        f"[\n{FIRST}\n{SECOND}\n]",
+        f"{FIRST}\n{json.dumps(TWO[1], indent=0)}",
+        json.dumps([TWO[0], TWO[1] | PYTHONS_OWN], indent=1),
     ],
-    ids=range(6),
+    ids=range(12),
 )
 def test_every_layout_gives_the_same_result(folder, monkeypatch, text, chunk):
     monkeypatch.setattr(records, "_CHUNK", chunk)

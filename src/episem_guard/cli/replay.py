@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from episem_guard.cli.output import FINDINGS, UNUSABLE_INPUT, console, refuse
+from episem_guard.cli.progress import tracked
 from episem_guard.data.text import printable
 
 
@@ -15,7 +16,9 @@ def replay(
     policy: Annotated[Path, typer.Argument(help="The policy file.")],
     files: Annotated[
         list[Path],
-        typer.Argument(help="JSON or JSON Lines of OpenAI, Anthropic or LangChain messages."),
+        typer.Argument(
+            help="JSON or JSON Lines of messages, LangGraph threads or LangSmith runs."
+        ),
     ],
     now: Annotated[
         str | None,
@@ -44,7 +47,7 @@ def replay(
     except PolicyError as error:
         refuse(error)
     summary = Summary(comparing=old is not None)
-    for replayed in run.over(files):
+    for replayed in tracked(run.over(files), "Conversations replayed"):
         if isinstance(replayed, Broken):
             summary.broken += 1
             typer.echo(f"error: {printable(str(replayed))}", err=True)

@@ -4,7 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from episem_guard.data.values import UnreadableError, plain
-from episem_guard.replay.records import BrokenRecordError
+from episem_guard.replay.errors import BrokenRecordError
 
 _CALLS = ("tool_use", "mcp_tool_use", "tool_call", "invalid_tool_call", "function_call")
 _ARGUMENT_KEYS = ("arguments", "args", "input")

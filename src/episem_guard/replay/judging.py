@@ -9,7 +9,7 @@ from episem_guard.evidence.records import Decision
 from episem_guard.evidence.returned import NO_REPLY, capture_message
 from episem_guard.policy.model import Commit, Rulebook
 from episem_guard.replay.calls import Request
-from episem_guard.replay.records import BrokenRecordError
+from episem_guard.replay.errors import BrokenRecordError
 from episem_guard.replay.transcript import Exchange, Transcript
 
 MAX_COMMITS = 2_000

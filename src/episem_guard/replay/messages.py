@@ -21,7 +21,7 @@ from episem_guard.replay.calls import (
     read_block,
     read_call,
 )
-from episem_guard.replay.records import BrokenRecordError
+from episem_guard.replay.errors import BrokenRecordError
 from episem_guard.replay.unread import FORMATS, Unread, names_in
 
 _KNOWN_KEYS = {

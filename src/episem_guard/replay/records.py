@@ -1,27 +1,35 @@
-"""The conversations in a JSON or JSON Lines file, one at a time and with their line numbers."""
+"""The records in a JSON or JSON Lines file, one at a time and with their line numbers.
+
+ijson walks the file and finds where each record is complete. `json` then gives its value, because
+ijson refuses NaN, alters half an emoji and lets a key repeat, and real logs hold all three.
+"""
 
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
+import ijson
+
 from episem_guard.data.values import UnreadableError, without_repeats
+from episem_guard.replay.errors import BrokenRecordError
+from episem_guard.replay.forms import starts_a_conversation
 
 MAX_RECORD = 64 * 2**20
 MAX_BROKEN_IN_A_ROW = 100
 
 _CHUNK = 2**16
-_LONGEST_TOKEN = len("\\ud83d\\ude00")
-_SPACE = re.compile(r"\s*")
-_ENTRIES_ON_THEIR_OWN_LINES = re.compile(r"\[ *\n")
+_NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+_NO_SURROGATES = bytes.maketrans(b"dD", b"00")
+"""Turns `\\ud83d` into `\\u083d`. No word of JSON has a d."""
+_ODD_NUMBER = re.compile("NaN|Infinity|[0-9]{9,}")
+_GAP = re.compile(r"[\s,]*")
+_STRAY_TEXT = re.compile(r"[ \t]*[^\s\[{]")
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _NOT_UTF8 = "this is not UTF-8 text; save the file as UTF-8"
 _DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
-
-
-class BrokenRecordError(ValueError):
-    """A record cannot be judged. The message gives the cause."""
 
 
 class Record(NamedTuple):
@@ -34,7 +42,7 @@ def read_records(path: Path) -> Iterator[Record]:
     # Undecodable bytes are carried along, so that they cost only the record that holds them.
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
         broken = 0
-        for record in _Scanner(file).records():
+        for record in _records(_Window(file)):
             broken = broken + 1 if record.problem else 0
             if broken > MAX_BROKEN_IN_A_ROW:
                 cause = f"over {MAX_BROKEN_IN_A_ROW} broken records in a row; the rest is not read"
@@ -43,164 +51,140 @@ def read_records(path: Path) -> Iterator[Record]:
             yield record
 
 
-def holds_messages(value: Any) -> bool:
-    """Whether it is an object with `messages`, or with the `input` of the Responses API."""
-    match value:
-        case {"messages": _} | {"input": list()} | {"input": str(), "output": list()}:
-            return True
-    return False
+def _records(window: "_Window") -> Iterator[Record]:
+    record = Record(0)
+    while window.peek():
+        start = window.place
+        # ijson cannot go on after an error, so it starts afresh at the unfinished record.
+        with suppress(ijson.JSONError, BrokenRecordError):
+            for record in _walk(window):
+                yield record
+        if window.place == start and not window.enter_array():
+            yield (record := window.skip_broken())
+    if window.in_array and not record.problem:
+        yield Record(window.place[0], problem="the file ends before its array does; is it cut off?")
 
 
-def is_message(value: Any) -> bool:
-    if isinstance(value, dict):
-        return not holds_messages(value) and not value.keys().isdisjoint(("role", "type"))
-    return isinstance(value, list) and bool(value) and isinstance(value[0], str)
+def _walk(window: "_Window") -> Iterator[Record]:
+    depth, is_first_entry = 0, False
+    for event, _ in ijson.basic_parse(ijson.from_iter(window.outline()), multiple_values=True):
+        depth += _NESTING.get(event, 0)
+        if event.startswith("start"):
+            is_first_entry |= depth == 1
+        elif depth == 0 and window.in_array:
+            window.leave_array()
+        elif depth <= 1:
+            if depth == 0 or window.in_array or (is_first_entry and window.enter_array()):
+                yield window.take()
+            is_first_entry = False
 
 
-class _Scanner:
-    """Reads JSON values that follow each other, or fill an array, holding one at a time."""
+class _Window:
+    """The text that has been read from a file, and not yet taken as a record."""
 
     def __init__(self, file: TextIO) -> None:
-        self._file = file
-        self._text = ""
-        self._at = 0
-        self._line = 1
-        self._column = 0
+        self._file, self._text = file, ""
+        self.place = 1, 0
+        """The line and column at which the text starts."""
+        self.in_array = False
 
-    def records(self) -> Iterator[Record]:
-        while first := self._next_character():
-            if first == "[" and self._opens_conversations():
-                yield from self._array()
-            else:
-                yield self._whole_line()
+    def outline(self) -> Iterator[bytes]:
+        """The rest of the file for ijson: the same structure, without what it would refuse."""
+        text = "[" * self.in_array + self._text
+        while text:
+            text = _ODD_NUMBER.sub("1111", text)
+            yield text.encode("ascii", "replace").translate(_NO_SURROGATES)
+            text = self._read() if len(self._text) <= MAX_RECORD else ""
 
-    def _opens_conversations(self) -> bool:
-        """Tells an array of conversations from a list of messages, by its first clear entry."""
-        skip = 1
-        for _ in range(MAX_BROKEN_IN_A_ROW):
-            try:
-                entry, end = self._decode(skip)
-            except BrokenRecordError:
-                return bool(_ENTRIES_ON_THEIR_OWN_LINES.match(self._text, self._at))
-            if is_message(entry):
-                return False
-            if isinstance(entry, list) or holds_messages(entry):
-                return True
-            if not self._text.startswith(",", end):
-                break
-            skip = end + 1 - self._at
-        return False
+    def peek(self) -> str:
+        """Go to the next record, and give its first character. Empty at the end of the file."""
+        while True:
+            self._drop(_past_gap(self._text))
+            if self._text or not self._read():
+                return self._text[:1]
 
-    def _whole_line(self) -> Record:
-        indent = self._column
-        record = self._record()
-        line = self._line
-        if record.problem or self._next_character() in "[{" or self._line > line:
-            return record
-        cause = f"not valid JSON: unexpected text at line {line}, column {self._column + 1}"
-        self._skip_record(indent)
-        return Record(record.line, problem=cause)
-
-    def _array(self) -> Iterator[Record]:
-        self._advance(self._at + 1)
-        record = Record(self._line)
-        while (character := self._next_character()) and character != "]":
-            if character == ",":
-                self._advance(self._at + 1)
-            else:
-                yield (record := self._record())
-        if character:
-            self._advance(self._at + 1)
-        elif not record.problem:
-            yield Record(self._line, problem="the file ends before its array does; is it cut off?")
-
-    def _record(self) -> Record:
-        line = self._line
+    def enter_array(self) -> bool:
+        """Step into an array of conversations. A list of messages is one record."""
+        if self.in_array or self.peek() != "[":
+            return False
         try:
-            value, end = self._decode()
+            first = _DECODER.raw_decode(self._text, _past_gap(self._text, 1))[0]
+            self.in_array = not starts_a_conversation(first)
+        except (ValueError, RecursionError):
+            self.in_array = bool(re.match(r"\[ *\n", self._text))
+        self._drop(int(self.in_array))
+        return self.in_array
+
+    def leave_array(self) -> None:
+        self.in_array = False
+        self._drop(len(self.peek()))
+
+    def take(self) -> Record:
+        self.peek()
+        line = self.place[0]
+        value, end = self._decode()
+        self._drop(end)
+        return Record(line, value)
+
+    def skip_broken(self) -> Record:
+        """Go to the next line that is indented no further and closes nothing."""
+        cause = "not valid JSON"
+        try:
+            self._decode()
         except BrokenRecordError as error:
-            last = self._skip_record(self._column)
-            extent = f"; lines {line} to {last} were skipped" if last > line else ""
-            return Record(line, problem=f"{error}{extent}")
-        undecoded = _UNDECODED_BYTE.search(self._text, self._at, end)
-        self._advance(end)
-        return Record(line, problem=_NOT_UTF8) if undecoded else Record(line, value)
-
-    def _decode(self, skip: int = 0) -> tuple[Any, int]:
-        """The value ahead and where it ends, reading on for as long as it may be incomplete."""
+            cause = str(error)
+        line, indent = self.place
         while True:
-            try:
-                value, end = _DECODER.raw_decode(self._text, self._past_space(self._at + skip))
-            except json.JSONDecodeError as error:
-                end = error.pos
-                if error.msg.startswith("Unterminated") or end + _LONGEST_TOKEN >= len(self._text):
-                    self._check_size(len(self._text))
-                    if self._read_more():
-                        continue
-                raise BrokenRecordError(self._explain(error)) from None
-            except RecursionError:
-                raise BrokenRecordError("the record is nested too deeply to be parsed") from None
-            except UnreadableError as error:
-                raise BrokenRecordError(f"the record is ambiguous: {error}") from None
-            except ValueError:
-                raise BrokenRecordError("the record holds a number too long to be parsed") from None
-            self._check_size(end)
-            return value, end
+            last = self.place[0]
+            while "\n" not in self._text and self._text:
+                self._drop(len(self._text))
+                self._read()
+            self._drop(self._text.find("\n") + 1)
+            if not (first := self.peek()) or (self.place[1] <= indent and first not in "]}"):
+                extent = f"; lines {line} to {last} were skipped" if last > line else ""
+                return Record(line, problem=cause + extent)
 
-    def _check_size(self, end: int) -> None:
-        if end - self._at > MAX_RECORD:
-            raise BrokenRecordError(
-                f"the record is longer than the limit of {MAX_RECORD:,} characters"
+    def _decode(self) -> tuple[Any, int]:
+        text, cause = self._text, None
+        try:
+            value, end = _DECODER.raw_decode(text)
+            if not self.in_array and _STRAY_TEXT.match(text, end):
+                raise json.JSONDecodeError("Unexpected text", text, end)
+        except json.JSONDecodeError as error:
+            end = len(text) if error.msg.startswith("Unterminated") else error.pos + 1
+            line, column = self.place[0] + error.lineno - 1, error.colno
+            column += self.place[1] if error.lineno == 1 else 0
+            cause = (
+                f"not valid JSON: {error.msg.removesuffix(' at')} at line {line}, column {column}"
             )
+        except RecursionError:
+            raise BrokenRecordError("the record is nested too deeply to be parsed") from None
+        except UnreadableError as error:
+            raise BrokenRecordError(f"the record is ambiguous: {error}") from None
+        except ValueError:
+            raise BrokenRecordError("the record holds a number too long to be parsed") from None
+        if end > MAX_RECORD:
+            cause = f"the record is longer than the limit of {MAX_RECORD:,} characters"
+        elif _UNDECODED_BYTE.search(text, 0, end):
+            cause = _NOT_UTF8
+        if cause:
+            raise BrokenRecordError(cause)
+        return value, end
 
-    def _explain(self, error: json.JSONDecodeError) -> str:
-        if _UNDECODED_BYTE.search(self._text, self._at, error.pos + 1):
-            return _NOT_UTF8
-        lines = self._text.count("\n", self._at, error.pos)
-        column = error.colno if lines else self._column + error.pos - self._at + 1
-        cause = error.msg.removesuffix(" at")
-        return f"not valid JSON: {cause} at line {self._line + lines}, column {column}"
+    def _drop(self, count: int) -> None:
+        (line, column), lines = self.place, self._text.count("\n", 0, count)
+        column = count - self._text.rindex("\n", 0, count) - 1 if lines else column + count
+        self.place, self._text = (line + lines, column), self._text[count:]
 
-    def _skip_record(self, indent: int) -> int:
-        """Go to the next line that is indented no further and closes nothing.
+    def _read(self) -> str:
+        more = self._file.read(max(_CHUNK, len(self._text) // 8))
+        # A word is kept in one piece, for `outline` to find.
+        for _ in "Infinity":
+            more += self._file.read(1) if more[-1:].isalpha() else ""
+        self._text += more
+        return more
 
-        Returns the last line passed that had text on it.
-        """
-        while True:
-            last = self._line
-            while (end := self._text.find("\n", self._at)) < 0:
-                self._advance(len(self._text))
-                if not self._read_more():
-                    return last
-            self._advance(end)
-            first = self._next_character()
-            if not first or (self._column <= indent and first not in "]}"):
-                return last
 
-    def _next_character(self) -> str:
-        """Move past white space. Empty at the end of the file."""
-        while True:
-            self._advance(self._past_space(self._at))
-            if self._at < len(self._text) or not self._read_more():
-                return self._text[self._at : self._at + 1]
-
-    def _past_space(self, position: int) -> int:
-        space = _SPACE.match(self._text, position)
-        return space.end() if space else position
-
-    def _advance(self, position: int) -> None:
-        lines = self._text.count("\n", self._at, position)
-        self._line += lines
-        if lines:
-            self._column = position - self._text.rindex("\n", self._at, position) - 1
-        else:
-            self._column += position - self._at
-        self._at = position
-
-    def _read_more(self) -> bool:
-        # Doubling keeps the repeated parsing of a long record linear.
-        held = len(self._text) - self._at
-        more = self._file.read(max(_CHUNK, min(held, MAX_RECORD - held)))
-        if more:
-            self._text, self._at = self._text[self._at :] + more, 0
-        return bool(more)
+def _past_gap(text: str, start: int = 0) -> int:
+    gap = _GAP.match(text, start)
+    return gap.end() if gap else start

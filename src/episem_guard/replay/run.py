@@ -9,9 +9,14 @@ from typing import Any, NamedTuple
 
 from episem_guard.evidence.records import Decision
 from episem_guard.policy.model import Rulebook
+from episem_guard.replay.errors import BrokenRecordError
+from episem_guard.replay.forms import Recording, recordings_in
 from episem_guard.replay.judging import judge_transcript
-from episem_guard.replay.records import BrokenRecordError, read_records
+from episem_guard.replay.records import read_records
+from episem_guard.replay.repeats import Repeats
 from episem_guard.replay.transcript import Exchange, read_transcript
+
+_EXPORT = "export whole traces, with their inputs and outputs"
 
 
 class Place(NamedTuple):
@@ -53,54 +58,74 @@ class Replayed:
     calls: list[Judged]
     unclassified: list[str]
     stray_replies: int
+    continues: bool
+    """An earlier record was of the same conversation."""
+    is_unfinished: bool
 
 
-@dataclass(frozen=True, slots=True)
 class Replay:
-    rulebook: Rulebook
-    old: Rulebook | None
-    now: datetime
-    context: Any
+    def __init__(
+        self, rulebook: Rulebook, old: Rulebook | None, now: datetime, context: Any
+    ) -> None:
+        self._rulebook, self._old, self._now, self._context = rulebook, old, now, context
+        self._commits = {*rulebook.commits, *(old.commits if old else ())}
+        self._repeats = Repeats()
+        self._tool_runs: dict[tuple[str, str], Place] = {}
 
     def over(self, files: Iterable[Path]) -> Iterator[Replayed | Broken]:
         # A broken record keeps its number, so that mending it renumbers nothing.
         numbers = count()
         for file in files:
-            is_empty = True
             try:
-                for line, value, problem in read_records(file):
-                    is_empty = False
-                    place = Place(file, line, next(numbers))
-                    yield Broken(file, line, problem) if problem else self._record(place, value)
+                yield from self._file(file, numbers)
             except OSError as error:
                 yield Broken(file, None, f"cannot read the file: {error.strerror}")
-            else:
-                if is_empty:
-                    yield Broken(file, None, "the file is empty")
+        for (thread, tool), place in self._tool_runs.items():
+            if not self._repeats.has_seen(thread, tool):
+                cause = f"this is a run of {tool}, and no conversation in the files holds its call"
+                yield Broken(place.file, place.line, f"{cause}; {_EXPORT}")
 
-    def _record(self, place: Place, record: Any) -> Replayed | Broken:
-        rulebook, old = self.rulebook, self.old
+    def _file(self, file: Path, numbers: Iterator[int]) -> Iterator[Replayed | Broken]:
+        lack: str | None = "the file is empty"
+        for line, value, problem in read_records(file):
+            place = Place(file, line, next(numbers))
+            lack = lack and f"none of its runs holds messages; {_EXPORT}"
+            for result in [Broken(file, line, problem)] if problem else self._record(place, value):
+                lack = None
+                yield result
+        if lack:
+            yield Broken(file, None, lack)
+
+    def _record(self, place: Place, record: Any) -> Iterator[Replayed | Broken]:
         try:
-            transcript = read_transcript(record, {*rulebook.commits, *(old.commits if old else ())})
-            decisions = judge_transcript(rulebook, transcript, self.now, self.context)
-            before = judge_transcript(old, transcript, self.now, self.context) if old else {}
+            for found in recordings_in(record):
+                if isinstance(found, Recording):
+                    yield self._recording(place, found)
+                elif found.tool in self._commits:
+                    self._tool_runs.setdefault((found.thread, found.tool), place)
         except BrokenRecordError as error:
-            return Broken(place.file, place.line, str(error))
-        calls = [
-            Judged(
-                place,
-                exchange,
-                _verdict(rulebook, exchange, decisions),
-                decisions.get(exchange),
-                _verdict(old, exchange, before) if old else None,
-            )
-            for exchange in transcript.exchanges
-            if exchange in decisions or exchange in before
-        ]
-        requests = (exchange.request for exchange in transcript.exchanges)
-        tools = (request.tool for request in requests if not request.is_built_in)
-        unclassified = [tool for tool in tools if rulebook.role(tool) == "unclassified"]
-        return Replayed(calls, unclassified, transcript.stray_replies)
+            yield Broken(place.file, place.line, str(error))
+
+    def _recording(self, place: Place, recording: Recording) -> Replayed:
+        rulebook, old = self._rulebook, self._old
+        transcript = read_transcript(recording, self._commits)
+        decisions = judge_transcript(rulebook, transcript, self._now, self._context)
+        before = judge_transcript(old, transcript, self._now, self._context) if old else {}
+        continues = self._repeats.begin(recording.thread)
+        calls, unclassified = [], []
+        for exchange in transcript.exchanges:
+            request, verdict = exchange.request, _verdict(rulebook, exchange, decisions)
+            was = _verdict(old, exchange, before) if old else None
+            is_judged = exchange in decisions or exchange in before
+            is_unclassified = verdict == "unclassified" and not request.is_built_in
+            if (is_judged or is_unclassified) and self._repeats.is_new(request, verdict, was):
+                if is_judged:
+                    calls.append(Judged(place, exchange, verdict, decisions.get(exchange), was))
+                if is_unclassified:
+                    unclassified.append(request.tool)
+        return Replayed(
+            calls, unclassified, transcript.stray_replies, continues, recording.is_unfinished
+        )
 
 
 def _verdict(rulebook: Rulebook, exchange: Exchange, decisions: dict[Exchange, Decision]) -> str:

@@ -1,20 +1,19 @@
 """What a replay prints: a line for each call, and totals by tool, rule and missing fact."""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 
-from rich import box
 from rich.table import Table
 
+from episem_guard.audit.tally import Tally
 from episem_guard.data.text import counted, printable
 from episem_guard.replay.run import Judged, Replayed
 
 _MAX_NAMES = 50
 _VERDICTS = ("allow", "deny", "unknown")
 _NOT_JUDGED = {"rules": (), "facts": (), "missing": ()}
-_Counts = defaultdict[tuple[str, ...], Counter[str]]
 
 
 def json_line(call: Judged) -> str:
@@ -60,16 +59,18 @@ class Summary:
         self._comparing = comparing
         self._conversations = 0
         self._stray_replies = 0
+        self._unfinished = 0
         self._verdicts: Counter[str] = Counter()
         self._unclassified: Counter[str] = Counter()
-        self._by_tool: _Counts = defaultdict(Counter)
-        self._by_rule: _Counts = defaultdict(Counter)
-        self._by_fact: _Counts = defaultdict(Counter)
-        self._by_flip: _Counts = defaultdict(Counter)
+        self._by_tool = Tally(("tool",), _VERDICTS)
+        self._by_rule = Tally(("tool", "rule"), _VERDICTS[1:])
+        self._by_fact = Tally(("missing_fact", "reason"), ("calls",))
+        self._by_flip = Tally(("tool", "was", "now"), ("calls",))
 
     def add(self, replayed: Replayed) -> None:
-        self._conversations += 1
+        self._conversations += not replayed.continues
         self._stray_replies += replayed.stray_replies
+        self._unfinished += replayed.is_unfinished
         for tool in replayed.unclassified:
             has_room = tool in self._unclassified or len(self._unclassified) < _MAX_NAMES
             self._unclassified[tool if has_room else "other tools"] += 1
@@ -80,26 +81,19 @@ class Summary:
         tool = call.exchange.request.tool
         self.findings += call.is_finding
         self._verdicts[call.verdict] += 1
-        self._by_tool[tool,][call.verdict] += 1
+        self._by_tool.add((tool,), call.verdict)
         if call.was and call.is_finding:
-            self._by_flip[tool, call.was, call.verdict]["calls"] += 1
+            self._by_flip.add((tool, call.was, call.verdict), "calls")
         if call.decision:
             for rule in call.decision.rules:
                 if rule.verdict != "allow":
-                    self._by_rule[tool, rule.name][rule.verdict] += 1
+                    self._by_rule.add((tool, rule.name), rule.verdict)
             for fact in {(fact.name, fact.reason) for fact in call.decision.missing}:
-                self._by_fact[fact]["calls"] += 1
+                self._by_fact.add(fact, "calls")
 
     def tables(self) -> list[Table]:
-        if self._comparing:
-            tables = [_table(self._by_flip, ("Tool", "Was", "Now"), ("calls",))]
-        else:
-            tables = [
-                _table(self._by_tool, ("Tool",), _VERDICTS),
-                _table(self._by_rule, ("Tool", "Rule"), _VERDICTS[1:]),
-                _table(self._by_fact, ("Missing fact", "Reason"), ("calls",)),
-            ]
-        return [table for table in tables if table.row_count]
+        usual = [self._by_tool, self._by_rule, self._by_fact]
+        return [tally.table() for tally in ([self._by_flip] if self._comparing else usual) if tally]
 
     def total(self) -> str:
         commits = counted(self._verdicts.total(), "commit")
@@ -121,18 +115,10 @@ class Summary:
         if self._stray_replies:
             strays = counted(self._stray_replies, "tool message")
             yield f"{strays} answered no call, and did not count as evidence."
+        if self._unfinished:
+            yield (
+                f"{counted(self._unfinished, 'trace')} gave no outputs. Such a trace's commits"
+                " are judged only if the export includes its model calls."
+            )
         if self.broken:
             yield f"the replay is incomplete: {counted(self.broken, 'error')} in its input."
-
-
-def _table(
-    counts: Mapping[tuple[str, ...], Counter[str]], keys: tuple[str, ...], columns: tuple[str, ...]
-) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in keys:
-        table.add_column(heading, overflow="fold")
-    for heading in columns:
-        table.add_column(heading.capitalize(), justify="right", no_wrap=True)
-    for key, row in sorted(counts.items(), key=lambda entry: (-entry[1].total(), entry[0])):
-        table.add_row(*map(printable, key), *(f"{row[column]:,}" for column in columns))
-    return table

@@ -3,18 +3,15 @@
 from collections import defaultdict, deque
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 from episem_guard.replay.calls import Answer, Event, Request
+from episem_guard.replay.errors import BrokenRecordError
+from episem_guard.replay.forms import Recording
 from episem_guard.replay.messages import read_message
-from episem_guard.replay.records import BrokenRecordError, holds_messages, is_message
-from episem_guard.replay.unread import Unread, refuse_hidden_commits
+from episem_guard.replay.unread import refuse_hidden_commits
 
 MAX_MESSAGES = 100_000
 MAX_CALLS_IN_A_MESSAGE = 1_000
-
-_KEYS_OF_A_RESPONSE = ("output", "outputs", "response", "choices")
-"""Where a log of requests may keep the last turn. Other keys of a record are its metadata."""
 
 
 @dataclass(slots=True, eq=False)
@@ -44,10 +41,13 @@ class Transcript:
         return [exchange for step in self.steps for exchange in step.begun]
 
 
-def read_transcript(record: Any, commits: Collection[str]) -> Transcript:
+def read_transcript(recording: Recording, commits: Collection[str]) -> Transcript:
+    refuse_hidden_commits(recording.unread, commits)
+    if len(recording.messages) > MAX_MESSAGES:
+        raise BrokenRecordError(f"it holds more than the limit of {MAX_MESSAGES:,} messages")
     steps, stray_replies = [], 0
     waiting: dict[str | None, deque[Exchange]] = {}
-    for position, raw in enumerate(_messages(record, commits)):
+    for position, raw in enumerate(recording.messages):
         try:
             events, unread = read_message(raw)
             refuse_hidden_commits(unread, commits)
@@ -64,28 +64,6 @@ def read_transcript(record: Any, commits: Collection[str]) -> Transcript:
             if begun or ended:
                 steps.append(Step(begun, ended))
     return Transcript(steps, stray_replies)
-
-
-def _messages(record: Any, commits: Collection[str]) -> list[Any]:
-    messages = record
-    if holds_messages(record):
-        rest = {key: record[key] for key in _KEYS_OF_A_RESPONSE if key in record}
-        if "messages" in record:
-            messages = record["messages"]
-        else:
-            given = record["input"]
-            output = rest.pop("output") if isinstance(rest.get("output"), list) else []
-            messages = (given if isinstance(given, list) else [["user", given]]) + output
-        refuse_hidden_commits((Unread(f"its key '{key}'", rest[key]) for key in rest), commits)
-    if not isinstance(messages, list):
-        found = "a single message" if is_message(record) else "not a conversation"
-        raise BrokenRecordError(
-            f"this is {found}; a record is a list of messages,"
-            " or an object with a 'messages' or 'input' list"
-        )
-    if len(messages) > MAX_MESSAGES:
-        raise BrokenRecordError(f"it holds more than the limit of {MAX_MESSAGES:,} messages")
-    return messages
 
 
 def _rounds(events: list[Event]) -> list[tuple[list[Request], list[Answer]]]:
