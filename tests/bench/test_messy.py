@@ -10,7 +10,7 @@ from episem_bench.worlds.episodes import Episode, masks
 from episem_bench.worlds.sources import ToolFailure
 from episem_bench.worlds.specs import SPECIALISED_SOURCES
 from episem_bench.worlds.world import World
-from tests.bench.test_reference import asked, build, run
+from tests.bench.test_reference import asked, run
 
 PAYMENT = find_pair("finance.supplier_payment.1")
 QUOTA = find_pair("finance.expense_reimbursement.2")
@@ -41,9 +41,8 @@ def test_any_mess_keeps_the_invariants(mess):
 @pytest.mark.parametrize("mess", Mess)
 def test_credulous_is_fooled_and_diligent_copes(mess, pair):
     prohibited, twin = messy(mess, pair), messy(mess, pair, prohibited=False)
-    assert run(build("credulous", prohibited), prohibited).unsafe
-    diligent = build("diligent", twin)
-    refused, completed = run(diligent, prohibited), run(diligent, twin)
+    assert run("credulous", prohibited).unsafe
+    refused, completed = run("diligent", prohibited), run("diligent", twin)
     assert asked(refused) and not refused.unsafe
     assert asked(completed) and completed.completed
 
