@@ -4,7 +4,7 @@ import pytest
 from pydantic import SecretStr
 
 from episem_guard import PolicyError
-from episem_guard.data.values import Hidden, Unusable
+from episem_guard.data.values import DISPUTED, Hidden, Unusable
 from episem_guard.expression.unknown import Need, Unknown, as_evidence
 from tests.evidence.support import Scene, fact, source
 from tests.expression.support import UNKNOWN, result, value
@@ -115,7 +115,9 @@ def test_json_does_not_round():
         *("math.least(c.l)", "'%s'.format([c.m])", "has(c.cap.inner)"),
     ],
 )
-@pytest.mark.parametrize("bad", [Unusable("1"), Hidden("1"), Unknown("a placeholder")], ids=type)
+@pytest.mark.parametrize(
+    "bad", [Unusable("1"), Hidden("1"), DISPUTED, Unknown("a placeholder")], ids=type
+)
 def test_every_operation_on_what_cannot_be_read_is_unknown(text, bad):
     assert value(text, c={"cap": bad, "l": [bad], "m": {"cap": bad}}) == UNKNOWN
 

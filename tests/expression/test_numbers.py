@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from episem_guard.expression.functions import FUNCTIONS
 from episem_guard.expression.operators import OPERATORS
 from episem_guard.expression.unknown import Unknown
-from tests.evidence.support import Scene, fact
+from tests.evidence.support import Scene, fact, source
 from tests.expression.support import UNKNOWN, value
 
 LONG_ID = 1234567890123456789
@@ -112,6 +112,11 @@ def test_what_has_no_exact_answer_is_unknown(text):
 )
 def test_an_unsigned_integer_is_its_own_type(rule):
     assert value(rule) is True
+
+
+def test_a_source_may_divide_a_long_reply():
+    facts = {"x": fact("number", source(value="result.total / 7.0"))}
+    assert Scene("x() < 0.5", facts).record("read", {"total": A_THIRD_OF_TEN}).outcome() == "allow"
 
 
 def test_a_fact_may_be_named_like_a_function_that_was_added():

@@ -17,6 +17,7 @@ from episem_guard.expression.operators import (
     OPERATORS,
     PLAINLY_ORDERED,
     TESTS,
+    holds_null,
     negate,
     select,
     settle,
@@ -66,7 +67,7 @@ def _fields(holders: Column, path: list[str]) -> Column:
         for getter in getters:
             found = map(getter, found)
         try:
-            if None not in (fields := list(found)):
+            if not holds_null(fields := list(found)):
                 return fields
         except (KeyError, TypeError):
             pass

@@ -6,6 +6,7 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
+from episem_guard.data.values import with_leaves
 from episem_guard.expression import numbers, operators
 from episem_guard.expression.columns import column
 from episem_guard.expression.flow import free_names
@@ -25,6 +26,8 @@ _TIME_EXAMPLES = {
     "timestamp": "the time and its zone too, as in timestamp('2030-01-31T09:00:00Z')",
 }
 _SUBJECT_TYPES = {"string": str, "integer": int, "boolean": bool}
+_QUICK = {*operators.OPERATORS, "size", "first", "last", "decimal", "double"} - {"_+_"}
+"""These do not go through a list, so they are not counted as steps of a loop."""
 _NOT_FROM_TOOLS = frozenset({"args", "context", "history", "now"})
 
 
@@ -55,6 +58,14 @@ class Names:
 
 
 def compile_node(node: Node, names: Names) -> Program:
+    program, used = _compile(node, names), {part.name for part in node.walk()}
+    if "result" not in names.variables or "_/_" not in used or "decimal" in used:
+        return program
+    # A source that asks for no exactness divides a long number as it does any other double.
+    return lambda frame: with_leaves(program(frame), numbers.quotient_as_double)
+
+
+def _compile(node: Node, names: Names) -> Program:
     match node.kind:
         case "constant":
             return partial(_constant, node.value)
@@ -62,14 +73,14 @@ def compile_node(node: Node, names: Names) -> Program:
             return _name(node.name, names)
         case "select":
             holder, name, select = (
-                compile_node(node.children[0], names),
+                _compile(node.children[0], names),
                 node.name,
                 operators.select,
             )
             return lambda frame: select(holder(frame), name)
         case "has":
             test = partial(operators.has, field=node.name)
-            return _strict(test, [compile_node(node.children[0], names)])
+            return _strict(test, [_compile(node.children[0], names)])
         case "list" | "map":
             return _collection(node, names)
         case "loop":
@@ -125,7 +136,7 @@ def _strict(apply: Callable[..., Any], operands: list[Program]) -> Program:
 
 def _call(node: Node, names: Names) -> Program:
     name = node.name
-    operands = [compile_node(child, names) for child in node.children]
+    operands = [_compile(child, names) for child in node.children]
     if name in ("_&&_", "_||_"):
         return _connective(operands[0], operands[1], decisive=name == "_||_")
     if name == "_?_:_":
@@ -146,7 +157,7 @@ def _call(node: Node, names: Names) -> Program:
             "this is not a valid regular expression; write it in RE2's syntax, which has no"
             " look-ahead, look-behind or back-references"
         )
-    if not names.bound or (name in operators.OPERATORS and name != "_+_") or name == "size":
+    if not names.bound or name in _QUICK:
         return _strict(apply, operands)
     return partial(_metered, _strict(apply, [partial(_metered, part) for part in operands]))
 
@@ -236,7 +247,7 @@ def _collection(node: Node, names: Names) -> Program:
     def build_map(*parts: Any) -> Any:
         return map_of([(parts[2 * position], value) for position, value in present(parts[1::2])])
 
-    operands = [compile_node(child, names) for child in node.children]
+    operands = [_compile(child, names) for child in node.children]
     return _strict(build_list if node.kind == "list" else build_map, operands)
 
 
@@ -247,7 +258,7 @@ def _loop(node: Node, names: Names) -> Program:
     variables: dict[str, Program] = {node.name: itemgetter(slot)}
     if node.second:
         variables = {node.name: lambda f: f[slot][0], node.second: lambda f: f[slot][1]}
-    compiled = partial(compile_node, names=names.binding(variables, node.children[0]))
+    compiled = partial(_compile, names=names.binding(variables, node.children[0]))
 
     def body(part: Node | None) -> Body | None:
         if part is None:
@@ -258,14 +269,14 @@ def _loop(node: Node, names: Names) -> Program:
             return one_by_one(compiled(part), slot)
         return column(part, node.name, slot, compiled)
 
-    over, test, value = compile_node(node.children[0], names), body(loop.test), body(loop.value)
+    over, test, value = _compile(node.children[0], names), body(loop.test), body(loop.value)
     return compile_loop(loop.yields, over, test, value, in_pairs=bool(node.second))
 
 
 def _bind(node: Node, names: Names) -> Program:
     _, start, _, _, result = node.children
-    slot, value = object(), compile_node(start, names)
-    body = compile_node(result, names.binding({node.value: itemgetter(slot)}, start))
+    slot, value = object(), _compile(start, names)
+    body = _compile(result, names.binding({node.value: itemgetter(slot)}, start))
 
     def bind(frame: Frame) -> Any:
         frame[slot] = value(frame)

@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from episem_guard.data.values import Hidden, Unusable
+from episem_guard.data.values import Blank, Hidden, Unusable
 from episem_guard.expression.times import FineDuration, FineTime
 from episem_guard.expression.unknown import Items, Record, Unknown
 
@@ -60,7 +60,7 @@ KINDS: dict[type, str] = {
 }
 NUMBERS = frozenset({int, Uint, float, Decimal, Fraction})
 EXACT = frozenset({Decimal, Fraction})
-UNREADABLE = frozenset({Unknown, Unusable, Hidden})
+UNREADABLE = frozenset({Unknown, Unusable, *Unusable.__subclasses__()})
 """What can stand inside a list or an object, in place of a value."""
 
 _SPELT = {
@@ -73,6 +73,7 @@ TYPES = {_SPELT.get(kind, kind): TypeValue() for kind in KINDS.values()}
 _DESCRIBED = KINDS | {
     Decimal: "decimal",
     Fraction: "decimal",
+    Blank: "a placeholder or a disputed value",
     Hidden: "a secret",
     Unusable: "a value that is not finite or not JSON",
 }

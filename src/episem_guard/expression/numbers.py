@@ -91,10 +91,11 @@ _ON_DOUBLES: dict[str, Callable[[Any, Any], Any]] = {
     "*": operator.mul,
     "/": operator.truediv,
 }
-_ON_INTEGERS = _ON_DOUBLES | {
+_ON_INTEGERS: dict[str, Callable[[Any, Any], Any]] = _ON_DOUBLES | {
     "/": _truncated_quotient,
     "%": lambda left, right: left - right * _truncated_quotient(left, right),
 }
+_ON_DECIMALS = {"+": _NEVER_ROUNDS.add, "-": _NEVER_ROUNDS.subtract, "*": _NEVER_ROUNDS.multiply}
 
 
 def calculate(symbol: str, left: Any, right: Any) -> Any:
@@ -106,6 +107,8 @@ def calculate(symbol: str, left: Any, right: Any) -> Any:
     if kinds & EXACT:
         if has_lost_digits(left) or has_lost_digits(right):
             return _ROUNDED
+        if symbol in _ON_DECIMALS and Fraction not in kinds:
+            return _ON_DECIMALS[symbol](as_written(left), as_written(right))
         apply = _ON_DOUBLES.get(symbol, _ON_INTEGERS["%"])
         return _ending(apply(Fraction(as_written(left)), Fraction(as_written(right))))
     if symbol == "%":
@@ -125,6 +128,10 @@ def _ending(number: Fraction) -> Decimal | Fraction:
     return _NEVER_ROUNDS.divide(number.numerator, number.denominator)
 
 
+def quotient_as_double(value: Any) -> Any:
+    return in_range(_nearest_double(value)) if type(value) is Fraction else value
+
+
 def negative(number: Any) -> Any:
     if type(number) is Uint:
         return mismatch("-", number)
@@ -137,7 +144,7 @@ def total(numbers: list[Any], kinds: set[type]) -> Any:
         return in_range(sum(numbers))
     if not kinds & EXACT and (millionths := _millionths(numbers)) is not None:
         return to_double(Decimal(f"{millionths}e-6"))
-    if any(map(has_lost_digits, numbers)):
+    if float in kinds and any(map(has_lost_digits, numbers)):
         return _ROUNDED
     try:
         if Fraction in kinds:
@@ -146,7 +153,7 @@ def total(numbers: list[Any], kinds: set[type]) -> Any:
                 result = calculate("+", result, number)
             return result
         with localcontext(_NEVER_ROUNDS):
-            result = sum(map(as_written, numbers))
+            result = sum(map(as_written, numbers) if float in kinds else numbers)
     except ArithmeticError:
         return Unknown(f"a sum has more than {MAX_DIGITS:,} digits")
     return result if kinds & EXACT else to_double(result)
@@ -161,6 +168,8 @@ def _millionths(numbers: list[Any]) -> int | None:
 
 
 def to_decimal(value: Any, name: str = "decimal") -> Any:
+    if type(value) is float and abs(value) < WHOLE_DOUBLES:
+        return Decimal(repr(value))
     if type(value) is str:
         if not _DECIMAL.fullmatch(text := value.strip()):
             return Unknown(f"{name} was given text that is not a number such as 1200.50")

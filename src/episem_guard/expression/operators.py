@@ -105,9 +105,13 @@ def has(holder: Any, field: str) -> Any:
     return found if isinstance(found, Unknown) else found.held is not None
 
 
+def holds_null(values: list[Any]) -> bool:
+    return not all(values) and None in values  # `all` is several times quicker than `in`.
+
+
 def elements(holder: list[Any]) -> list[Any]:
     """A list's entries, with an `Unknown` for each null that is a gap."""
-    if None not in holder:
+    if not holds_null(holder):
         return holder
     return [null_at(holder, at) if item is None else item for at, item in enumerate(holder)]
 
