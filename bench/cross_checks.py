@@ -1,0 +1,60 @@
+"""Write copies of the shipped domain policies that use a cross-check, for the silent tier.
+
+Each change is mechanical and made to every fact alike, so no copy is fitted to a task.
+"""
+
+import argparse
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from episem_bench.tasks.catalogue import DOMAINS
+from episem_guard.policy.shipped import shipped_policy
+
+Document = dict[str, Any]
+
+
+def check_totals(policy: Document) -> None:
+    """Hold every listing, and every list in a record, to the count that comes with it."""
+    for name, fact in list(policy["facts"].items()):
+        first = fact["from"][0]
+        if first["value"] == "result.ids":
+            policy["facts"][f"{name}_total"] = {
+                "of": fact.get("of", {}),
+                "schema": {"type": "integer"},
+                "from": [{"tool": first["tool"], "value": "result.total"}],
+            }
+            for commit in policy["commits"].values():
+                if use := re.search(rf"\b{name}(\([^()]*\))", json.dumps(commit)):
+                    rule = f"size({name}{use[1]}) == {name}_total{use[1]}"
+                    commit["rules"][f"all_{name}_listed"] = rule
+        for field, schema in fact["schema"].get("properties", {}).items():
+            if schema.get("type") == "array":
+                count = f"size(result.{field}) == result.{field}_count"
+                first["when"] += f" && (!has(result.{field}) || {count})"
+
+
+def read_second_source(policy: Document) -> None:
+    """Take each record from the system of record, and never from its look-up."""
+    for fact in policy["facts"].values():
+        fact["from"] = fact["from"][1:] or fact["from"]
+
+
+def write(folder: Path) -> None:
+    for name, change in {"totals": check_totals, "second-source": read_second_source}.items():
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for domain in DOMAINS:
+            # Through JSON, so that what the file shares by anchors can be changed apart.
+            policy = json.loads(json.dumps(YAML(typ="safe").load(shipped_policy(domain))))
+            change(policy)
+            text = json.dumps(policy, indent=2)
+            (folder / name / f"{domain}.yaml").write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    write(parser.parse_args().folder)
