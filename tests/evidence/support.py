@@ -22,11 +22,23 @@ def source(tool="read", value="result", **keys):
     return {"tool": tool, "value": value, **keys}
 
 
-def policy_of(rule, facts=None, commits=None, **keys):
+def policy_of(rule, facts=None, commits=None, version=1, placeholders=(), **keys):
     """A policy whose commit `act` has one rule, or a mapping of them, and `keys`."""
     act = {"rules": rule if isinstance(rule, dict) else {"only": rule}, **keys}
-    document = {"version": 1, "name": "test", "facts": facts or {}}
+    document = {"version": version, "name": "test", "facts": facts or {}}
+    document |= {"placeholders": placeholders} if placeholders else {}
     return Policy.parse(json.dumps({**document, "commits": {"act": act, **(commits or {})}}))
+
+
+def message(content, artifact=None, **keys):
+    """A tool's message, in the form of a dict."""
+    return {"role": "tool", "tool_call_id": "1", "content": content, "artifact": artifact, **keys}
+
+
+def mcp(*blocks, **keys):
+    """An MCP result as it is sent. Text stands for a text block."""
+    content = [{"type": "text", "text": b} if isinstance(b, str) else b for b in blocks]
+    return {"content": content, "isError": False, **keys}
 
 
 class Scene:
@@ -40,6 +52,9 @@ class Scene:
 
     def decide(self, at=0, context=None, **args):
         return self.policy.decide("act", args, self.ledger, now=after(at), context=context)
+
+    def detail(self, **given):
+        return self.decide(**given).missing[0].detail
 
     def outcome(self, **given):
         """The verdict or, where facts are missing, their reasons."""

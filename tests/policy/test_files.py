@@ -65,6 +65,44 @@ def test_a_mistake_in_json_has_its_line():
         Policy.parse(text)
 
 
+JSON = json.dumps({**DATA, "unguarded": ["a", "b"]}, indent=1)
+LAST_ENTRY = JSON.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        (YAML.replace("version: ", "version:\xa0"), 1, "no-break space (U+00A0) at column 9"),
+        (YAML.replace("name: ", "name:\xa0"), 2, "no-break space"),
+        (YAML.replace("name: ", "name\xa0: "), 2, "no-break space"),
+        (YAML.replace("ok: ok", "ok:\xa0ok"), 11, "no-break space"),
+        (YAML.replace("tool: ", "tool:\u202f"), 7, "narrow no-break space"),
+        (YAML.replace("    from:", "\xa0\xa0\xa0\xa0from:"), 6, "no-break space"),
+        (YAML.replace("commits:", "commits:\u200b"), 8, "zero width space"),
+        (YAML.replace(": ", ":\xa0").replace("\n", "\r\n"), 1, "no-break space"),
+        (f"```yaml\n{YAML}```\n", 1, "Markdown fence (```)"),
+        (f"{YAML}```\n", 12, "Markdown fence"),
+        (f"\n```json\n{JSON}\n```", 2, "Markdown fence"),
+        (f"// note\n{JSON}", 1, "'//' starts a comment"),
+        (JSON.replace('"version": 1,', '"version": 1, // it\'s "new"'), 2, "'//'"),
+        (JSON.replace(' "name"', ' /* note */\n "name"'), 3, "'/*'"),
+        (JSON.replace('  "b"', '  // note\n  "b"'), LAST_ENTRY, "'//'"),
+    ],
+    ids=range(15),
+)
+def test_what_pasting_left_is_named_on_its_own_line(text, line, cause):
+    with pytest.raises(PolicyError) as raised:
+        Policy.parse(text)
+    assert (raised.value.line, cause in raised.value.cause) == (line, True)
+
+
+def test_the_same_characters_in_a_text_are_no_mistake():
+    text = YAML + "description: |\n  Attention\xa0: voir https://example.com\n  ```\n"
+    assert Policy.parse(text).name == "café 😀"
+    with pytest.raises(PolicyError, match=":8: comits: unknown key"):
+        Policy.parse(text.replace("commits", "comits"))
+
+
 def test_anchors_and_merges():
     text = YAML.replace("  act:", "  act: &act") + "  other: {<<: *act, confirm: true}\n"
     assert Policy.parse(text).decide("other", {}, Ledger()).missing[0].name == "ok"

@@ -6,9 +6,13 @@ from typing import Any
 
 from jsonschema import ValidationError
 
+from episem_guard.data.schemas import types_of
 from episem_guard.data.values import Hidden, UnreadableError, Unusable, leaves
-from episem_guard.evidence.parsing import parse_text
-from episem_guard.policy.model import Fact
+from episem_guard.evidence.parsing import looks_like_error, parse_text
+from episem_guard.evidence.returned import texts_in
+from episem_guard.expression.syntax import Node
+from episem_guard.policy.model import Fact, Parse, Source
+from episem_guard.policy.sources import RESULT, key_types
 
 _KINDS: dict[type, str] = {
     dict: "an object",
@@ -20,6 +24,12 @@ _KINDS: dict[type, str] = {
     **dict.fromkeys((int, float, Decimal), "a number"),
 }
 _EXPECTED = {"object": "an object", "array": "a list", "string": "text", "integer": "an integer"}
+_DECLARED: dict[Parse, str] = {
+    "json": "JSON",
+    "python": "a Python literal",
+    "yaml": "YAML",
+    "text": "text",
+}
 _NOT_FOUND = re.compile(r"(?i)not ?found|no such|(does not|doesn't) exist|\bENOENT\b")
 _LONGEST_SEARCH = 2_000
 _FENCED = "`parse: {regex: '(?s)```\\w*(?P<body>.*?)```'}` and `json(result.body)`"
@@ -38,9 +48,37 @@ def of_error(fact: Fact, tool: str, message: str) -> str:
     return f"{tool} answered with an error" + (f"; the {given} may not exist" if given else "")
 
 
-def of_text(text: str) -> str:
+def of_misfit(fact: Fact, source: Source, text: str | None) -> str:
+    """The reply is not what `parse` declares."""
+    expected = _DECLARED.get(source.parse, "text that matches the source's regex")
+    if text is None:
+        return f"{expected} was expected, but the reply has no text; remove `parse`"
+    if looks_like_error(text):
+        return f"{expected} was expected, but {of_error(fact, source.tool, text)}"
+    came = _of_text(text) if source.parse in _DECLARED else "other text"
+    return f"{expected} was expected, but the reply is {came}"
+
+
+def of_wrong_kind(fact: Fact, source: Source, reader: Node, result: Any) -> str | None:
+    """None unless the expression `reader` takes `result` for an object or list, and it is not."""
+    is_whole = reader == RESULT and type(result) is str
+    if str in key_types(reader) or (is_whole and types_of(fact.spec.value_schema) == {"object"}):
+        expected = "an object"
+    elif source.takes_list and type(result) is str:
+        expected = "a list"
+    else:
+        return None
+    came = _of_text(result) if type(result) is str else kind_of(result)
+    if isinstance(result, list) and texts_in(result):
+        came = "text that is not JSON, beside other content; try `parse` to read the text alone"
+    return f"{expected} was expected, but the reply is {came}"
+
+
+def _of_text(text: str) -> str:
     """The form of a text that was expected to be data, and the way to read it, if there is one."""
     start = text.lstrip()[:1]
+    if not start:
+        return "blank"
     if start in ("{", "[", '"') and _is("json", text):
         return "JSON text, or JSON encoded twice; try `parse: json`, or else `json(result)`"
     if start in ("{", "[", "(") and _is("python", text):

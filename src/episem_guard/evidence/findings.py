@@ -126,6 +126,7 @@ class Evidence:
 
     def _find(self, need: Need, now: datetime, moment: Moment | None) -> Finding:
         if moment is None or not self._is_live:
+            # Recorded ticks only order the calls.
             moment = Moment(now, _BEGINNING)
         known = self._findings.get(need)
         if known is not None and not known[1].is_past(moment) and not moment.is_past(known[2]):

@@ -1,6 +1,7 @@
 """From what a tool returned to the `result` that a source's expressions see."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -20,7 +21,14 @@ from episem_guard.policy.model import Parse
 _ERROR_TEXT = re.compile(
     r"\s*+((?i:error|exception|traceback)\W+\w|[\w.]{1,80}(Error|Exception)\b)"
 )
-_FORMS = {"json": "JSON", "python": "a Python literal", "yaml": "YAML"}
+
+
+class MisfitError(UnreadableError):
+    """The reply's text is not what `parse` declares. A parser's own message could quote it."""
+
+    def __init__(self, text: str | None) -> None:
+        super().__init__("it is not in the form that the source's `parse` declares")
+        self.text = text
 
 
 class ScalarText(str):
@@ -36,6 +44,8 @@ class Parsed(NamedTuple):
     """An artifact of source documents. It is read only if the content holds no answer."""
     may_be_entry: bool = False
     """The reply is one text block, which is also how MCP sends a list of one entry."""
+    has_notice: bool = False
+    """Its text blocks are JSON and prose, so they are not the entries of one list."""
 
 
 def parsed(returned: Returned, parse: Parse) -> Parsed:
@@ -50,12 +60,14 @@ def parsed(returned: Returned, parse: Parse) -> Parsed:
         if not texts and (is_structured or content is None) and artifact is not None:
             content = _unwrapped(artifact[STRUCTURED], None) if is_structured else artifact
         data = _declared(parse, texts or texts_in(content), content)
-        return Parsed([data], may_be_entry=is_lone_block and parse in _FORMS)
+        return Parsed([data], may_be_entry=is_lone_block and parse in _PARSERS)
     if is_structured:
         return Parsed([_structured(artifact[STRUCTURED], texts)])
     data = _undeclared(content, texts)
     if artifact is None:
-        return Parsed([data], may_be_entry=is_lone_block)
+        kinds = set(map(type, data)) if len(texts) > 1 and len(texts) == len(content) else set()
+        has_notice = str in kinds and bool(kinds & {dict, list})
+        return Parsed([data], may_be_entry=is_lone_block, has_notice=has_notice)
     return _with_artifact(data, as_result(_undeclared(artifact, texts_in(artifact))))
 
 
@@ -76,49 +88,47 @@ def looks_like_error(form: Any) -> bool:
 
 
 def _declared(parse: Parse, texts: list[str], content: Any) -> Any:
-    if parse in _FORMS:
+    if parse in _PARSERS:
         # A tool's own dict or list is what its JSON would be parsed into.
         parts = [parse_text(str(parse), text) for text in texts]
         return content if not texts else parts[0] if len(parts) == 1 else parts
     if not texts:
-        raise UnreadableError("text was expected, but the reply has none; remove `parse`")
+        raise MisfitError(None)
     text = "\n".join(texts)
     if parse is None or isinstance(parse, str):
         return text
     # RE2 takes UTF-8, and its `$` knows no carriage return.
     clean = text.removeprefix("\ufeff").replace("\r\n", "\n").encode(errors="replace").decode()
     if (match := parse.search(clean)) is None:
-        raise UnreadableError("the reply's text does not match the source's regex")
+        raise MisfitError(text)
     return {name: group for name, group in match.groupdict().items() if group is not None}
 
 
 def parse_text(parser: str, text: str) -> Any:
     if parser != "json" and len(text) > MAX_BYTES:
-        raise UnreadableError(
-            f"the reply is longer than the limit of {MAX_BYTES:,} characters for `parse: {parser}`"
-        )
+        raise UnreadableError(f"it is longer than the limit of {MAX_BYTES:,} characters")
     try:
-        if parser == "json":
-            return read_json(text)
-        if parser == "yaml":
-            return Document(text, "", read_json).data
-        return read_literal(text)
-    except UnreadableError as error:
-        raise UnreadableError(f"the reply cannot be read: {error}") from None
-    except (
-        ValueError,
-        SyntaxError,
-        TypeError,
-        OverflowError,
-        RecursionError,
-        MemoryError,
-    ) as error:
-        # The parser's own message may quote the reply.
-        limit = re.search(
-            r"the limit of [\w, ]+$", error.cause if type(error) is PolicyError else ""
-        )
-        came = f"is past {limit[0]}" if limit else "is not"
-        raise UnreadableError(f"{_FORMS[parser]} was expected, but the reply {came}") from None
+        return _PARSERS[parser](text)
+    except UnreadableError:
+        raise
+    except (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
+        raise MisfitError(text) from None
+
+
+def _read_yaml(text: str) -> Any:
+    try:
+        return Document(text, "", read_json, blames=False).data
+    except PolicyError as error:
+        if limit := re.fullmatch(r"the file ([\w ]+ the limit of [\w, ]+)", error.cause):
+            raise UnreadableError(f"it {limit[1]}") from None
+        raise
+
+
+_PARSERS: dict[Parse | str, Callable[[str], Any]] = {
+    "json": read_json,
+    "python": read_literal,
+    "yaml": _read_yaml,
+}
 
 
 def _undeclared(content: Any, texts: list[str]) -> Any:
@@ -133,8 +143,8 @@ def _undeclared(content: Any, texts: list[str]) -> Any:
 def _json_or_text(text: str) -> Any:
     try:
         data = read_json(text)
-    except UnreadableError as error:
-        raise UnreadableError(f"the reply cannot be read: {error}") from None
+    except UnreadableError:
+        raise
     except ValueError:
         return text
     return ScalarText(text) if type(data) in (int, float, Decimal, bool) else data
@@ -153,10 +163,12 @@ def _structured(structured: Any, texts: list[str]) -> Any:
     data = _unwrapped(structured, stated)
     if type(data) is str:
         return _json_or_text(data)
-    if isinstance(stated, dict) and isinstance(data, dict):
+    if isinstance(data, dict):
+        stated = stated if isinstance(stated, dict) else {}
         return {key: _agreed(stated.get(key, item), item) for key, item in data.items()}
-    is_comparable = stated is not None and type(stated) is not str and data != [stated]
-    return _agreed(stated, data) if is_comparable and not isinstance(stated, dict) else data
+    says_nothing_else = stated is None or type(stated) is str or data == [stated]
+    is_wrapper = isinstance(stated, dict) and data is not None
+    return data if says_nothing_else or is_wrapper else _agreed(stated, data)
 
 
 def _with_artifact(content: Any, artifact: Any) -> Parsed:

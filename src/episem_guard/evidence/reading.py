@@ -18,21 +18,32 @@ from episem_guard.data.values import (
     plain,
 )
 from episem_guard.evidence import details
-from episem_guard.evidence.parsing import ScalarText, as_result, looks_like_error, parsed
+from episem_guard.evidence.parsing import (
+    MisfitError,
+    ScalarText,
+    as_result,
+    looks_like_error,
+    parsed,
+)
 from episem_guard.evidence.replies import Moment, Reply
-from episem_guard.evidence.returned import Problem, texts_in
+from episem_guard.evidence.returned import NO_CONTENT, Problem
 from episem_guard.evidence.values import BLANKS, checked, marked, states_null
 from episem_guard.expression.compiler import Frame
 from episem_guard.expression.texts import as_time
 from episem_guard.expression.unknown import Unknown
 from episem_guard.policy.model import Expression, Fact, Source
-from episem_guard.policy.sources import ANY_TEXT, RESULT
+from episem_guard.policy.sources import ANY_TEXT, RESULT, key_types
 
 _logger = logging.getLogger("episem_guard")
 _MAX_READINGS = 1_000
 _UNTRUSTED = Problem("invalid", f"the reply is plain text, and {ANY_TEXT}")
 _NOT_IT = Problem("omitted", "the reply does not meet the source's `when`")
 _BLANK_TEXT = Problem("omitted", "the reply is blank; if that is an answer, try `parse: text`")
+_NOTICE = Problem(
+    "invalid",
+    "one answer was expected, but the reply has several text blocks: JSON, and a notice that may"
+    " qualify it. If it never does, read the JSON block by its position, as in `result[0]`",
+)
 _UNDATED = Problem("stale", "the source's `as_of` gave no time with a zone, so the age is unknown")
 
 
@@ -53,12 +64,18 @@ class Reading:
 def read(fact: Fact, source: Source, reply: Reply, frame: Frame, *, is_own: bool = True) -> Reading:
     """`frame` holds the subject, the context and the clock. Each reply is read only once.
 
-    `is_own` says that the call was the source's own. Another call's error answers nothing.
+    `is_own` says that the call was the source's own. The error or the empty reply of a search
+    or a later page says nothing about the subject.
     """
-    if reply.returned.problem:
-        return _refused(reply.returned.problem)
+    if problem := reply.returned.problem:
+        if is_own and source.on_empty and problem == NO_CONTENT:
+            return _declared(fact, "on_empty", source.on_empty.run(dict(frame)))
+        return _refused(problem)
     if error := reply.returned.error:
-        return _read_error(fact, source, {**frame, "error": error}, is_own)
+        frame = {**frame, "error": error}
+        if is_own and source.on_error and source.on_error.when.run(frame) is True:
+            return _declared(fact, "on_error", source.on_error.value.run(frame))
+        return _refused(Problem("failed", details.of_error(fact, source.tool, error["message"])))
     key = (source, *(frame[name] for name in fact.parameters))
     reading: Reading | None = reply.readings.get(key)
     if reading is None:
@@ -84,14 +101,12 @@ def _refused(problem: Problem) -> Reading:
     return Reading(problem=problem, unusable=True, complete=False)
 
 
-def _read_error(fact: Fact, source: Source, frame: Frame, is_own: bool) -> Reading:
-    if is_own and source.on_error and source.on_error.when.run(frame) is True:
-        value = checked(fact, source.on_error.value.run(frame))
-        if isinstance(value, Problem):
-            return _refused(Problem("invalid", f"in the source's `on_error`, {value.detail}"))
-        return Reading(value)
-    message = frame["error"]["message"]
-    return _refused(Problem("failed", details.of_error(fact, source.tool, message)))
+def _declared(fact: Fact, key: str, value: Any) -> Reading:
+    """The value that the policy gives for a reply which holds none."""
+    value = checked(fact, value)
+    if isinstance(value, Problem):
+        return _refused(Problem("invalid", f"in the source's `{key}`, {value.detail}"))
+    return Reading(value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,9 +119,15 @@ class _Reader:
     def read(self) -> Reading:
         source, returned = self.source, self.reply.returned
         try:
-            forms, documents, may_be_entry = self._once(None, parsed, returned, source.parse)
+            forms, documents, may_be_entry, has_notice = self._once(
+                None, parsed, returned, source.parse
+            )
+        except MisfitError as error:
+            return _refused(Problem("invalid", details.of_misfit(self.fact, source, error.text)))
         except UnreadableError as error:
-            return _refused(Problem("invalid", self._with_advice(str(error))))
+            return _refused(Problem("invalid", f"the reply cannot be read: {error}"))
+        if has_notice and key_types(source.value.tree) != {int}:
+            return _refused(_NOTICE)
         readings = [self._read(form, place) for place, form in enumerate(forms)]
         answers = [reading for reading in readings if reading.problem is None]
         if len({frozen(answer.value) for answer in answers}) > 1:
@@ -189,39 +210,14 @@ class _Reader:
         return None if is_null and fact.admits_null else value
 
     def _diagnosis(self, result: Any, problem: Problem, reader: Expression | None) -> Problem:
-        """A better cause than `problem`, if the reply is not of the form that `reader` reads."""
+        """A better cause than `problem`, if the reply is not of the kind that `reader` reads."""
         fact, source = self.fact, self.source
         if type(result) is str and source.parse is None and looks_like_error(result):
             return Problem("failed", details.of_error(fact, source.tool, result))
-        if reader is None or isinstance(result, dict) or result in (None, []):
+        if reader is None or isinstance(result, dict) or result in (None, [], ""):
             return problem
-        wanted = "an object" if _reads_fields(reader) else None
-        if reader.tree == RESULT and type(result) is str and problem.reason == "invalid":
-            wanted = {"object": "an object", "array": "a list"}.get(
-                str(fact.spec.value_schema.get("type"))
-            )
-        elif reader is source.value and source.takes_list and type(result) is str:
-            wanted = "a list"
-        if wanted is None:
-            return problem
-        blocks = len(texts_in(self.reply.returned.content))
-        if type(result) is str:
-            if not result.strip():
-                return _BLANK_TEXT
-            came = details.of_text(result)
-        elif blocks > 1:
-            came = f"{blocks} text blocks, which are read as a list; try `result[0]`, or a regex"
-        else:
-            came = details.kind_of(result)
-        return Problem("invalid", f"{wanted} was expected, but the reply is {came}")
-
-    def _with_advice(self, detail: str) -> str:
-        texts = texts_in(self.reply.returned.content)
-        if len(texts) == 1 and looks_like_error(texts[0]):
-            return f"{detail}: {details.of_error(self.fact, self.source.tool, texts[0])}"
-        if len(texts) == 1 and detail.endswith("is not"):
-            return f"{detail.removesuffix('not')}{details.of_text(texts[0])}"
-        return detail
+        detail = details.of_wrong_kind(fact, source, reader.tree, result)
+        return problem if detail is None else Problem("invalid", detail)
 
     def _once(self, name: Hashable, make: Callable[..., Any], *given: Any) -> Any:
         """What does not depend on the subject is made once for each reply."""
@@ -229,15 +225,6 @@ class _Reader:
         if key not in made:
             made[key] = make(*given)
         return made[key]
-
-
-def _reads_fields(expression: Expression) -> bool:
-    return any(
-        node.kind in ("select", "has")
-        or (node.name == "_[_]" and type(node.children[1].value) is str)
-        for node in expression.tree.walk()
-        if node.children[:1] == (RESULT,)
-    )
 
 
 @lru_cache(maxsize=1024)

@@ -47,7 +47,9 @@ class Returned:
 
     @property
     def failed(self) -> bool:
-        return self.error is not None or (self.problem or ("",))[0] == "failed"
+        return self.error is not None or (
+            self.problem is not None and self.problem.reason == "failed"
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -66,12 +68,10 @@ class Returned:
 
 
 NO_REPLY = Returned(problem=Problem("failed", "the call timed out, or ended without a reply"))
-_EMPTY = Returned(
-    problem=Problem(
-        "omitted",
-        "the reply is empty, which is how MCP sends both None and an empty list; declare the tool's"
-        " return type, so that it sends structured content",
-    )
+NO_CONTENT = Problem(
+    "omitted",
+    "the reply has no content, which is how MCP sends both None and an empty list; declare the"
+    " tool's return type or, if it never returns None, give the source `on_empty: '[]'`",
 )
 _NO_MESSAGE = Returned(problem=Problem("omitted", "the tool returned no message for this call"))
 
@@ -95,7 +95,7 @@ def capture_message(content: Any, artifact: Any = None, *, is_error: bool = Fals
         texts = texts_in(returned.content) or [str(returned.content or "")]
         error_status = {"type": ERROR_STATUS, "message": "\n".join(texts)}
         return Returned(returned.content, returned.artifact, error_status, size=returned.size)
-    return _EMPTY if is_empty and artifact is None else returned
+    return Returned(problem=NO_CONTENT) if is_empty and artifact is None else returned
 
 
 def texts_in(content: Any) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -15,6 +16,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from episem_guard.data.spelling import hint
 from episem_guard.data.values import MAX_DEPTH
 from episem_guard.policy.errors import PolicyError
+from episem_guard.policy.pasting import leftovers
 
 MAX_BYTES = 2**20
 MAX_NODES = 50_000
@@ -44,15 +46,22 @@ class Document:
     """Tags and repeated keys are errors. Dates, `no` and `on` are text; so is every key."""
 
     def __init__(
-        self, text: str, file: str, read_number: Callable[[str], Any] = json.loads
+        self,
+        text: str,
+        file: str,
+        read_number: Callable[[str], Any] = json.loads,
+        *,
+        blames: bool = True,
     ) -> None:
-        self.file, self._read_number = file, read_number
+        self.file, self._read_number, self._blames = file, read_number, blames
         self._lines: dict[Location, int] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._nodes = 0
         if len(text) > MAX_BYTES:
             raise PolicyError(_TOO_LARGE, file)
-        self.data = self._read(text.removeprefix("\ufeff"))
+        self._text = text.removeprefix("\ufeff")
+        with self._blaming_leftovers():
+            self.data = self._read(self._text)
 
     def line(self, location: Sequence[str | int]) -> int:
         """The line of a value, or of the nearest thing around it."""
@@ -70,7 +79,28 @@ class Document:
             return model.model_validate(self.data)
         except ValidationError as error:
             first = min(error.errors(), key=_precedence)
-        return self._explain(first, model)
+        with self._blaming_leftovers(model):
+            return self._explain(first, model)
+
+    @contextmanager
+    def _blaming_leftovers(self, model: type[BaseModel] | None = None) -> Iterator[None]:
+        """Name what pasting left in the file, if the mistake goes away with it."""
+        try:
+            yield
+        except PolicyError as error:
+            suspects, mended = leftovers(self._text) if self._blames else ([], "")
+            if not suspects or self._mistake_in(mended, model) == str(error):
+                raise
+            raise PolicyError(suspects[0].cause, self.file, suspects[0].line) from None
+
+    def _mistake_in(self, text: str, model: type[BaseModel] | None) -> str | None:
+        try:
+            document = Document(text, self.file, blames=False)
+            if model is not None:
+                document.validate(model)
+        except PolicyError as error:
+            return str(error)
+        return None
 
     def _explain(self, first: ErrorDetails, model: type[BaseModel]) -> NoReturn:
         location = tuple(part for part in first["loc"] if part != "[key]")
@@ -128,6 +158,9 @@ class Document:
         self._refuse_tag(event)
         if isinstance(event, events.ScalarEvent):
             value = _scalar(event, self._read_number)
+            # In a list, YAML would join a comment and the next entry into one text.
+            if not event.style and event.value.startswith("//") and self._text.lstrip()[0] == "{":
+                self._refuse(event, "JSON has no comments; put text that starts with // in quotes")
         elif isinstance(event, events.MappingStartEvent):
             value = self._mapping(location, depth + 1)
         else:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+from episem_guard.data.placeholders import Placeholders
 from episem_guard.data.schemas import types_of
 from episem_guard.expression.compiler import Names, Program, compile_node
 from episem_guard.expression.flow import Flow, fields_read
@@ -43,7 +44,12 @@ class Namespace:
         signatures = tuple((f.name, (tuple(f.spec.of.values()), _result_type(f))) for f in facts)
         self._parser = _parser((*given, *lets), signatures)
         self.lets: dict[str, Program] = {}
-        self.names = Names(frozenset(given), {name: s[0] for name, s in signatures}, self.lets)
+        self.names = Names(
+            frozenset(given),
+            {name: signature[0] for name, signature in signatures},
+            self.lets,
+            without_placeholders=Placeholders(document.data.get("placeholders", ())).replaced,
+        )
 
     def parse(self, text: str, location: Location) -> Node:
         try:

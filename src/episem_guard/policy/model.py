@@ -60,6 +60,7 @@ class Source:
     when: Expression | None
     value: Expression
     on_error: OnError | None
+    on_empty: Expression | None
     complete: Expression | None
     next: Mapping[str, Expression] | Expression | None
     as_of: Expression | None

@@ -48,7 +48,8 @@ def compile_source(
     else:
         following = with_reply.optional(spec.next, (*location, "next"))
     on_error = spec.on_error and _on_error(document, fact, spec.on_error, (*location, "on_error"))
-    evaluated = [value, when, complete, *(args or {}).values()]
+    on_empty = before_reply.optional(spec.on_empty, (*location, "on_empty"))
+    evaluated = [value, when, complete, on_empty, *(args or {}).values()]
     evaluated += [on_error.when, on_error.value] if on_error else []
     parse = _parse(document, spec, (*location, "parse"), [value, when, complete])
     reads_text = parse == "text" or (parse is None and _takes_text(value.tree, schema))
@@ -66,6 +67,7 @@ def compile_source(
         when=when,
         value=value,
         on_error=on_error,
+        on_empty=on_empty,
         complete=complete,
         next=following,
         as_of=with_reply.optional(spec.as_of, (*location, "as_of")),
@@ -146,19 +148,37 @@ def _takes_text(value: Node, schema: Any) -> bool:
     if value == RESULT:
         return types_of(schema) - {"null"} == {"string"}
     return any(
-        node.kind == "method" and node.name in _TEXT_METHODS and node.children[0] == RESULT
+        (node.kind == "method" and node.name in _TEXT_METHODS and node.children[0] == RESULT)
+        or _compares_with_text(node)
         for node in value.walk()
     )
+
+
+def _compares_with_text(node: Node) -> bool:
+    if node.name not in ("_==_", "_!=_", "@in") or RESULT not in node.children:
+        return False
+    first, second = node.children
+    # `'a' in result` reads a list or an object.
+    others = second.children if node.name == "@in" else (first, second)
+    return any(other.kind == "constant" and type(other.value) is str for other in others)
 
 
 def _takes_list(value: Node, schema: Any) -> bool:
     """`size(result)` is no sign: it counts keys and characters too."""
     if value == RESULT:
         return is_list(schema)
-    return any(
-        node.kind == "loop"
-        or node.name in ("sum", "join")
-        or (node.name == "_[_]" and type(node.children[1].value) is int)
+    return int in key_types(value) or any(
+        node.kind == "loop" or node.name in ("sum", "join")
         for node in value.walk()
         if node.children[:1] == (RESULT,)
     )
+
+
+def key_types(expression: Node) -> set[type | None]:
+    """How `result` is read: by field (`str`), by position (`int`), or in another way (None)."""
+    if expression.children[:1] == (RESULT,):
+        if expression.kind in ("select", "has"):
+            return {str}
+        if expression.name == "_[_]" and expression.children[1].kind == "constant":
+            return {type(expression.children[1].value)}
+    return {None} if expression == RESULT else set().union(*map(key_types, expression.children))

@@ -121,6 +121,8 @@ class SourceSpec(Strict):
     """The fact's value, from `result`."""
     on_error: OnErrorSpec | None = None
     """An error that is an answer. Any other error leaves the fact missing."""
+    on_empty: ExpressionText | None = None
+    """The value when the reply has no content at all, as MCP sends an undeclared empty list."""
     complete: ExpressionText | None = None
     """True when the reply holds the whole list or text, or its last page. Required for an array."""
     next: dict[str, ExpressionText] | ExpressionText | None = None
