@@ -18,25 +18,17 @@ cases:
 
 
 @pytest.fixture
-def run(cli):
-    def run(cases, policy=POLICY, *options):
-        Path("p.yaml").write_bytes(policy.encode())
-        Path("p.cases.yaml").write_bytes(cases.encode())
-        return cli("test", "p.yaml", *options)
-
-    return run
+def run(run_cases):
+    return lambda cases, policy=POLICY: run_cases(cases, policy)
 
 
-def outcome(run, cases, policy=POLICY):
-    result = run(cases, policy, "--json")
-    (found,) = json.loads(result.stdout)["policies"]
-    assert result.exit_code == bool(found["failures"])
-    return found
+@pytest.fixture
+def outcome(results):
+    return lambda cases, policy=POLICY: results(cases, policy)
 
 
-def test_overrides_stay_within_their_case_and_untested_rules_are_listed(run):
+def test_overrides_stay_within_their_case_and_untested_rules_are_listed(outcome):
     found = outcome(
-        run,
         SHARED
         + """\
   blocked: {set: {list_blocked.ids.0: A}, expect: deny, rule: not_blocked}
@@ -87,7 +79,7 @@ commits:
 """
 
 
-def test_a_refusal_that_an_omission_turns_into_allow_fails(run):
+def test_a_refusal_that_an_omission_turns_into_allow_fails(outcome):
     cases = """\
 version: 1
 replies: {status: {result: {hold: true}}, profile: {result: {debts: {loan: 5}}}}
@@ -95,19 +87,19 @@ cases:
   held: {call: pay, expect: deny}
   indebted: {call: close, expect: deny}
 """
-    problems = [failure["problem"] for failure in outcome(run, cases, SILENT_POLICY)["failures"]]
+    problems = [failure["problem"] for failure in outcome(cases, SILENT_POLICY)["failures"]]
     assert problems == [
         "without the fact held, deny becomes allow",
         "without status.hold, deny becomes allow",
     ]
 
 
-def test_omitted_entries_of_a_list_are_numbered_as_written(run):
+def test_omitted_entries_of_a_list_are_numbered_as_written(outcome):
     case = "{set: {list_blocked.ids: [A, A, B]}, omit: [list_blocked.ids.0, list_blocked.ids.1]"
-    assert outcome(run, f"{SHARED}  mine: {case}, expect: allow}}\n")["failures"] == []
+    assert outcome(f"{SHARED}  mine: {case}, expect: allow}}\n")["failures"] == []
 
 
-def test_dates_no_on_and_accents_are_text_however_the_file_is_saved(run):
+def test_dates_no_on_and_accents_are_text_however_the_file_is_saved(outcome):
     policy = """\
 version: 1
 name: p
@@ -126,10 +118,10 @@ args: {country: no, city: Tromsø, day: 2030-05-01}
 groups:
   no: {cases: {on: {expect: allow}, été: {set: {context.mode: off}, expect: deny}}}
 """
-    clean = outcome(run, cases, policy)
+    clean = outcome(cases, policy)
     assert (clean["cases"], clean["failures"]) == (2, [])
     saved = ["\ufeff" + text.replace("\n", "\r\n\r\n") for text in (cases, policy)]
-    assert outcome(run, *saved) == clean
+    assert outcome(*saved) == clean
 
 
 @pytest.mark.parametrize(
@@ -167,7 +159,7 @@ def test_a_newer_empty_or_absent_file_is_refused(run, cli):
     assert result.exit_code == 2 and "write them in p.cases.yaml" in result.stderr
 
 
-def test_the_documented_example_passes(run):
+def test_the_documented_example_passes(outcome):
     blocks = re.findall(r"```yaml\n(version.*?)```", (ROOT / "docs/checking.md").read_text(), re.S)
-    found = outcome(run, blocks[0], (ROOT / "policies/payments.yaml").read_text())
+    found = outcome(blocks[0], (ROOT / "policies/payments.yaml").read_text())
     assert (found["cases"], found["failures"]) == (7, [])

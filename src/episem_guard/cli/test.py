@@ -21,7 +21,7 @@ def test(
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
 ) -> None:
-    """Run a policy's cases, then again with each fact omitted."""
+    """Run a policy's cases, then again with each reply shortened and garbled."""
     from episem_guard.api import Policy, rulebook_of
     from episem_guard.authoring.cases.reading import SUFFIX, cases_beside, policy_beside, read_cases
     from episem_guard.authoring.cases.running import run_cases
@@ -53,11 +53,14 @@ def test(
 
 def _lines(policy: Path, file: Path, results: "Results") -> list[str]:
     lines = []
-    for failure in results.failures:
-        lines.append(f"{file}:{failure.line}: FAILED {failure.case}: {failure.problem}")
-        lines += [f"    {detail}" for detail in failure.details]
+    for label, found in (("FAILED", results.failures), ("advice", results.advice)):
+        for failure in found:
+            lines.append(f"{file}:{failure.line}: {label} {failure.case}: {failure.problem}")
+            lines += [f"    {detail}" for detail in failure.details]
+    advised = f", {counted(len(results.advice), 'piece')} of advice" if results.advice else ""
     lines.append(
         f"{policy}: {counted(results.cases, 'case')}, {counted(results.omissions, 'omission')},"
-        f" {counted(len(results.failures), 'failure')}"
+        f" {counted(results.garbled, 'garbling')}, {counted(len(results.failures), 'failure')}"
+        + advised
     )
     return lines + [f"    no case makes this rule false: {rule}" for rule in results.never_false]

@@ -6,10 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from episem_guard.data.values import UnreadableError, frozen
-from episem_guard.evidence.parsing import data_of
-from episem_guard.evidence.records import Reason
-from episem_guard.evidence.returned import NO_REPLY, Problem, Returned, capture, capture_message
+from episem_guard.data.values import frozen
+from episem_guard.evidence.returned import NO_REPLY, Problem, Returned
 
 MAX_REPLIES = 2_000
 MAX_BYTES = 64 * 2**20
@@ -54,15 +52,6 @@ class Reply:
     repeats: int = 0
     """How many replies in a row before this one said the same."""
     readings: dict[Hashable, Any] = field(default_factory=dict)
-
-
-def reply_data(content: Any, artifact: Any = None) -> tuple[Any, Reason | None]:
-    """The data in what a tool returned, or why it has none."""
-    try:
-        returned = capture(content) if artifact is None else capture_message(content, artifact)
-        return data_of(returned), None
-    except UnreadableError:
-        return None, "invalid"
 
 
 class ReplyStore:

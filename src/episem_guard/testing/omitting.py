@@ -11,7 +11,9 @@ from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
 from episem_guard.data.paths import FieldPath, without
-from episem_guard.evidence.replies import reply_data
+from episem_guard.data.values import UnreadableError
+from episem_guard.evidence.parsing import data_of
+from episem_guard.evidence.returned import capture
 from episem_guard.hosts.langchain.tools import with_methods
 
 _Keys = tuple[str, ...]
@@ -57,8 +59,8 @@ class Omitter:
 
     def _pair(self, content: Any, artifact: Any, omitted: Collection[str]) -> tuple[Any, Any]:
         shorter = self._shorten(content, omitted), self._shorten(artifact, omitted)
-        is_prose = isinstance(reply_data(content)[0], str)
-        self.has_left_prose |= is_prose and reply_data(shorter[1]) != reply_data(artifact)
+        is_prose = isinstance(_data(content), str)
+        self.has_left_prose |= is_prose and _data(shorter[1]) != _data(artifact)
         return shorter
 
     def _shorten(self, value: Any, omitted: Collection[str]) -> Any:
@@ -78,14 +80,22 @@ class Omitter:
                 return {**value, "structured_content": {"result": self._shorten(held, omitted)}}
             case {"structured_content": held}:
                 return {**value, "structured_content": self._shorten(held, omitted)}
-        data, _ = reply_data(value)
+        data = _data(value)
         fields = list(_fields(data, (self._tool.name,), ()))
         self._seen.update(keys for keys, _ in fields)
         paths = [path for keys, path in fields if any(_names(field, keys) for field in omitted)]
         if not paths:
             return value
         data = without(data, paths)
-        return json.dumps(data, ensure_ascii=False) if isinstance(value, str | bytes) else data
+        is_text = isinstance(value, str | bytes)
+        return json.dumps(data, ensure_ascii=False, default=float) if is_text else data
+
+
+def _data(value: Any) -> Any:
+    try:
+        return data_of(capture(value))
+    except UnreadableError:
+        return None
 
 
 def _fields(data: Any, keys: _Keys, path: FieldPath) -> Iterator[tuple[_Keys, FieldPath]]:

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from episem_guard.authoring.cases.reading import PastCall, Situation
-from episem_guard.data.paths import at, dotted, field_paths, without
+from episem_guard.authoring.cases.situation import PastCall, Situation, data_in
+from episem_guard.data.paths import FieldPath, at, dotted, field_paths, without
 from episem_guard.data.schemas import complete_objects
 from episem_guard.evidence.merging import without_nulls
 from episem_guard.evidence.records import Decision
-from episem_guard.evidence.replies import reply_data
 from episem_guard.expression.flow import fields_read
 from episem_guard.policy.model import Expression, Fact, Rulebook
 
@@ -18,28 +17,43 @@ def omissions(
     rulebook: Rulebook, situation: Situation, decision: Decision
 ) -> Iterator[tuple[str, Situation]]:
     """Each fact behind a decision, then each field of the replies that it came from."""
-    names = [*(fact.name for fact in decision.facts), *(fact.name for fact in decision.missing)]
-    facts = [rulebook.facts[name] for name in dict.fromkeys(names)]
-    for fact in facts:
-        replies = {name: _silent_on(fact, reply) for name, reply in situation.replies.items()}
+    for fact in _facts(rulebook, decision):
+        replies = {n: _silent_on(rulebook, fact, reply) for n, reply in situation.replies.items()}
         if replies != situation.replies:
             yield f"the fact {fact.name}", replace(situation, replies=replies)
+    for name, paths in telling_fields(rulebook, situation, decision).items():
+        data = data_in(rulebook, situation.replies[name])
+        for path in paths:
+            yield dotted((name, *path)), situation.answering(name, without(data, [path]))
+
+
+def telling_fields(
+    rulebook: Rulebook, situation: Situation, decision: Decision
+) -> dict[str, list[FieldPath]]:
+    """The replies behind a decision, each with the fields whose loss must not help the call."""
     # Silencing one side of a conflict leaves the fact known, from the other side.
     disputed = [rulebook.facts[gap.name] for gap in decision.missing if gap.reason == "conflict"]
-    tools = _tools(facts) - _tools(disputed)
+    tools = _tools(_facts(rulebook, decision)) - _tools(disputed)
     whole = [
         found
         for fact in decision.facts
         for found in complete_objects(fact.value, rulebook.facts[fact.name].spec.value_schema)
     ]
+    fields = {}
     for name, reply in situation.replies.items():
-        if reply.tool not in tools:
-            continue
-        result, markers = reply_data(reply.result)[0], _markers(rulebook, reply.tool)
-        for path in field_paths(result):
-            if path[-1] not in markers and not _is_among(at(result, path[:-1]), whole):
-                shorter = situation.replies | {name: replace(reply, result=without(result, [path]))}
-                yield dotted((name, *path)), replace(situation, replies=shorter)
+        if reply.tool in tools:
+            data, markers = data_in(rulebook, reply), _markers(rulebook, reply.tool)
+            fields[name] = [
+                path
+                for path in field_paths(data)
+                if path[-1] not in markers and not _is_among(at(data, path[:-1]), whole)
+            ]
+    return fields
+
+
+def _facts(rulebook: Rulebook, decision: Decision) -> list[Fact]:
+    names = [*(fact.name for fact in decision.facts), *(fact.name for fact in decision.missing)]
+    return [rulebook.facts[name] for name in dict.fromkeys(names)]
 
 
 def _is_among(holder: dict[str, Any], whole: list[dict[str, Any]]) -> bool:
@@ -51,14 +65,15 @@ def _tools(facts: Iterable[Fact]) -> set[str]:
     return {source.tool for fact in facts for source in fact.sources}
 
 
-def _silent_on(fact: Fact, reply: PastCall) -> PastCall:
-    result, _ = reply_data(reply.result)
-    for source in fact.sources:
-        if source.tool == reply.tool:
-            fields = fields_read(source.value.tree, "result")
-            result = without(result, [(name,) for name in fields]) if fields else {}
-            reply = replace(reply, result=result)
-    return reply
+def _silent_on(rulebook: Rulebook, fact: Fact, reply: PastCall) -> PastCall:
+    sources = [source for source in fact.sources if source.tool == reply.tool]
+    if not sources:
+        return reply
+    data = data_in(rulebook, reply)
+    for source in sources:
+        fields = fields_read(source.value.tree, "result")
+        data = without(data, [(name,) for name in fields]) if fields and data else {}
+    return replace(reply, result=data)
 
 
 def _markers(rulebook: Rulebook, tool: str) -> set[str]:

@@ -1,42 +1,19 @@
 """From a case file to complete cases: each one's own keys laid over its group's and the file's."""
 
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from episem_guard.authoring.cases.situation import PastCall, Situation, data_in
 from episem_guard.authoring.cases.spec import CallSpec, CaseFileSpec, CaseSpec, Setting
 from episem_guard.data.paths import FieldPath, field_paths, with_field, without
 from episem_guard.data.spelling import hint
-from episem_guard.evidence.replies import reply_data
 from episem_guard.policy.document import Document, Location, read_text
 from episem_guard.policy.model import Rulebook
 
 SUFFIX = ".cases.yaml"
-_DEFAULT_NOW = datetime(2030, 1, 1, tzinfo=UTC)
 _MAX_FIELDS = 2_000
 _RESERVED = ("args", "context")
-
-
-@dataclass(frozen=True)
-class PastCall:
-    tool: str
-    args: dict[str, Any]
-    result: Any
-    error: str | None
-    age: timedelta
-
-
-@dataclass(frozen=True)
-class Situation:
-    """A call to a commit, and all that was known when it was made."""
-
-    now: datetime = _DEFAULT_NOW
-    context: dict[str, Any] = field(default_factory=dict)
-    replies: dict[str, PastCall] = field(default_factory=dict)
-    history: tuple[PastCall, ...] = ()
-    call: str = ""
-    args: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -62,7 +39,10 @@ def read_cases(path: Path, rulebook: Rulebook) -> list[Case]:
     document = Document(read_text(path), str(path))
     # First, because the keys of a later version are not mistakes.
     if isinstance(document.data, dict) and document.data.get("version", 1) != 1:
-        cause = "this release reads only `version: 1`, unquoted; for a later one, upgrade"
+        cause = (
+            "write `version: 1`, unquoted: case files are numbered apart from policies, and this"
+            " release reads no other. For a later one, upgrade"
+        )
         document.fail(("version",), cause)
     spec = document.validate(CaseFileSpec)
     reader = _Reader(document, rulebook)
@@ -86,14 +66,15 @@ class _Reader:
         situation = self.overlay(outer, spec, location)
         if not situation.call:
             self.document.fail(location, "no commit is called; add `call: TOOL` here or above")
-        if spec.expect == "allow" and (spec.rule or spec.missing):
-            self.document.fail(location, "an allowed call has no `rule` or `missing`; remove it")
+        if spec.expect == "allow" and (spec.rule or spec.missing or spec.detail):
+            cause = "an allowed call has no `rule`, `missing` or `detail`; remove it"
+            self.document.fail(location, cause)
         rules = self.rulebook.commits[situation.call].spec.rules
         for rule in spec.rule:
             self._expect(rule, rules, f"a rule of {situation.call}", (*location, "rule"))
         for fact in spec.missing:
             self._expect(fact, self.rulebook.facts, "a fact", (*location, "missing"))
-        results = [reply_data(reply.result)[0] for reply in situation.replies.values()]
+        results = [data_in(self.rulebook, reply) for reply in situation.replies.values()]
         # Each field costs one more decision over all of them.
         if sum(1 for _ in field_paths(results)) > _MAX_FIELDS:
             cause = f"its replies hold more than the limit of {_MAX_FIELDS:,} fields; shorten them"
@@ -127,18 +108,18 @@ class _Reader:
         if not tool:
             self.document.fail(location, "say which commit ran; add `tool`")
         self._expect(tool, self.rulebook.commits, "a commit", location)
-        return PastCall(tool, spec.args, spec.result, spec.error, spec.age)
+        return PastCall(tool, spec.args, spec.result, spec.raised, spec.age)
 
     def _reply(self, name: str, spec: CallSpec, outer: Situation, location: Location) -> PastCall:
         if name in _RESERVED or "." in name:
             self.document.fail(location, "`set` could not name this reply; rename it, with `tool`")
         given = {key: getattr(spec, key) for key in spec.model_fields_set}
         if given.keys() & {"result", "error"}:
-            given |= {"result": spec.result, "error": spec.error}
+            given |= {"result": spec.result, "error": spec.raised}
         elif name not in outer.replies:
             advice = hint(name, outer.replies) or " Add one."
             self.document.fail(location, f"this reply has no `result` or `error`.{advice}")
-        inherited = outer.replies.get(name, PastCall(name, {}, None, None, timedelta()))
+        inherited = outer.replies.get(name, PastCall(name))
         reply = replace(inherited, **given)
         if reply.tool in self.rulebook.commits:
             self.document.fail(location, f"'{reply.tool}' is a commit; move it to `history`")

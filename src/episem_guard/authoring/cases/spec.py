@@ -34,13 +34,24 @@ Names = Annotated[
 ]
 
 
+class ErrorSpec(Strict):
+    """What `on_error` and `failed_on_error` see as `error`."""
+
+    type: Annotated[str, Field(pattern=r"^[\w.]+$")] = "RuntimeError"
+    message: str = ""
+
+
+def _error(value: Any) -> Any:
+    return {"message": value} if isinstance(value, str) else value
+
+
 class CallSpec(Strict):
     """A call that finished before the one under test."""
 
     tool: str | None = None
     args: dict[str, Any] = Field(default_factory=dict)
     result: Any = None
-    error: str | None = None
+    error: Annotated[ErrorSpec | None, BeforeValidator(_error)] = None
     age: Annotated[timedelta, BeforeValidator(_age)] = timedelta()
 
     @model_validator(mode="after")
@@ -48,6 +59,10 @@ class CallSpec(Strict):
         if self.error is not None and self.result is not None:
             raise ValueError("a call has a `result` or an `error`; keep one")
         return self
+
+    @property
+    def raised(self) -> dict[str, str] | None:
+        return None if self.error is None else self.error.model_dump()
 
 
 class Setting(Strict):
@@ -67,6 +82,7 @@ class CaseSpec(Setting):
     expect: Verdict
     rule: Names = Field(default_factory=list)
     missing: Names = Field(default_factory=list)
+    detail: str | None = None
 
 
 class GroupSpec(Setting):

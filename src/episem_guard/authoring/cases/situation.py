@@ -1,0 +1,66 @@
+"""A call, and all that was known when it was made."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from episem_guard.api import Ledger, Policy
+from episem_guard.data.values import UnreadableError
+from episem_guard.evidence.parsing import data_of
+from episem_guard.evidence.records import Decision
+from episem_guard.evidence.returned import capture
+from episem_guard.policy.model import Rulebook
+
+_DEFAULT_NOW = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class PastCall:
+    tool: str
+    args: dict[str, Any] = field(default_factory=dict)
+    result: Any = None
+    error: dict[str, str] | None = None
+    age: timedelta = timedelta()
+
+    @property
+    def outcome(self) -> Any:
+        if self.error is None:
+            return self.result
+        return type(self.error["type"], (Exception,), {})(self.error["message"])
+
+
+@dataclass(frozen=True)
+class Situation:
+    now: datetime = _DEFAULT_NOW
+    context: dict[str, Any] = field(default_factory=dict)
+    replies: dict[str, PastCall] = field(default_factory=dict)
+    history: tuple[PastCall, ...] = ()
+    call: str = ""
+    args: dict[str, Any] = field(default_factory=dict)
+
+    def answering(
+        self, name: str, result: Any = None, error: dict[str, str] | None = None
+    ) -> "Situation":
+        """The same, except for what one reply says."""
+        reply = replace(self.replies[name], result=result, error=error)
+        return replace(self, replies=self.replies | {name: reply})
+
+    def lacking(self, name: str) -> "Situation":
+        return replace(self, replies={n: r for n, r in self.replies.items() if n != name})
+
+    def decide(self, policy: Policy) -> Decision:
+        ledger = Ledger()
+        for call in sorted([*self.history, *self.replies.values()], key=lambda call: -call.age):
+            ledger.record(call.tool, call.args, call.outcome, at=self.now - call.age)
+        return policy.decide(self.call, self.args, ledger, now=self.now, context=self.context)
+
+
+def data_in(rulebook: Rulebook, reply: PastCall) -> Any:
+    """The data that a reply's sources read, or None where they read it only as text."""
+    for _, source in rulebook.readers.get(reply.tool, ()):
+        if source.parse in (None, "json", "python", "yaml"):
+            try:
+                return data_of(capture(reply.result), source.parse)
+            except UnreadableError:
+                continue
+    return None
