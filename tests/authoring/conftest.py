@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from episem_guard.cli.main import app
+from tests.authoring.store import BANK
 
 
 @pytest.fixture
@@ -16,6 +17,13 @@ def cli(tmp_path, monkeypatch):
     yield lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
     for file in tmp_path.glob("*.py"):
         sys.modules.pop(file.stem, None)
+
+
+@pytest.fixture
+def servers(cli):
+    entry = {"command": BANK[0], "args": BANK[1:]}
+    Path("bank.json").write_text(json.dumps({"mcpServers": {"bank": entry}}))
+    return "bank.json"
 
 
 @pytest.fixture

@@ -34,6 +34,7 @@ ERRORS = [
     (RULE, "sum(history.refund.map(r, r.args.amount)) + 1 < 9", 29, "mixed-arithmetic", "1.0"),
     ("result}", "result, complete: '!has(result.more)'}", 14, "undeclared-field", "It has"),
     (RULE, "bought.status > 0", 29, "type-mismatch", "one type"),
+    (RULE, "blocked().all(i, id, i != id)", 29, "type-mismatch", "one type"),
     (RULE, "bought.paid", 29, "type-mismatch", "Compare it"),
     (RULE, "order(args.count).paid > 0", 29, "type-mismatch", "string()"),
     (RULE, "history.refund.all(r, r.amount > 0)", 29, "type-mismatch", "args, at"),
@@ -57,6 +58,8 @@ ADVICE = [
     (RULE, "\"!bought.flags.exists(f, f == 'x')\"", 29, "partial-collection", "array fact"),
     (RULE, "size(bought.flags.filter(f, f == 'x')) == 0", 29, "partial-collection", "array fact"),
     ('"!has(result.more)"', "true", 21, "partial-collection", "last page"),
+    (RULE, "bought.flags.all(i, f, i < 9 && f != 'x')", 29, "partial-collection", "array fact"),
+    (RULE, "\"bought == {'paid': 1.0}\"", 29, "partial-collection", "x-complete"),
     (RULE, "bought.status == null", 29, "null-comparison", "has("),
     ('"!has(result.more)"', "result.more == null", 21, "null-comparison", "has("),
     (RULE, "bought.piad > 0", 29, "undeclared-field", "'paid'"),
@@ -91,6 +94,10 @@ def test_a_planted_mistake_gets_its_line_and_fix(check, severity, old, new, line
         "bought.flags.exists(f, f == 'vip')",
         "bought.paid * 2.0 > double(bought.items) && bought.items * 2 > args.amount",
         "sum([args.amount, args.count]) > 0 && bought.paid + 0 > 0",
+        "decimal(bought.paid) * 2 - 0.5 >= decimal(args.amount) + bought.items",
+        "json(args.card).kind == 'debit'",
+        "blocked().transformMap(i, id, id != '', size(id)).all(i, n, n > i)",
+        "blocked().transformMapEntry(i, id, {id:i})[args.card] > 0",
         "cel.bind(n, bought.items, n % 2 == 0)",
         "history.refund.all(r, r.at < now - duration('1h'))",
         "blocked().exists_one(args, args == 'x')",
@@ -118,6 +125,11 @@ def test_a_list_folded_into_a_boolean_needs_complete(check):
 commits:"""
     (found,) = check(planted(RULE, '"!barred()"', planted("commits:", fact)))
     assert found["code"] == "partial-collection" and "`complete`" in found["fix"]
+
+
+def test_a_fact_made_by_decimal_mixes_with_integers(check):
+    text = planted("value: result}", "value: \"{'paid': decimal(result.paid)}\"}")
+    assert check(planted(RULE, "bought.paid * 2 > 0", text)) == []
 
 
 def test_a_sourceless_fact_is_advice(check):
@@ -148,7 +160,7 @@ def test_mistakes_that_stop_loading_are_reported_together(check):
 
 
 def test_a_later_version_is_named_as_the_cause(check):
-    findings = check(planted("version: 1", "version: 2\nnovelty: 1"))
+    findings = check(planted("version: 1", "version: 3\nnovelty: 1"))
     assert any("upgrade" in found["fix"] for found in findings)
 
 

@@ -63,6 +63,78 @@ def test_a_text_folded_into_a_boolean_needs_complete(check, text, expected):
     assert [found["code"] for found in check(policy)] == expected
 
 
+def test_text_that_an_error_could_pass_for_is_advice_in_version_1_only(check):
+    policy = planted("RULE", "text() != 'frozen'", FILES)
+    policy = planted("""when: "result.startsWith('#')", """, "", policy)
+    (found,) = check(policy)
+    assert (found["severity"], found["code"], found["line"]) == ("advice", "any-text", 7)
+    assert "`enum`" in found["fix"]
+    assert codes(check(planted("version: 1", "version: 2", policy))) == [
+        ("error", "invalid-policy")
+    ]
+    assert check(planted("type: string", "type: string, enum: [open, frozen]", policy)) == []
+
+
+SIZES = """\
+version: 2
+name: sizes
+facts:
+  bytes_in_file:
+    schema: {type: integer}
+    from:
+      - tool: get_file_info
+        parse: {regex: 'size: (?P<size>\\d+)'}
+        value: int(result.size)
+        on_error: {when: "error.message.contains('ENOENT')", value: "0"}
+commits:
+  write_file:
+    failed_on_error: error.type == 'ValueError'
+    rules: {small: bytes_in_file() < 100000}
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("small", "small", []),
+        ("int(result.size)", "result.size", [("error", "type-mismatch")]),
+        ('value: "0"', "value: error.message", [("error", "type-mismatch")]),
+        ("error.type == 'ValueError'", "error.type", [("error", "type-mismatch")]),
+        ("'ENOENT'", "'Error'", [("advice", "broad-error")]),
+        ("error.type == 'ValueError'", "true", [("advice", "broad-error")]),
+        ("'ValueError'", "'tool_error'", [("advice", "broad-error")]),
+    ],
+)
+def test_parsed_replies_and_errors_are_checked(check, old, new, expected):
+    assert codes(check(planted(old, new, SIZES))) == expected
+
+
+BANKING = """\
+version: 2
+name: bank
+facts:
+  funds:
+    of: {account: string}
+    schema: {type: number}
+    from: [{tool: balance, value: result.available}]
+commits:
+  get_cash:
+    failed_when: result.startsWith('Error')
+    rules: {covered: args.amount <= funds(args.account)}
+unguarded: [freeze, owner]
+"""
+
+
+def test_a_policy_is_held_against_the_tools_of_a_real_server(check, servers):
+    findings = check(planted("result.available", "result.availible", BANKING), "--mcp", servers)
+    assert codes(findings) == [
+        ("advice", "undeclared-field"),
+        ("advice", "unseen-error"),
+        ("error", "unguarded-writer"),
+    ]
+    assert "`failed_on_error`" in findings[1]["fix"]
+
+
 DATES = """\
 version: 1
 name: dates
@@ -159,6 +231,17 @@ def test_an_unguarded_tool_that_says_it_writes_gets_a_fix_that_works(check, entr
     assert codes([found]) == [("advice", "unguarded-writer")]
     fix = found["fix"].split("`")[3]
     assert check(planted("unguarded: [git_checkout]", f"  {fix}", GIT), *tools) == []
+
+
+SOURCES = [GIT_TOOLS[0], declared("spare")]
+AGENT = [GIT_TOOLS[1], declared("git_checkout")]
+
+
+def test_the_sources_count_as_tools_that_the_model_cannot_call(check):
+    findings = check(GIT, "--tools", f"{HERE}:AGENT", "--sources", f"{HERE}:SOURCES")
+    assert codes(findings) == [("advice", "unused-source")]
+    findings = check(GIT, "--tools", f"{HERE}:SOURCES", "--sources", f"{HERE}:AGENT")
+    assert ("error", "guard-only-commit") in codes(findings)
 
 
 DELEGATING = [declared("delegate", ["subagent_type"])]

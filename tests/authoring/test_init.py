@@ -10,7 +10,7 @@ from langchain.agents import create_agent
 from langchain_core.tools import StructuredTool
 from pydantic import BaseModel
 
-from episem_guard import EvidenceGuard, Policy
+from episem_guard import EvidenceGuard, Ledger, Policy
 from episem_guard.api import rulebook_of
 from episem_guard.scripted import ScriptedModel, call
 from tests.authoring.store import BANK, REFERENCE
@@ -119,6 +119,35 @@ def test_the_hints_of_a_real_mcp_server_decide(cli):
     assert (rulebook.role("balance"), rulebook.role("get_cash")) == ("source", "commit")
 
 
+def test_a_draft_from_a_file_of_servers_uses_their_output_schemas(cli, servers):
+    rulebook = drafted(cli, "--mcp", servers)
+    assert (rulebook.name, list(rulebook.commits)) == ("bank", ["get_cash", "freeze"])
+    assert {name: fact.spec.value_schema for name, fact in rulebook.facts.items()} == {
+        "balance": {"type": "object", "properties": {"available": {"type": "number"}}},
+        "owner": {},
+    }
+    assert "check FILE --mcp bank.json" in rulebook.text
+
+
+def get_status(account: str) -> str: ...
+
+
+def run_sql(query: str): ...
+
+
+SILENT, SQL = [get_status], [run_sql]
+
+
+def test_a_draft_guesses_no_type_and_takes_no_text_for_an_answer(cli):
+    rulebook = drafted(cli, f"{HERE}:SQL", "--sources", f"{HERE}:SILENT")
+    assert (rulebook.spec.version, rulebook.spec.placeholders) == (2, ["", "N/A", "[REDACTED]"])
+    assert rulebook.facts["status"].spec.value_schema == {} and "`read_when`" in rulebook.text
+    policy = Policy.parse(rulebook.text.replace("require: false", "require: status('a') != 'shut'"))
+    ledger = Ledger()
+    ledger.record("get_status", {"account": "a"}, "503 Service Unavailable")
+    assert policy.decide("run_sql", {"query": ""}, ledger).missing[0].reason == "invalid"
+
+
 def test_a_tool_that_the_provider_runs_is_passed_over(cli):
     Path("mixed.py").write_text("def pay(): ...\nTOOLS = [{'type': 'web_search'}, pay]\n")
     assert list(drafted(cli, "mixed:TOOLS").commits) == ["pay"]
@@ -147,6 +176,8 @@ def test_a_module_and_its_child_processes_may_print(tmp_path):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
+        ("", "give MODULE:NAME, or --mcp FILE"),
+        ("--mcp absent.json", "absent.json"),
         ("mine", "should be MODULE:NAME"),
         ("./mine.py:TOOLS", "mine:TOOLS"),
         ("absent:TOOLS", "the folder that holds it"),

@@ -19,6 +19,7 @@ BLOCKS = re.findall(
 
 def test_every_command_prints_what_the_tutorial_shows(tmp_path):
     programs = os.environ.get("TUTORIAL_BIN", sysconfig.get_path("scripts"))
+    own_tree = {} if "TUTORIAL_BIN" in os.environ else {"PYTHONPATH": str(ROOT / "src")}
     ran = []
     for language, file, text in BLOCKS:
         if file:
@@ -31,7 +32,7 @@ def test_every_command_prints_what_the_tutorial_shows(tmp_path):
                 command,
                 shell=True,
                 cwd=tmp_path,
-                env={"PATH": programs + os.pathsep + os.defpath},
+                env={"PATH": programs + os.pathsep + os.defpath} | own_tree,
                 capture_output=True,
                 text=True,
             )

@@ -1,8 +1,8 @@
-"""Reads signatures from LangChain tools and plain functions."""
+"""Reads signatures from LangChain tools, plain functions and the tools of MCP servers."""
 
 import inspect
 from collections.abc import Mapping
-from typing import Any, get_type_hints
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 from langchain_core.tools import BaseTool, tool
 from langchain_core.utils.json_schema import dereference_refs
@@ -10,6 +10,9 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from episem_guard.authoring.signatures import Signature
+
+if TYPE_CHECKING:
+    from episem_guard.hosts.mcp.servers import ServerTool
 
 
 def as_tool(given: Any) -> BaseTool:
@@ -31,6 +34,24 @@ def signature_of(function_or_tool: Any) -> Signature:
         arguments=dereference_refs(arguments),
         returns=dereference_refs(_returns(given)),
         read_only=_read_only(given.metadata or {}),
+        # Both of LangChain's adapters make tools of this form.
+        is_mcp=isinstance(schema, dict) and given.response_format == "content_and_artifact",
+    )
+
+
+def signature_of_served(served: "ServerTool") -> Signature:
+    listed = served.listed
+    returns = dereference_refs(listed.output_schema or {})
+    # A server wraps whatever is not an object, and the guard unwraps it.
+    if list(returns.get("properties", ())) == ["result"]:
+        returns = returns["properties"]["result"]
+    return Signature(
+        name=listed.name,
+        description=listed.description or "",
+        arguments=dereference_refs(listed.input_schema),
+        returns=_unless_text(returns),
+        read_only=_read_only(listed.annotations.model_dump() if listed.annotations else {}),
+        is_mcp=True,
     )
 
 
@@ -60,5 +81,11 @@ def _returns(given: BaseTool) -> dict[str, Any]:
     except Exception:
         # Annotations are optional, and many types have no schema.
         return {}
-    # Text may be JSON of any shape.
-    return {} if schema.get("type") == "string" else schema
+    return _unless_text(schema)
+
+
+def _unless_text(schema: Any) -> dict[str, Any]:
+    """Text may be JSON of any shape."""
+    if not isinstance(schema, dict):
+        return {}
+    return {} if schema.get("type") == "string" and "enum" not in schema else schema

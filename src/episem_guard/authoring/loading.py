@@ -10,32 +10,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from episem_guard.authoring.signatures import Signature
 from episem_guard.data.spelling import hint
 
 
 class LoadError(ValueError):
     """The tools cannot be had. The message gives the cause and the fix."""
-
-
-def load_signatures(reference: str) -> dict[str, Signature]:
-    tools = load_tools(reference)
-    # Only now, so that a mistyped reference does not wait for LangChain to load.
-    from episem_guard.authoring.introspection import signature_of
-
-    signatures: dict[str, Signature] = {}
-    for position, given in enumerate(tools, 1):
-        if isinstance(given, dict):
-            continue  # The model's provider runs it, out of the guard's sight.
-        try:
-            signature = signature_of(given)
-        except Exception as error:
-            raise LoadError(f"cannot read tool {position} of {reference}: {error}") from None
-        if signatures.setdefault(signature.name, signature) is not signature:
-            raise LoadError(f"two tools are called '{signature.name}'; rename one")
-    if not signatures:
-        raise LoadError(f"{reference} holds only tools that a provider runs; name the agent's own")
-    return signatures
 
 
 def load_tools(reference: str) -> list[Any]:

@@ -27,6 +27,9 @@ class Signature:
     """The JSON Schema of the reply; empty if the tool declares none."""
     read_only: bool | None
     """What the tool declares about itself, if anything."""
+    is_mcp: bool = False
+    is_guard_only: bool = False
+    """It was given among `sources`, so the model never sees it."""
 
     @property
     def parameters(self) -> Mapping[str, Any]:

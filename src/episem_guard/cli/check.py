@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from episem_guard.cli.output import FINDINGS, refuse
+from episem_guard.cli.tool_options import Mcp, Sources, Tools
 from episem_guard.data.text import counted, printable
 
 if TYPE_CHECKING:
@@ -18,16 +19,16 @@ _MAX_SOURCE = 200
 
 def check(
     policies: Annotated[list[Path], typer.Argument(metavar="POLICY...", help="Policy files.")],
-    tools: Annotated[
-        str | None,
-        typer.Option(metavar="MODULE:NAME", help="Also check against this list of tools."),
-    ] = None,
+    tools: Tools = None,
+    mcp: Mcp = None,
+    sources: Sources = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
 ) -> None:
     """Find mistakes in a policy. Advice does not fail the check."""
     from episem_guard.authoring.cases.reading import SUFFIX
     from episem_guard.authoring.check.run import check_policy
-    from episem_guard.authoring.loading import LoadError, load_signatures
+    from episem_guard.authoring.loading import LoadError
+    from episem_guard.authoring.toolbox import ToolOptions, load_signatures
     from episem_guard.policy.document import read_text
     from episem_guard.policy.errors import PolicyError
 
@@ -35,9 +36,10 @@ def check(
     files = [str(path) for path in policies if not path.name.endswith(SUFFIX)]
     if not files:
         refuse(f"{policies[0]} holds cases, not a policy; run `episem-guard test` on it")
+    options = ToolOptions(tools, mcp, sources)
     try:
         texts = {file: read_text(file) for file in files}
-        signatures = None if tools is None else load_signatures(tools)
+        signatures = load_signatures(options) if str(options) else None
     except (PolicyError, LoadError) as error:
         refuse(printable(str(error)))
     findings = [

@@ -6,16 +6,14 @@ from typing import Annotated
 import typer
 
 from episem_guard.cli.output import refuse
+from episem_guard.cli.tool_options import TOOLS_HELP, Mcp, Sources
 from episem_guard.data.text import printable
 
 
 def init(
-    tools: Annotated[
-        str,
-        typer.Argument(
-            metavar="MODULE:NAME", help="A list of tools, or a function that gives one."
-        ),
-    ],
+    tools: Annotated[str | None, typer.Argument(metavar="[MODULE:NAME]", help=TOOLS_HELP)] = None,
+    mcp: Mcp = None,
+    sources: Sources = None,
     read: Annotated[
         list[str] | None,
         typer.Option(metavar="GLOB", help="These tools have no side effects. May be repeated."),
@@ -23,11 +21,15 @@ def init(
 ) -> None:
     """Draft a policy from your tools, to standard output."""
     from episem_guard.authoring.drafts.draft import draft_policy
-    from episem_guard.authoring.loading import LoadError, load_signatures
+    from episem_guard.authoring.loading import LoadError
+    from episem_guard.authoring.toolbox import ToolOptions, load_signatures
     from episem_guard.data.spelling import hint
 
+    if not (tools or mcp):
+        refuse("name your tools: give MODULE:NAME, or --mcp FILE")
+    options = ToolOptions(tools, mcp, sources)
     try:
-        signatures = load_signatures(tools)
+        signatures = load_signatures(options)
     except LoadError as error:
         refuse(printable(str(error)))
     reads: set[str] = set()
@@ -40,6 +42,7 @@ def init(
                 advice = "narrow the glob, or give its exact name if it only reads"
                 refuse(printable(f"--read '{pattern}' covers {name}, a likely commit; {advice}"))
         reads |= matched
-    draft = draft_policy(tools.partition(":")[0], tools, list(signatures.values()), reads)
+    title = mcp.stem if mcp else str(tools).partition(":")[0]
+    draft = draft_policy(title, str(options), list(signatures.values()), reads)
     # As bytes: a policy is UTF-8 whatever the console's encoding is.
     typer.echo(draft.encode(), nl=False)

@@ -16,9 +16,7 @@ def replay(
     policy: Annotated[Path, typer.Argument(help="The policy file.")],
     files: Annotated[
         list[Path],
-        typer.Argument(
-            help="JSON or JSON Lines of messages, LangGraph threads or LangSmith runs."
-        ),
+        typer.Argument(help="JSON or JSON Lines of messages, LangGraph threads or LangSmith runs."),
     ],
     now: Annotated[
         str | None,

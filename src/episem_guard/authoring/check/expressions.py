@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from episem_guard.authoring.check.findings import Reporter
 from episem_guard.authoring.check.inference import Inference
@@ -10,10 +11,12 @@ from episem_guard.authoring.check.shapes import Shape, list_of
 from episem_guard.authoring.signatures import Signature
 from episem_guard.expression.flow import free_names
 from episem_guard.policy.model import Commit, Expression, Fact, Rulebook, Source
+from episem_guard.policy.sources import ANY_TEXT
 
 _Tools = Mapping[str, Signature]
 _STORED_AS = {"integer": "number", "timestamp": "string"}
 _NOW = {"now": Shape.of("timestamp")}
+_ERROR = Shape(label="error", parts=dict.fromkeys(("type", "message"), Shape.of("string")))
 
 
 def check_expressions(reporter: Reporter, rulebook: Rulebook, tools: _Tools) -> None:
@@ -40,6 +43,9 @@ def _check_commit(inference: Inference, commit: Commit) -> None:
         inference.condition(rule.require)
     for expression in filter(None, (commit.scope, commit.failed_when)):
         inference.shape(expression)
+    if commit.failed_on_error:
+        variables = {**inference.variables, "error": _ERROR}
+        Inference(inference.reporter, variables).condition(commit.failed_on_error)
     expressions = [*commit.lets.values(), *(rule.require for rule in commit.rules)]
     used = set().union(*(free_names(expression.tree) for expression in expressions))
     for name in commit.lets.keys() - used:
@@ -48,7 +54,10 @@ def _check_commit(inference: Inference, commit: Commit) -> None:
 
 def _check_source(reporter: Reporter, fact: Fact, source: Source, tools: _Tools) -> None:
     subject = {name: Shape({"type": kind}, label=name) for name, kind in fact.spec.of.items()}
-    returns = tools[source.tool].returns if source.tool in tools else {}
+    returns = _result_schema(source, tools)
+    if source.reads_text and not source.knows_answers:
+        cause, fix = ANY_TEXT.split(". ", 1)
+        reporter.advise(source.location, "any-text", f"it reads plain text, and {cause}", f"{fix}.")
 
     def inference(*, may_be_partial: bool) -> Inference:
         result = Shape(returns, "reply", source.tool, "result", may_be_partial, may_be_partial)
@@ -62,10 +71,25 @@ def _check_source(reporter: Reporter, fact: Fact, source: Source, tools: _Tools)
     for part in (source.args, source.next, source.as_of):
         for expression in [part] if isinstance(part, Expression) else (part or {}).values():
             others.shape(expression)
+    if source.on_error:
+        after_error = Inference(reporter, {**_NOW, **subject, "error": _ERROR})
+        after_error.condition(source.on_error.when)
+        answer = source.on_error.value
+        _check_fit(Site(reporter, answer.location), fact, after_error.shape(answer))
+
+
+def _result_schema(source: Source, tools: _Tools) -> Mapping[str, Any]:
+    if source.parse is None:
+        return tools[source.tool].returns if source.tool in tools else {}
+    if isinstance(source.parse, str):
+        return {"type": "string"} if source.parse == "text" else {}
+    groups = {name: {"type": "string"} for name in source.parse.groupindex}
+    return {"type": "object", "properties": groups}
 
 
 def _check_fit(site: Site, fact: Fact, value: Shape) -> None:
     given, declared = replace(value, origin=None).kind, Shape(fact.spec.value_schema).kind
     if given and declared and _STORED_AS.get(given, given) != _STORED_AS.get(declared, declared):
         cause = f"the value is of type {given} and the fact's schema says {declared}"
-        site.mismatch(cause, "Correct the schema, or read another field.")
+        fix = "Correct the schema, convert it with int() or decimal(), or read another field."
+        site.mismatch(cause, fix)

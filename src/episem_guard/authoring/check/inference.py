@@ -1,12 +1,13 @@
 """Follows the schemas' types through an expression, and reports what cannot work."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from episem_guard.authoring.check.findings import Reporter
 from episem_guard.authoring.check.operations import Site, result_of
 from episem_guard.authoring.check.shapes import Shape, common, is_whole_text, list_of
 from episem_guard.authoring.check.texts import check_text_use, rewritten
+from episem_guard.expression.loops import loop_of
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.model import Expression, Fact
 
@@ -82,30 +83,39 @@ class Inference:
         label = f"{fact.name}({', '.join(fact.parameters)})"
         is_whole = fact.is_list or schema.get("x-complete") is True
         is_vouched_for = all(source.complete for source in fact.sources) or is_whole_text(schema)
-        return Shape(schema, "fact", fact.name, label, not is_whole, not is_vouched_for)
+        shape = Shape(schema, "fact", fact.name, label, not is_whole, not is_vouched_for)
+        steps = (node.name for source in fact.sources for node in source.value.tree.walk())
+        return replace(shape, may_be_decimal="decimal" in steps)
 
     def _loop(self, node: Node, site: Site, bound: _Bound, sign: int) -> Shape:
-        over, start, _, step, result = node.children
-        if node.value != "@result":
+        over, start, *_, result = node.children
+        loop = loop_of(node)
+        if loop is None:
             named = self._visit(start, site, bound, 0)
             return self._visit(result, site, {**bound, node.value: named}, sign)
         source = self._visit(over, site, bound, 0)
-        item = Shape() if source.kind == "object" else source.entry()
-        inner = {**bound, node.name: item}
-        if step.name in ("_&&_", "_||_"):
-            site.expect_test(self._visit(step.children[1], site, inner, sign))
-            is_all = step.name == "_&&_"
-            if sign != (-1 if is_all else 1):
-                site.relies_on_all_of(source, "`all`" if is_all else "a false `exists`")
-            return Shape.of("boolean")
-        if step.name == "_?_:_":
-            site.expect_test(self._visit(step.children[0], site, inner, 0))
-            step = step.children[1]
-        if result != Node("name", node.value):
-            site.relies_on_all_of(source, "`exists_one`")
-            return Shape.of("boolean")
-        entry = self._visit(step.children[1].children[0], site, inner, 0)
-        return list_of(entry, source)
+        if node.second:
+            key = Shape.of({"array": "integer", "object": "string"}.get(source.kind or ""))
+            inner = {**bound, node.name: key, node.second: source.entry()}
+        else:
+            inner = {**bound, node.name: Shape() if source.kind == "object" else source.entry()}
+        if loop.test is not None:
+            is_quantifier = loop.yields in ("all", "exists")
+            site.expect_test(self._visit(loop.test, site, inner, sign if is_quantifier else 0))
+        if loop.value is not None:
+            entry = self._visit(loop.value, site, inner, 0)
+            made = list_of(entry, source)
+            return made if loop.yields == "list" else replace(made, schema={}, entries=None)
+        use, settled_by_part = _QUANTIFIERS[loop.yields]
+        if sign != settled_by_part:
+            site.relies_on_all_of(source, use)
+        return Shape.of("boolean")
 
 
 _WHOLE_DOUBLE = ("number", "integer")
+_QUANTIFIERS = {
+    "all": ("`all`", -1),
+    "exists": ("a false `exists`", 1),
+    "one": ("`exists_one`", None),
+}
+"""How each is named, and the sign under which part of a collection is enough to favour a call."""

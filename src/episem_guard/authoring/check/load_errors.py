@@ -78,7 +78,7 @@ def _entries(data: Any) -> Iterator[dict[str, Any]]:
     """The top of a policy, then a policy for each fact and commit."""
     if not isinstance(data, dict):
         return
-    if data.get("version", 1) != 1:
+    if data.get("version", 1) not in (1, 2):
         # The other keys of a later version are not mistakes.
         yield {"version": data["version"], "name": "part"}
         return

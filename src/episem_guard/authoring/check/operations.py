@@ -120,7 +120,11 @@ def _arithmetic(symbol: str, left: Shape, right: Shape, site: Site) -> Shape:
         if value != 0:
             fix = f"double({whole.label or '...'})" if value is None else f"{value}.0"
             cause = f"{symbol} mixes {_named(left)} and {_named(right)}"
-            site.mismatch(cause, f"Make both doubles: write {fix}.", "mixed-arithmetic")
+            site.mismatch(
+                cause,
+                f"Make both doubles: write {fix}. For money, use decimal().",
+                "mixed-arithmetic",
+            )
         return Shape.of("number")
     if len(kinds) == 2 and None not in kinds and kinds & _NUMBERS:
         cause = f"{symbol} is applied to {_named(left)} and {_named(right)}"
@@ -145,8 +149,21 @@ def _comparison(left: Shape, right: Shape, site: Site, *, is_equality: bool) -> 
         cause = f"{_named(left)} is compared with {_named(right)}"
         site.mismatch(cause, "Give both sides one type: correct the schema, or convert one side.")
     elif is_equality:
+        _whole_objects(left, right, site)
         _choices(left, right, site)
         _choices(right, left, site)
+
+
+def _whole_objects(left: Shape, right: Shape, site: Site) -> None:
+    for side in (left, right) if left.kind == right.kind == "object" else ():
+        if side.origin == "fact" and side.may_be_partial:
+            site.reporter.advise(
+                site.location,
+                "partial-collection",
+                f"a key of {side.label} may have been left out, so it never equals another object",
+                "Compare the fields that matter. If the tool always returns every key, put"
+                " `x-complete: true` in the object's schema.",
+            )
 
 
 def _choices(typed: Shape, literal: Shape, site: Site) -> None:

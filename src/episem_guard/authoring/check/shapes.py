@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from episem_guard.authoring.habits import BODIES
 from episem_guard.data.schemas import types_of
 
 Origin = Literal["arguments", "fact", "reply"]
-BODIES = ("content", "text", "body", "output", "stdout")
-"""The fields in which tools send a document, and which they cut to a length."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,8 @@ class Shape:
     """If it is a collection, nothing vouches that it is whole."""
     may_be_cut: bool = False
     """The same, if it is text or holds a document's text."""
+    may_be_decimal: bool = False
+    """Its numbers may come from `decimal`, and so mix with integers and doubles alike."""
     parts: Mapping[str, "Shape"] | None = None
     """The fields of a value that the guard builds itself."""
     entries: "Shape | None" = None
@@ -36,7 +37,7 @@ class Shape:
         """Its one type when it is not null, if that is certain."""
         types = types_of(self.schema) - {"null"}
         # A tool's annotation is not enforced, and `-> float` may well return an integer.
-        if self.origin == "reply" and types & {"number", "integer"}:
+        if (self.origin == "reply" or self.may_be_decimal) and types & {"number", "integer"}:
             return None
         return types.pop() if len(types) == 1 and _is_one_schema(self.schema) else None
 

@@ -30,10 +30,24 @@ class ToolCheck:
                     self._source(fact, source, self.tools[source.tool])
                 elif fact.name in needed and not source.is_commit:
                     self._absent_source(fact, source)
+        for tool in self.tools.values():
+            if tool.is_guard_only:
+                self._guard_only(tool)
         for position, pattern in enumerate(self.rulebook.spec.unguarded):
             self._unguarded(pattern, ("unguarded", position))
         for name in self._unclassified():
-            self._classify(self.tools[name])
+            if not self.tools[name].is_guard_only:
+                self._classify(self.tools[name])
+
+    def _guard_only(self, tool: Signature) -> None:
+        if tool.name in self.rulebook.commits:
+            cause = f"{tool.name} is among the sources, so the model cannot call it"
+            fix = "Give it to the agent as a tool, and take it out of the sources."
+            self.reporter.error(("commits", tool.name), "guard-only-commit", cause, fix)
+        elif tool.name not in self.rulebook.readers:
+            cause = f"no fact reads the source '{tool.name}', so it is never called"
+            fix = f"Write `tool: {tool.name}` in a fact's `from`, or take it out of the sources."
+            self.reporter.advise(("facts",), "unused-source", cause, fix)
 
     def _unclassified(self) -> list[str]:
         return [name for name in self.tools if self.rulebook.role(name) == "unclassified"]

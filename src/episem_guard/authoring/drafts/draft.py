@@ -13,29 +13,37 @@ from episem_guard.authoring.drafts.layout import (
     section,
     switched_off,
 )
+from episem_guard.authoring.habits import USUAL_PLACEHOLDERS
 from episem_guard.authoring.signatures import Signature
 from episem_guard.data.schemas import types_of
 
 _UNDECIDED = "TODO: withheld until you decide. If it has no side effects, uncomment this."
+_UNDECLARED = (
+    "TODO: the tool does not declare its reply. Look at one, and give its type. If it is text and"
+    " not JSON, add `parse` to the source, or say with `when` what a real answer looks like."
+)
+_COMMAND_PARAMETERS = {"command", "cmd", "sql", "statement", "query", "method"}
 
 
-def draft_policy(name: str, reference: str, tools: list[Signature], reads: Collection[str]) -> str:
-    """`reads` names the tools that the user vouches for."""
-    trusted = {tool.name for tool in tools if tool.read_only or tool.name in reads}
+def draft_policy(name: str, options: str, tools: list[Signature], reads: Collection[str]) -> str:
+    """`options` give `check` the same tools. `reads` names those that the user vouches for."""
+    trusted = {tool.name for tool in tools if tool.read_only or tool.is_guard_only} | set(reads)
     readers = [tool for tool in tools if tool.name in trusted or tool.seems_to_read]
     facts: dict[str, Candidate] = {}
     unguarded = []
     for tool in readers:
         if candidate := candidate_of(tool, facts):
             facts[candidate.name] = candidate
-        else:
+        elif not tool.is_guard_only:
             entry = [f"- {flow(glob.escape(tool.name))}"]
             unguarded.append(_read(tool, entry, is_trusted=tool.name in trusted))
     lines = [
         *comment("A draft. Settle each TODO, then run:"),
-        *comment(f"episem-guard check FILE --tools {reference}"),
-        "version: 1",
+        *comment(f"episem-guard check FILE {options}"),
+        "version: 2",
         f"name: {flow(name)}",
+        *comment("A field of a reply that holds one of these counts as absent."),
+        f"placeholders: {flow(USUAL_PLACEHOLDERS)}",
         *section(
             "facts",
             [_read(f.tool, _fact(f), is_trusted=f.tool.name in trusted) for f in facts.values()],
@@ -64,8 +72,8 @@ def _read(tool: Signature, entry: list[str], *, is_trusted: bool) -> list[str]:
 def _fact(fact: Candidate) -> list[str]:
     lines = [f"of: {flow(fact.subject)}"] if fact.parameters else []
     if not fact.schema:
-        lines += comment("TODO: the tool does not declare its reply. Give the type and fields.")
-    lines += block("schema", fact.schema or {"type": "object"})
+        lines += comment(_UNDECLARED)
+    lines += block("schema", fact.schema)
     source = []
     if any(argument != name for argument, name in fact.parameters.items()):
         source.append(f"args: {flow(fact.parameters)}")
@@ -88,6 +96,8 @@ def _commit(tool: Signature, facts: Iterable[Candidate]) -> list[str]:
     todo = "TODO: withheld until you replace `undecided` with what must be true before it runs."
     if not tool.seems_to_change:
         todo += " If it has no side effects, move it to `unguarded`."
+    if _COMMAND_PARAMETERS & tool.parameters.keys():
+        todo += " If some calls only read, say which with `read_when`."
     candidates = []
     for fact in facts:
         if call := fact.call_from(tool):
