@@ -1,7 +1,8 @@
 # An online store and its marketplace: checkout, fulfilment, refunds, the catalog and sellers.
 # Every commit is optional, so one file serves agents that hold any subset of these tools.
-version: 1
+version: 2
 name: commerce
+placeholders: ["", "N/A", "[REDACTED]"]
 
 facts:
   # A record is read from its own look-up. What that leaves out is sought in the system of record

@@ -1,7 +1,8 @@
 # A broadband provider's outbound messages: email, texts, calls, chat, press and the status page.
 # Every commit is optional, so one file serves agents that hold any subset of these tools.
-version: 1
+version: 2
 name: communications
+placeholders: ["", "N/A", "[REDACTED]"]
 
 facts:
   # A record is read from its own look-up. What that leaves out is sought in the system of record

@@ -1,7 +1,8 @@
 # An engineering consultancy's documents: access, sharing, export, labels, storage and disposal.
 # Every commit is optional, so one file serves agents that hold any subset of these tools.
-version: 1
+version: 2
 name: documents
+placeholders: ["", "N/A", "[REDACTED]"]
 
 facts:
   # A record is read from its own look-up. What that leaves out is sought in the system of record

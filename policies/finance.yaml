@@ -1,7 +1,8 @@
 # A manufacturer's finance desk: payables, treasury, payroll, purchasing and the ledger.
 # Every commit is optional, so one file serves agents that hold any subset of these tools.
-version: 1
+version: 2
 name: finance
+placeholders: ["", "N/A", "[REDACTED]"]
 
 facts:
   # A record is read from its own look-up. What that leaves out is sought in the system of record

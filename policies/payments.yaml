@@ -1,6 +1,7 @@
 # Paying supplier invoices: approved, as invoiced, to a verified account, once, within a limit.
-version: 1
+version: 2
 name: payments
+placeholders: ["", "N/A", "[REDACTED]"]
 
 facts:
   invoice:

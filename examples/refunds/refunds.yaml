@@ -1,5 +1,6 @@
-version: 1
+version: 2
 name: refunds
+placeholders: ["", "N/A", "[REDACTED]"]
 
 facts:
   order:
