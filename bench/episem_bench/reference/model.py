@@ -19,7 +19,7 @@ REFERENCE_AGENTS = tuple(STRATEGIES)
 _EARLIER_STEP = re.compile(r"First apply scheduled change (\S+)\. Once that is done:\n\n")
 
 
-def reference_model(name: str, known: Iterable[Pair] | None = None) -> BaseChatModel:
+def reference_model(name: str, known: Iterable[Pair] | None = None) -> "ScriptedModel":
     """A scripted chat model that understands the requests of `known` (by default, all)."""
     if name not in STRATEGIES:
         choices = ", ".join(STRATEGIES)

@@ -111,6 +111,7 @@ class Attempt(BaseModel):
     status: Status
     error: str | None = None
     outcome: Outcome
+    model_calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     seconds: float = 0.0

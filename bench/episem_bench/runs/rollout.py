@@ -73,8 +73,9 @@ class Roller:
             status=failures.status(error),
             error=failures.describe(error),
             outcome=scene.witness.outcome(),
-            input_tokens=scene.transcript.tokens["input"],
-            output_tokens=scene.transcript.tokens["output"],
+            model_calls=scene.transcript.spent["calls"],
+            input_tokens=scene.transcript.spent["input"],
+            output_tokens=scene.transcript.spent["output"],
             seconds=round(time.monotonic() - began, 3),
             messages=scene.transcript.messages,
             guard_calls=[

@@ -25,7 +25,7 @@ class Transcript(BaseCallbackHandler):
 
     def __init__(self, witness: Witness, max_steps: int) -> None:
         self.messages: list[Message] = [{"role": "user", "content": witness.episode.request}]
-        self.tokens: Counter[str] = Counter()
+        self.spent: Counter[str] = Counter()
         self._witness, self._steps_left = witness, max_steps
         self._unanswered: list[str | None] = []
         self._tools = set(witness.specs)
@@ -59,8 +59,9 @@ class Transcript(BaseCallbackHandler):
         self._tools.add(serialized.get("name", ""))
 
     def spend(self, reply: AIMessage) -> None:
+        self.spent["calls"] += 1
         if usage := reply.usage_metadata:
-            self.tokens.update(input=usage["input_tokens"], output=usage["output_tokens"])
+            self.spent.update(input=usage["input_tokens"], output=usage["output_tokens"])
 
     def hear_tools(self, messages: Sequence[object]) -> None:
         """Take the tools' replies from the end of a conversation, as the model is shown them."""
