@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from datetime import date, time
 from decimal import Decimal, InvalidOperation
 from enum import Enum
+from fractions import Fraction
 from typing import Any
 
 from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
@@ -165,8 +166,8 @@ def _simpler(value: Any) -> Any:
             return base(value)
     if _is_numpy(value):
         return _numpy_scalar(value)
-    # Reading an iterator would use it up before its owner does.
-    if not isinstance(value, Iterator):
+    # Reading an iterator would use it up before its owner does. A fraction would become text.
+    if not isinstance(value, Iterator | Fraction):
         try:
             return to_jsonable_python(value)
         except ValueError:
@@ -227,7 +228,7 @@ def frozen(value: Any) -> Hashable:
         return frozenset((key, frozen(item)) for key, item in value.items())
     if isinstance(value, list):
         return tuple(map(frozen, value))
-    key: Hashable = (type(value), value) if isinstance(value, bool | Unusable) else value
+    key: Hashable = (id(type(value)), value) if isinstance(value, bool | Unusable) else value
     return key
 
 

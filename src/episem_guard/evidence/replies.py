@@ -51,7 +51,7 @@ class Reply:
     """The arguments before the tool's own validation changed them, if it did."""
     repeats: int = 0
     """How many replies in a row before this one said the same."""
-    readings: dict[Hashable, Any] = field(default_factory=dict)
+    readings: dict[Any, Any] = field(default_factory=dict)
 
 
 class ReplyStore:

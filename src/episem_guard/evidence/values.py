@@ -47,6 +47,8 @@ def checked(fact: Fact, value: Any) -> Any:
         )
     if unknown := next((leaf for leaf in leaves(value) if type(leaf) is Unknown), None):
         return _lack(unknown)
+    if type(value) is Blank:
+        return BLANKS[value]
     if value is None and not fact.admits_null:
         return Problem("omitted", "the reply holds null, which the fact's schema does not admit")
     if not is_usable(value := plain(value)):

@@ -20,6 +20,11 @@ def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
             document.fail((*location, "of", parameter), f"'{parameter}' is taken; rename it")
     schema = checked_schema(document, spec.value_schema, (*location, "schema"))
     spec = spec.model_copy(update={"value_schema": schema})
+    sources = tuple(
+        compile_source(document, policy, spec, source, (*location, "from", position))
+        for position, source in enumerate(spec.sources)
+    )
+    nodes = (node for source in sources for node in source.value.tree.walk())
     return Fact(
         spec=spec,
         name=name,
@@ -28,10 +33,8 @@ def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
         is_list=is_list(schema),
         admits_null="null" in types_of(schema),
         max_age=seconds(spec.max_age),
-        sources=tuple(
-            compile_source(document, policy, spec, source, (*location, "from", position))
-            for position, source in enumerate(spec.sources)
-        ),
+        sources=sources,
         placeholders=Placeholders(policy.placeholders),
+        is_exact=any(node.kind == "call" and node.name == "decimal" for node in nodes),
         trusts_text=policy.version == 1,
     )

@@ -1,6 +1,6 @@
 """A policy after checking and compiling."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
@@ -10,11 +10,11 @@ from typing import Any, Literal, Protocol
 from jsonschema import ValidationError
 
 from episem_guard.data.placeholders import Placeholders
-from episem_guard.data.schemas import complete_objects, part_of
+from episem_guard.data.schemas import complete_objects, part_of, types_of
 from episem_guard.data.values import Blank
 from episem_guard.expression.compiler import Program
 from episem_guard.expression.syntax import Node
-from episem_guard.expression.unknown import Gap, Need, Unknown, as_evidence
+from episem_guard.expression.unknown import Gap, Items, Need, Record, Unknown, as_evidence
 from episem_guard.policy.document import Document, Location
 from episem_guard.policy.spec import CommitSpec, FactSpec, ParserName, PolicySpec, SourceSpec
 
@@ -85,6 +85,8 @@ class Fact:
     max_age: float
     sources: tuple[Source, ...]
     placeholders: Placeholders
+    is_exact: bool
+    """A source computes it with `decimal`, so rules go on calculating exactly."""
     trusts_text: bool
     """Under version 1, any plain text may be an answer."""
 
@@ -96,7 +98,7 @@ class Fact:
 
     def for_rules(self, value: Any, need: Need) -> Any:
         """A plain value of this fact, as expressions read it."""
-        marked = as_evidence(value, need)
+        marked = as_evidence(value, need, exact=self.is_exact)
         for record in complete_objects(marked, self.spec.value_schema):
             record.has_all_keys = True
         _mark_parts(marked, self.spec.value_schema, need)
@@ -105,13 +107,19 @@ class Fact:
 
 def _mark_parts(holder: Any, schema: Any, need: Need) -> None:
     """A blank is a gap, whatever the schema. A null is a value where the schema names it."""
-    if not isinstance(holder, dict | list):
+    if not isinstance(holder, Record | Items):
         return
-    for key, item in holder.items() if isinstance(holder, dict) else enumerate(holder):
+    nulls = []
+    parts: Iterable[Any] = holder.items() if isinstance(holder, dict) else enumerate(holder)
+    for key, item in parts:
         if type(item) is Blank:
             holder[key] = Unknown(gaps=(Gap(need, key if isinstance(key, str) else None),))
+        elif item is None and "null" in types_of(part_of(schema, key)):
+            nulls.append(key)
         elif isinstance(item, dict | list):
             _mark_parts(item, part_of(schema, key), need)
+    if nulls:
+        holder.nulls = frozenset(nulls)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -47,7 +47,7 @@ def compile_source(
         following = with_reply.each(spec.next, (*location, "next"))
     else:
         following = with_reply.optional(spec.next, (*location, "next"))
-    on_error = spec.on_error and _on_error(document, fact, spec.on_error, (*location, "on_error"))
+    on_error = _on_error(document, fact, spec.on_error, (*location, "on_error"))
     on_empty = before_reply.optional(spec.on_empty, (*location, "on_empty"))
     evaluated = [value, when, complete, on_empty, *(args or {}).values()]
     evaluated += [on_error.when, on_error.value] if on_error else []
@@ -111,7 +111,11 @@ def _check_keys(
         )
 
 
-def _on_error(document: Document, fact: FactSpec, spec: OnErrorSpec, location: Location) -> OnError:
+def _on_error(
+    document: Document, fact: FactSpec, spec: OnErrorSpec | None, location: Location
+) -> OnError | None:
+    if spec is None:
+        return None
     if "error" in fact.of:
         document.fail(location, "here `error` is the tool's error; rename the fact's parameter")
     names = Namespace(document, [*fact.of, "error"])
