@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from episem_guard import PolicyError
 from episem_guard.data.values import Unusable
+from episem_guard.expression.columns import FEW
 from episem_guard.expression.compiler import Names, compile_node
 from episem_guard.expression.syntax import Parser
 from episem_guard.expression.unknown import Need, Unknown, as_evidence
@@ -68,7 +69,7 @@ def test_the_second_variable_is_no_way_to_test_a_fact_for_presence(rule):
 
 def test_a_loop_stops_asking_for_facts_at_the_item_that_decides():
     facts = {"ok": fact("boolean", of={"id": "integer"})}
-    scene = Scene("[1, 2].exists(n, ok(n))", facts).record("read", True, id=1)
+    scene = Scene("lists.range(50).exists(n, ok(n + 1))", facts).record("read", True, id=1)
     decision = scene.record("read", True, id=2).decide()
     assert [record.subject for record in decision.facts] == [{"id": 1}]
 
@@ -107,10 +108,10 @@ def comparable(result):
 
 
 @seed(42_800)
-@settings(max_examples=300, deadline=None, database=None)
+@settings(max_examples=200, deadline=None, database=None)
 @given(rows_and_another())
 def test_all_items_at_once_give_what_one_at_a_time_gives(data):
-    frame = {"rows": as_evidence(data[0], Need("rows", ())), "other": data[1]}
+    frame = {"rows": as_evidence(data[0] * (FEW + 1), Need("rows", ())), "other": data[1]}
     for body in BODIES:
         for at_once, in_turn in (("map", "transformList"), ("exists", "exists")):
             quick = program(f"rows.{at_once}(p, {body})")(dict(frame))

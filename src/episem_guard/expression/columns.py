@@ -9,14 +9,12 @@ from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
-from episem_guard.expression import texts
 from episem_guard.expression.flow import free_names
 from episem_guard.expression.loops import Frame, Program, one_by_one
-from episem_guard.expression.numbers import WHOLE_DOUBLES
 from episem_guard.expression.operators import (
     OPERATORS,
-    PLAINLY_ORDERED,
     TESTS,
+    compare_plainly,
     holds_null,
     negate,
     select,
@@ -24,6 +22,9 @@ from episem_guard.expression.operators import (
 )
 from episem_guard.expression.syntax import Node
 from episem_guard.expression.unknown import Unknown, unknown_among
+
+FEW = 16
+"""Up to this many items, one at a time is as quick."""
 
 Column = Callable[[list[Any], Frame], list[Any]]
 
@@ -106,18 +107,8 @@ def _comparison(name: str, sides: list[Column], fixed_side: int | None) -> Colum
         is_plain = (
             items
             and fixed_side is not None
-            and _compare_plainly(values[1 - fixed_side], values[fixed_side][0], is_equality)
+            and compare_plainly(values[1 - fixed_side], values[fixed_side][0], is_equality)
         )
         return list(map(TESTS[name] if is_plain else careful, *values))
 
     return run
-
-
-def _compare_plainly(values: list[Any], other: Any, is_equality: bool) -> bool:
-    """Whether Python's own comparison of each value with `other` is the right one."""
-    kind, kinds = type(other), set(map(type, values))
-    if kind in (int, float) and abs(other) < WHOLE_DOUBLES:
-        return kinds <= {int, float}
-    if kind is str and is_equality and kinds == {str}:
-        return other.isascii() and not texts.may_be_time(other) and all(map(str.isascii, values))
-    return kinds == {kind} and kind in PLAINLY_ORDERED

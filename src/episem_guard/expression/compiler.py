@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from operator import itemgetter
 from typing import Any
 
 from episem_guard.data.values import with_leaves
 from episem_guard.expression import numbers, operators
-from episem_guard.expression.columns import column
+from episem_guard.expression.columns import FEW, column
 from episem_guard.expression.flow import free_names
 from episem_guard.expression.functions import FUNCTIONS, json_from_tool
 from episem_guard.expression.kinds import TYPES, Maybe, mismatch
@@ -263,11 +263,13 @@ def _loop(node: Node, names: Names) -> Program:
     def body(part: Node | None) -> Body | None:
         if part is None:
             return None
+        in_turn = one_by_one(compiled(part), slot)
         # What asks for a fact, or loops again, for each item should stop at the one that decides.
         costly = (inner for inner in part.walk() if inner.kind == "loop" or names.is_fact(inner))
         if node.second or any(node.name in free_names(inner) for inner in costly):
-            return one_by_one(compiled(part), slot)
-        return column(part, node.name, slot, compiled)
+            return in_turn
+        at_once = cache(partial(column, part, node.name, slot, compiled))
+        return lambda items, frame: (at_once() if len(items) > FEW else in_turn)(items, frame)
 
     over, test, value = _compile(node.children[0], names), body(loop.test), body(loop.value)
     return compile_loop(loop.yields, over, test, value, in_pairs=bool(node.second))

@@ -10,7 +10,7 @@ from episem_guard.expression import numbers, texts
 from episem_guard.expression.kinds import KINDS, NUMBERS, UNREADABLE, Maybe, mismatch
 from episem_guard.expression.operators import elements, equal, settle
 from episem_guard.expression.times import nanoseconds
-from episem_guard.expression.unknown import Unknown, absent, other_keys, unknown_among
+from episem_guard.expression.unknown import Unknown, absent, may_hide_keys, unknown_among
 
 _MAX_PAIRWISE = 500
 _GAPS = UNREADABLE | {type(None)}
@@ -101,7 +101,7 @@ class _DoubtError(Exception):
 
 def _identity(value: Any) -> Hashable:
     kind = KINDS.get(type(value))
-    if kind is None or other_keys(value) or numbers.has_lost_digits(value):
+    if kind is None or may_hide_keys(value) or numbers.has_lost_digits(value):
         raise _DoubtError
     if kind == "list":
         return tuple(map(_identity, elements(value)))

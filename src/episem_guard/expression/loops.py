@@ -1,7 +1,7 @@
 """CEL's loop macros: what each was written as, and how its results are put together."""
 
 from collections.abc import Callable, Iterable
-from itertools import compress
+from itertools import chain, compress
 from typing import Any, Literal, NamedTuple
 
 from episem_guard.expression.kinds import MapWithNulls, Uint, mismatch
@@ -76,8 +76,7 @@ def compile_loop(
         items = _items(holder, in_pairs)
         doubts = [unseen] if (unseen := other_keys(holder)) else []
         if test and yields in ("all", "exists"):
-            decisive = yields == "exists"
-            return settle((settle(test(items, frame), decisive), *doubts), decisive)
+            return settle(chain(test(items, frame), doubts), yields == "exists")
         if test:
             tests = list(test(items, frame))
             if not {bool}.issuperset(map(type, tests)):

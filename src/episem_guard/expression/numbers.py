@@ -100,6 +100,8 @@ _ON_DECIMALS = {"+": _NEVER_ROUNDS.add, "-": _NEVER_ROUNDS.subtract, "*": _NEVER
 
 def calculate(symbol: str, left: Any, right: Any) -> Any:
     """Raises `ArithmeticError` on a division by zero, or past the limit of digits."""
+    if type(left) is type(right) is float and symbol != "%":
+        return in_range(_ON_DOUBLES[symbol](left, right))
     kinds = {type(left), type(right)}
     if kinds <= {int, Uint}:
         result = _ON_INTEGERS[symbol](left, right)
@@ -114,7 +116,7 @@ def calculate(symbol: str, left: Any, right: Any) -> Any:
     if symbol == "%":
         return mismatch(symbol, left, right)
     # The sum of no numbers is the integer 0, and has to go with doubles too.
-    if len(kinds) == 2 and (right if type(left) is float else left):
+    if right if type(left) is float else left:
         return Unknown(f"{symbol} mixes an integer and a double; write 2.0 or double(n)")
     return in_range(_ON_DOUBLES[symbol](left, right))
 

@@ -5,7 +5,7 @@ Stock CEL finds `null != 'frozen'`, `'true' != true` and `!(NaN > 5)` true. Here
 
 import operator
 from collections.abc import Callable, Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,7 @@ from episem_guard.expression.times import duration_of, nanoseconds, time_of
 from episem_guard.expression.unknown import Unknown, absent, may_hide_keys, null_at, unknown_among
 
 Test = Callable[[Any, Any], Any]
-PLAINLY_ORDERED = frozenset({int, float, bool, bytes, datetime, timedelta})
+_PLAINLY_ORDERED = frozenset({int, float, bool, bytes, datetime, timedelta})
 """Two values of one of these types compare just as they do in Python."""
 TESTS: dict[str, Test] = {
     "_==_": operator.eq,
@@ -53,7 +53,7 @@ def settle(results: Iterable[Any], decisive: bool) -> Any:
             if result is decisive:
                 return decisive
             doubts.append(as_doubt(result))
-    return unknown_among(doubts) or undecided
+    return unknown_among(doubts) if doubts else undecided
 
 
 def as_doubt(result: Any) -> Unknown:
@@ -120,8 +120,10 @@ def equal(left: Any, right: Any) -> Any:
     kind, other = type(left), type(right)
     if kind is other is str:
         return left == right or _equal_in_meaning(left, right)
-    if kind is other and (kind in PLAINLY_ORDERED or kind is TypeValue):
+    if kind is other and (kind in _PLAINLY_ORDERED or kind is TypeValue):
         return left == right
+    if kind in NUMBERS and other in NUMBERS:
+        return numbers.compare(operator.eq, left, right)
     if kind in UNREADABLE or other in UNREADABLE:
         return unknown_among((left, right)) or mismatch("==", left, right)
     if left is None or right is None:
@@ -135,7 +137,7 @@ def equal(left: Any, right: Any) -> Any:
         return same if same is not True else may_hide_keys(left) or may_hide_keys(right) or True
     if kind is other is Maybe:
         return equal(left.held, right.held)
-    return _compare_mixed("==", operator.eq, left, right)
+    return _compare_as_times("==", operator.eq, left, right)
 
 
 def _equal_at(key: Any, left: dict[Any, Any], right: dict[Any, Any]) -> Any:
@@ -155,9 +157,21 @@ def _equal_in_meaning(left: str, right: str) -> Any:
     return times is not None and _compare_times(operator.eq, times)
 
 
+def compare_plainly(values: list[Any], other: Any, is_equality: bool) -> bool:
+    """Whether Python's own comparison of each value with `other` is the right one."""
+    kind, kinds = type(other), set(map(type, values))
+    if kind in (int, float) and abs(other) < numbers.WHOLE_DOUBLES:
+        return kinds <= {int, float}
+    if kind is str and is_equality and kinds == {str}:
+        return other.isascii() and not texts.may_be_time(other) and all(map(str.isascii, values))
+    return kinds == {kind} and kind in _PLAINLY_ORDERED
+
+
 def contains(item: Any, holder: Any, *, is_literal: bool) -> Any:
     """`item in holder`. Null is a value in a list that the policy spells out, and else a gap."""
     if isinstance(holder, list) and type(item) not in UNREADABLE:
+        if compare_plainly(holder, item, is_equality=True):
+            return item in holder
         return settle(map(partial(equal, item), holder if is_literal else elements(holder)), True)
     if not isinstance(holder, dict) or type(item) not in _KEYS:
         return mismatch("in", item, holder)
@@ -175,11 +189,13 @@ def _ordering(name: str) -> Test:
 
     def compare(left: Any, right: Any) -> Any:
         kind, other = type(left), type(right)
-        if kind is other and kind in PLAINLY_ORDERED:
+        if kind is other and kind in _PLAINLY_ORDERED:
             return test(left, right)
+        if kind in NUMBERS and other in NUMBERS:
+            return numbers.compare(test, left, right)
         if kind is other is str:
             return _order_texts(test, left, right)
-        return _compare_mixed(symbol, test, left, right)
+        return _compare_as_times(symbol, test, left, right)
 
     return compare
 
@@ -193,9 +209,7 @@ def _order_texts(test: Test, left: str, right: str) -> Any:
     return texts.NUMERIC if amounts and test(*amounts) != result else result
 
 
-def _compare_mixed(symbol: str, test: Test, left: Any, right: Any) -> Any:
-    if type(left) in NUMBERS and type(right) in NUMBERS:
-        return numbers.compare(test, left, right)
+def _compare_as_times(symbol: str, test: Test, left: Any, right: Any) -> Any:
     kinds = {KINDS.get(type(left)), KINDS.get(type(right))} - {"string"}
     if kinds not in ({"timestamp"}, {"duration"}):
         return mismatch(symbol, left, right)
@@ -204,20 +218,24 @@ def _compare_mixed(symbol: str, test: Test, left: Any, right: Any) -> Any:
 
 
 def _compare_times(test: Test, times: tuple[Any, Any]) -> Any:
+    if type(times[0]) is type(times[1]) is datetime:
+        return test(*times)
     return unknown_among(times) or test(*map(nanoseconds, times))
 
 
 def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
-    kind, other = KINDS.get(type(left), ""), KINDS.get(type(right), "")
     try:
         if type(left) in NUMBERS and type(right) in NUMBERS:
             return numbers.calculate(symbol, left, right)
+        kind, other = KINDS.get(type(left), ""), KINDS.get(type(right), "")
         if symbol == "+" and kind == other and kind in ("string", "bytes", "list"):
             if len(left) + len(right) > MAX_TEXT:
                 raise OverflowError
             return elements(left) + elements(right) if kind == "list" else left + right
         if not (result := _TIME_ARITHMETIC.get((kind, symbol, other))):
             return mismatch(symbol, left, right)
+        if type(left) is datetime and type(right) is timedelta and left.tzinfo is UTC:
+            return left + right if symbol == "+" else left - right
         count = nanoseconds(left) + nanoseconds(right) * (1 if symbol == "+" else -1)
         if result == "timestamp":
             return time_of(count)
