@@ -1,13 +1,11 @@
 """What users stored in format 1 opens whole. The samples beside this file are never regenerated."""
 
 import json
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 from typer.testing import CliRunner
 
-from episem_guard import EvidenceGuard, Policy
+from episem_guard import Policy
 from episem_guard.cli.main import app
 
 HERE = Path(__file__).parent
@@ -24,16 +22,6 @@ def test_a_policy_keeps_its_digest_and_its_verdicts():
     assert Policy.load(HERE / "policy.yaml").digest == digest
     (tested,) = command("test", HERE / "policy.yaml")["policies"]
     assert (tested["cases"], tested["failures"]) == (5, [])
-
-
-def test_a_journal_opens_and_verifies(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "receipts.db")) as database:
-        database.executescript((HERE / "journal.sql").read_text(encoding="utf-8"))
-    url = f"sqlite:///{tmp_path / 'receipts.db'}"
-    with closing(EvidenceGuard(HERE / "policy.yaml", journal=url)) as guard:
-        outcomes = {receipt.outcome for receipt in guard.receipts()}
-    assert outcomes == {"executed", "withheld", "in_doubt"}
-    assert command("receipts", "verify", "--journal", url)["problems"] == []
 
 
 def test_a_benchmark_run_keeps_its_scores(tmp_path):

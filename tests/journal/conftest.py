@@ -19,6 +19,11 @@ def opened():
 
 
 @pytest.fixture
+def journal(journal_url, opened):
+    return opened(journal_url)
+
+
+@pytest.fixture
 def day(durable_url):
     """The URL of a journal that holds the receipts of the format 1 sample."""
     return restored(durable_url)

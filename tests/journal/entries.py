@@ -8,17 +8,31 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sqlalchemy import NullPool, create_engine, text
+import psycopg
+from sqlalchemy import NullPool, create_engine, inspect, text
 from typer.testing import CliRunner
 
+from episem_guard.audit.verification import Verification
 from episem_guard.cli.main import app
-from episem_guard.journal import tables
-from episem_guard.journal.base import Entry
-from episem_guard.journal.opening import open_journal
+from episem_guard.evidence.records import RuleResult
+from episem_guard.journal.base import Claim, Entry
+from episem_guard.journal.opening import open_existing
 from episem_guard.journal.receipt import Inputs, PolicyStamp, Receipt
 from episem_guard.policy.compile import compile_policy
 
-RULEBOOK = compile_policy("{version: 1, name: open, commits: {pay: {}, refund: {}}}", "<test>")
+RULEBOOK = compile_policy(
+    """
+version: 1
+name: open
+commits:
+  pay: {}
+  refund: {}
+  count: {rules: {any: size(history.pay) + size(history.refund) >= 0}}
+  count_recent: {history_window: 1h, rules: {any: size(history.pay) >= 0}}
+""",
+    "<test>",
+)
+HOUR = 3600
 
 
 def entry(*, run_key=None, changes=None, **fields):
@@ -42,25 +56,49 @@ def entry(*, run_key=None, changes=None, **fields):
     return Entry(Receipt(**usual | fields), RULEBOOK.text, run_key, changes)
 
 
-def commit(journal, scopes=("s",), outcome="executed", reply=None, **fields):
+def claim(scopes=("s",), tool="pay", **options):
+    """History is read in the first scope, by the tools `count` and `count_recent`."""
+    return Claim(scopes, RULEBOOK, RULEBOOK.commits[tool], scopes[0], **options)
+
+
+def counting(hold, tool="count", **fields):
+    """An entry whose rules read the hold's history."""
+    inputs = Inputs.of(now=hold.now(), context=None, history=hold.history)
+    rules = [RuleResult(name="any", verdict="allow")]
+    return entry(tool=tool, inputs=inputs, rules=rules, **fields)
+
+
+def commit(journal, scopes=("s",), outcome="executed", reply=None, error=None, **fields):
     """Run one commit to its end; with `outcome=None`, release without finishing."""
     made = entry(**fields)
     hold = hold_soon(journal, scopes)
     try:
         hold.begin(made)
         if outcome is not None:
-            hold.finish(outcome, reply)
+            hold.finish(outcome, reply, error)
     finally:
         hold.release()
     return made.receipt
 
 
-def hold_soon(journal, scopes=("s",)):
+def hold_soon(journal, scopes=("s",), tool="pay", **options):
     deadline = time.monotonic() + 30
-    while (hold := journal.try_hold(scopes)) is None:
+    while (hold := journal.claim(claim(scopes, tool, **options))) is None:
         assert time.monotonic() < deadline, "the scope was never freed"
         time.sleep(0.005)
     return hold
+
+
+def history(journal, scope="s", tool="count"):
+    hold = hold_soon(journal, [scope], tool)
+    hold.release()
+    return hold.history
+
+
+def changes(journal, scope="s", after=0, within=HOUR):
+    hold = hold_soon(journal, ["onlooker"], watched={scope: after}, within=within)
+    hold.release()
+    return hold.changes[scope]
 
 
 def sql(url, *statements, **parameters):
@@ -75,17 +113,35 @@ def _engine(url):
     return create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
 
 
-def restored(url):
-    """Fill a new journal with the rows of the format 1 sample."""
-    open_journal(url).close()
-    with closing(sqlite3.connect(":memory:")) as sample, _engine(url).begin() as connection:
-        sample.row_factory = sqlite3.Row
-        sample.executescript((Path(__file__).parents[1] / "compatibility/journal.sql").read_text())
-        connection.execute(tables.head.delete())
-        for table in tables.metadata.sorted_tables:
-            if rows := list(map(dict, sample.execute(f"SELECT * FROM {table.name}"))):
-                connection.execute(table.insert(), rows)
+def restored(url, format=1):
+    """Fill a new database with the sample journal of a format."""
+    kind = url.partition(":")[0]
+    sample = Path(__file__).parents[1] / "compatibility" / f"journal-{format}.{kind}.sql"
+    script = sample.read_text(encoding="utf-8")
+    if kind == "sqlite":
+        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as database:
+            database.executescript(f"PRAGMA journal_mode = WAL; {script}")
+    else:
+        with psycopg.connect(url) as database:
+            database.execute(script)
     return url
+
+
+def dump(url):
+    """Every row of every table, as text."""
+    with _engine(url).connect() as connection:
+        tables = sorted(inspect(connection).get_table_names())
+    return {
+        table: sorted(map(str, map(tuple, sql(url, f"SELECT * FROM {table}")))) for table in tables
+    }
+
+
+def verified(url):
+    """The finished check of a journal that has no problems."""
+    with closing(open_existing(url)) as journal:
+        verification = Verification(journal.archive)
+        assert list(verification.problems()) == []
+    return verification
 
 
 def receipts(url, *arguments):

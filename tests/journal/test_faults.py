@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from episem_guard.journal import postgresql
 from episem_guard.journal.base import JournalError
-from tests.journal.entries import commit, receipts, sql
+from episem_guard.journal.pipeline import Pipeline
+from tests.journal.entries import claim, commit, receipts, sql
 from tests.journal.payroll import Payroll
 
 KILLS = Path(__file__).parents[2] / "bench" / "faults" / "kills.py"
@@ -74,9 +74,10 @@ def test_a_frozen_server_is_given_up_on(own_server, opened, monkeypatch):
     try:
         for pid in server:
             os.kill(pid, signal.SIGSTOP)
-        with monkeypatch.context() as patch, pytest.raises(JournalError, match="timeout"):
-            patch.setattr(postgresql, "_ANSWER_SECONDS", 0.1)
-            journal.try_hold(["s"])
+        for cause in ("does not answer", "timeout"):
+            with monkeypatch.context() as patch, pytest.raises(JournalError, match=cause):
+                patch.setattr(Pipeline, "patience", property(lambda _: 0.1), raising=False)
+                journal.claim(claim())
     finally:
         for pid in server:
             os.kill(pid, signal.SIGCONT)

@@ -1,33 +1,40 @@
 """What every journal does, in memory or not."""
 
+import gc
+import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
 import pytest
 
+from episem_guard.data.values import Unusable
 from episem_guard.evidence.replies import tick
-from episem_guard.journal.base import JournalError, Ran
-from tests.journal.entries import RULEBOOK, commit, entry, hold_soon
-
-HOUR = 3600
-
-
-@pytest.fixture
-def journal(journal_url, opened):
-    return opened(journal_url)
+from episem_guard.journal.base import JournalError, digest
+from episem_guard.journal.receipt import Failure
+from tests.journal.entries import RULEBOOK, changes, claim, commit, entry, history, hold_soon
 
 
 def test_a_commit_is_in_doubt_until_it_finishes(journal):
     made = entry(run_key="k")
-    hold = journal.try_hold(["s"])
-    assert journal.recall("k") is None
+    hold = journal.claim(claim(run_key="k"))
+    assert hold.recorded is journal.recall("k") is None
     hold.begin(made)
     assert journal.recall("k") == (made.receipt, None)
     hold.finish("executed", {"content": "paid"})
-    hold.release()
     executed = made.receipt.model_copy(update={"outcome": "executed"})
-    assert journal.recall("k") == (executed, {"content": "paid"})
+    assert journal.claim(claim(run_key="k")).recorded == (executed, {"content": "paid"})
     assert journal.receipts() == [executed]
+
+
+def test_a_withheld_call_is_recorded_and_frees_its_scopes(journal):
+    made, hold = entry(outcome="withheld"), journal.claim(claim())
+    hold.withhold(made)
+    following = journal.claim(claim())
+    hold.release()
+    assert following is not None
+    assert journal.claim(claim()) is None
+    assert journal.receipts() == [made.receipt]
 
 
 def test_a_run_key_is_taken_once(journal):
@@ -37,80 +44,109 @@ def test_a_run_key_is_taken_once(journal):
     with pytest.raises(JournalError, match="already"):
         journal.note(entry(run_key="k", outcome="withheld"))
     assert [receipt.id for receipt in journal.receipts()] == [first.id]
-    assert journal.try_hold(["other"]).history("other", ["pay"]) == []
+    assert history(journal, "other")["pay"] == []
 
 
-def test_history_has_what_may_have_run_in_the_scope_in_order(journal):
-    paid = commit(journal, ["s", "wide"], args={"amount": 1.0})
+def test_no_outcome_is_recorded_without_an_intent(journal):
+    commit(journal, run_key="k")
+    hold = journal.claim(claim())
+    with pytest.raises(JournalError, match="already"):
+        hold.begin(entry(run_key="k"))
+    with pytest.raises(JournalError, match="no commit is running"):
+        hold.finish("failed", None)
+    assert journal.claim(claim()) is not None
+
+
+def test_call_ids_include_calls_that_failed(journal):
+    commit(journal)
     commit(journal, outcome="failed", call_id="failed")
-    refund = commit(journal, tool="refund", call_id=None)
-    doubtful = commit(journal, outcome=None, args={"amount": 2**70})
-    commit(journal, ["elsewhere"])
-    journal.note(entry(outcome="withheld"))
-    hold = journal.try_hold(["s", "wide"])
-    ran = [Ran(r.tool, r.args, r.at) for r in (paid, refund, doubtful)]
-    assert hold.history("s", {"pay", "refund"}) == ran
-    assert hold.history("s", ["refund"]) == ran[1:2]
-    assert hold.history("s", []) == []
-    assert hold.history("wide", ["pay"]) == ran[:1]
-    assert type(hold.history("wide", ["pay"])[0].args["amount"]) is float
-    assert hold.call_ids("s", "pay") == ["c", "failed", "c"]
-    assert hold.call_ids("s", "refund") == [None]
+    commit(journal, tool="refund", call_id=None)
+    hold = journal.claim(claim(call_ids_of=[("s", "pay"), ("s", "refund"), ("other", "pay")]))
+    assert list(hold.call_ids.values()) == [["c", "failed"], [None], []]
 
 
-def test_history_can_start_at_a_time(journal):
-    old = commit(journal)
-    recent = commit(journal, at=old.at + timedelta(hours=1))
-    hold = journal.try_hold(["s"])
-    assert [ran.at for ran in hold.history("s", ["pay"], recent.at)] == [recent.at]
-    assert len(hold.history("s", ["pay"], old.at)) == 2
+def test_a_holds_clock_runs(journal):
+    hold = journal.claim(claim())
+    first = hold.now()
+    time.sleep(0.002)
+    assert first < hold.now() < datetime.now(UTC) + timedelta(seconds=5)
+    assert first > datetime.now(UTC) - timedelta(seconds=30)
 
 
 def test_changes_follow_a_position_and_never_end_early(journal):
-    changes = [("limit", None), ("invoice", ("INV-7", 3, True))]
-    first = commit(journal, changes=changes)
+    stale = [("limit", None), ("invoice", ("INV-7", 3, True))]
+    first = commit(journal, changes=stale)
     commit(journal, outcome="failed")
-    running = journal.try_hold(["s"])
+    running = journal.claim(claim())
     running.begin(entry())
-    reader = journal.try_hold(["other"])
-    done, under_way = reader.changes("s", 0, HOUR)
+    done, under_way = changes(journal)
     assert (done.receipt_id, done.policy_digest) == (first.id, RULEBOOK.digest)
-    assert (done.changes, under_way.changes) == (changes, None)
+    assert (done.changes, under_way.changes) == (stale, None)
     assert 0 < done.position < under_way.position
     assert under_way.ended is None
     before = tick()
     running.finish("executed", None)
     after = tick()
-    (ended,) = reader.changes("s", done.position, HOUR)
+    (ended,) = changes(journal, after=done.position)
     assert before <= ended.ended <= after
-    assert reader.changes("s", ended.position, HOUR) == []
+    assert changes(journal, after=ended.position) == []
+
+
+def test_changes_count_back_from_when_the_claim_was_made(journal):
+    commit(journal)
+    time.sleep(0.5)
+    waiting = claim(["onlooker"], watched={"s": 0}, within=0)
+    later = commit(journal)
+    time.sleep(0.05)
+    assert [change.receipt_id for change in journal.claim(waiting).changes["s"]][-1:] == [later.id]
+    assert len(changes(journal, within=0.3)) <= 1
 
 
 def test_a_commit_that_was_never_finished_ends_with_its_hold(journal):
-    hold = journal.try_hold(["s"])
+    hold = journal.claim(claim())
     hold.begin(entry())
     before = tick()
     hold.release()
-    (change,) = journal.try_hold(["other"]).changes("s", 0, HOUR)
+    (change,) = changes(journal)
     assert before <= change.ended <= tick()
 
 
 def test_a_hold_is_all_of_its_scopes_or_none(journal):
-    hold = journal.try_hold(["a", "b"])
-    assert journal.try_hold(["c", "b"]) is None
-    assert journal.try_hold(["c"]) is not None
+    hold = journal.claim(claim(["a", "b"]))
+    assert journal.claim(claim(["c", "b"])) is None
+    other = journal.claim(claim(["c"]))
+    assert other is not None
     hold.release()
-    assert journal.try_hold(["b", "a"]) is not None
+    assert journal.claim(claim(["b", "a"])) is not None
+
+
+def test_a_hold_that_is_dropped_frees_its_scopes(journal):
+    journal.claim(claim()).begin(entry())
+    gc.collect()
+    hold_soon(journal).release()
+    assert changes(journal)[0].ended is not None
+
+
+def test_closing_frees_every_scope_and_lets_a_running_commit_finish(journal_url, journal, opened):
+    other = journal if journal_url is None else opened(journal_url)
+    idle, running = journal.claim(claim(["idle"])), journal.claim(claim(["running"]))
+    running.begin(entry())
+    journal.close()
+    commit(other, ["idle"])
+    with pytest.raises(JournalError, match="lock was lost"):
+        idle.begin(entry())
+    assert other.claim(claim(["running"])) is None
+    running.finish("executed", None)
+    commit(other, ["running"])
+    assert [receipt.outcome for receipt in other.receipts()] == ["executed"] * 3
 
 
 def test_threads_in_one_scope_see_every_earlier_commit(journal):
     def count_and_commit(_):
-        hold = hold_soon(journal)
-        seen = len(hold.history("s", ["pay"]))
+        hold = hold_soon(journal, tool="count")
         hold.begin(entry())
         hold.finish("executed", None)
-        hold.release()
-        return seen
+        return len(hold.history["pay"])
 
     with ThreadPoolExecutor(8) as pool:
         assert sorted(pool.map(count_and_commit, range(24))) == list(range(24))
@@ -118,19 +154,21 @@ def test_threads_in_one_scope_see_every_earlier_commit(journal):
 
 @pytest.mark.parametrize(("ran", "outcome"), [(True, "executed"), (False, "failed")])
 def test_settling_decides_whether_a_commit_counts(journal, ran, outcome):
-    doubtful = commit(journal, outcome="in_doubt", run_key="k")
+    error = Failure(type="TimeoutError", message="no answer")
+    doubtful = commit(journal, outcome="in_doubt", error=error, run_key="k")
+    assert len(history(journal)["pay"]) == 1
     settled = journal.settle(doubtful.id, ran=ran, by="operations", note="asked the bank")
     assert (settled.outcome, settled.settlement.note) == (outcome, "asked the bank")
+    assert settled.error == error
     assert journal.receipts() == [settled] == [journal.recall("k").receipt]
-    hold = journal.try_hold(["s"])
-    assert len(hold.history("s", ["pay"])) == len(hold.changes("s", 0, HOUR)) == ran
+    assert len(history(journal)["pay"]) == len(changes(journal)) == ran
     with pytest.raises(JournalError, match="not in doubt"):
         journal.settle(doubtful.id, ran=not ran, by="operations", note="")
 
 
 def test_settling_refuses_a_running_commit_and_an_unknown_one(journal):
-    made = entry()
-    journal.try_hold(["s"]).begin(made)
+    made, hold = entry(), journal.claim(claim())
+    hold.begin(made)
     with pytest.raises(JournalError, match="still running"):
         journal.settle(made.receipt.id, ran=False, by="operations", note="")
     with pytest.raises(JournalError, match="no receipt"):
@@ -139,16 +177,53 @@ def test_settling_refuses_a_running_commit_and_an_unknown_one(journal):
 
 @pytest.mark.parametrize(
     "text",
-    ["a\0b", "\ud800", "'\"\\%;", "", "".join(map(chr, range(0x100, 0xD000)))],
+    ["a\0b", "\ud800", "'\"\\%;:name $1", "", "".join(map(chr, range(0x100, 0xD000)))],
     ids=["nul", "surrogate", "quotes", "empty", "long"],
 )
 def test_any_text_is_stored_as_it_is(journal, text):
     commit(journal, [text + "x"], thread_id=text + "x")
-    fields = {"thread_id": text, "call_id": text, "tool": text, "args": {text: [text]}}
+    fields = {"thread_id": text, "call_id": text, "args": {text: [text]}}
     made = commit(journal, [text], "in_doubt", {text: text}, run_key=text, **fields)
     assert journal.recall(text) == (made, {text: text})
     assert journal.receipts(text) == [made]
-    hold = journal.try_hold([text])
-    assert hold.history(text, [text]) == [Ran(text, made.args, made.at)]
-    assert hold.call_ids(text, text) == [text]
+    assert history(journal, text)["pay"] == [{"args": made.args, "at": made.at}]
+    assert journal.claim(claim(call_ids_of=[(text, "pay")])).call_ids == {(text, "pay"): [text]}
     assert journal.settle(made.id, ran=True, by=text, note=text).settlement.by == text
+    assert journal.remember(text, "said", text, {text: text}).body == {text: text}
+
+
+def test_values_keep_their_exact_form(journal):
+    args = {"exact": Decimal("5000.0000000000000004"), "whole": 1.0, "odd": Unusable("nan")}
+    commit(journal, reply=args, run_key="k", args=args)
+    receipt, reply = journal.recall("k")
+    memo = journal.remember("t", "kept", "k", args)
+    for kept in (receipt.args, reply, history(journal)["pay"][0]["args"], memo.body):
+        assert kept == args
+        assert list(map(type, kept.values())) == [Decimal, float, Unusable]
+
+
+def test_the_first_memo_stands_unless_it_is_replaced(journal):
+    first = journal.remember("t", "kept", "customer", {"value": 1})
+    other = journal.remember("t", "said", "customer", {"value": 2})
+    assert journal.remember("t", "kept", "customer", {"value": 3}) == first
+    assert (first.kind, first.key, first.body) == ("kept", digest("customer"), {"value": 1})
+    assert journal.memos("t") == [first, other]
+    replaced = journal.remember("t", "kept", "customer", {"value": 4}, replace=True)
+    assert journal.memos("t") == [other, replaced]
+    assert (
+        journal.memos("t", other.position) == [replaced] == [journal.memo("t", "kept", "customer")]
+    )
+    assert (journal.memos("u"), journal.memo("u", "kept", "customer")) == ([], None)
+
+
+def test_a_reader_of_memos_misses_none_while_others_write(journal):
+    seen, position = [], 0
+    with ThreadPoolExecutor(4) as pool:
+        writes = [pool.submit(journal.remember, "t", "said", str(n), {"n": n}) for n in range(60)]
+        is_last = False
+        while not is_last:
+            is_last = all(write.done() for write in writes)
+            for memo in journal.memos("t", position):
+                seen.append(memo.body["n"])
+                position = memo.position
+    assert sorted(seen) == list(range(60))

@@ -8,7 +8,7 @@ import pytest
 from episem_guard.journal import sqlite
 from episem_guard.journal.base import JournalError
 from episem_guard.journal.opening import open_existing, open_journal
-from tests.journal.entries import commit, entry, hold_soon, sql
+from tests.journal.entries import changes, claim, commit, entry, hold_soon, sql
 
 PASSWORD = "hunter2"
 
@@ -44,17 +44,17 @@ def test_a_missing_driver_names_the_extra(monkeypatch, tmp_path):
 def test_a_server_that_is_down_fails_each_call_and_not_the_opening(opened, tmp_path, caplog):
     journal = opened(f"postgres://me:{PASSWORD}@/receipts?host={tmp_path}")
     with pytest.raises(JournalError, match="cannot be used") as caught:
-        journal.try_hold(["s"])
+        journal.claim(claim())
     assert "withheld" in caplog.text
     assert PASSWORD not in caplog.text + "".join(traceback.format_exception(caught.value))
 
 
 def test_a_newer_format_is_refused_on_opening_and_on_writing(durable_url, opened):
     running = opened(durable_url)
-    sql(durable_url, "UPDATE episem_head SET format = 2")
-    with pytest.raises(JournalError, match=r"format 2.*upgrade"):
+    sql(durable_url, "UPDATE episem_head SET format = 3")
+    with pytest.raises(JournalError, match=r"format 3.*upgrade"):
         open_journal(durable_url)
-    with pytest.raises(JournalError, match=r"format 2.*upgrade"):
+    with pytest.raises(JournalError, match=r"format 3.*upgrade"):
         commit(running)
 
 
@@ -79,7 +79,7 @@ def test_a_closed_journal_refuses_work_and_keeps_its_receipts(durable_url, opene
     made = commit(journal)
     journal.close()
     with pytest.raises(JournalError, match="closed"):
-        journal.try_hold(["s"])
+        journal.claim(claim())
     assert [receipt.id for receipt in opened(durable_url).receipts()] == [made.id]
 
 
@@ -88,12 +88,13 @@ def test_a_failed_finish_stays_in_doubt_and_a_failed_release_still_frees(
 ):
     monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0.05)
     journal, other = opened(sqlite_url), opened(sqlite_url)
-    hold = journal.try_hold(["s"])
+    hold = journal.claim(claim())
     hold.begin(entry())
     with closing(sqlite3.connect(tmp_path / "receipts.db")) as intruder:
         intruder.execute("BEGIN IMMEDIATE")
         with pytest.raises(JournalError, match="locked"):
             hold.finish("executed", None)
         hold.release()
-    assert hold_soon(other).changes("s", 0, 60)[0].ended is not None
+    hold_soon(other).release()
+    assert changes(other)[0].ended is not None
     assert [receipt.outcome for receipt in other.receipts()] == ["in_doubt"]

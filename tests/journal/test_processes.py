@@ -11,13 +11,12 @@ import pytest
 from episem_guard.evidence.replies import tick
 from episem_guard.journal.base import JournalError
 from episem_guard.journal.opening import open_journal
-from tests.journal.entries import commit, entry, hold_soon, sql
+from tests.journal.entries import HOUR, changes, claim, commit, entry, history, hold_soon, sql
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),
     pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning"),
 ]
-HOUR = 3600
 
 
 @pytest.fixture
@@ -47,7 +46,7 @@ def mid_commit(durable_url, processes, spawn):
 
     def work():
         journal = open_journal(durable_url)
-        hold = journal.try_hold(["s", "wide"])
+        hold = journal.claim(claim(["s", "wide"]))
         hold.begin(entry(id="theirs", run_key="k"))
         begun.set()
         time.sleep(HOUR)
@@ -77,9 +76,9 @@ def test_workers_create_the_schema_at_once(durable_url, opened, processes, spawn
 def test_a_live_worker_keeps_its_scopes_and_no_others(durable_url, opened, mid_commit):
     journal = opened(durable_url)
     os.kill(mid_commit.pid, signal.SIGSTOP)
-    assert journal.try_hold(["s"]) is None
+    assert journal.claim(claim(["s"])) is None
     commit(journal, ["unrelated"])
-    assert journal.try_hold(["unrelated"]).changes("s", 0, HOUR)[0].ended is None
+    assert changes(journal)[0].ended is None
     with pytest.raises(JournalError, match="still running"):
         journal.settle("theirs", ran=False, by="operations", note="")
 
@@ -88,27 +87,25 @@ def test_a_killed_worker_leaves_an_intent_and_no_lock(durable_url, opened, mid_c
     journal = opened(durable_url)
     killed = tick()
     mid_commit.kill()
-    hold = hold_soon(journal)
+    assert len(history(journal)["pay"]) == 1
     assert journal.recall("k").receipt.outcome == "in_doubt"
-    assert len(hold.history("s", ["pay"])) == 1
     for scope in ("s", "wide"):
-        (change,) = hold.changes(scope, 0, HOUR)
+        (change,) = changes(journal, scope)
         assert killed <= change.ended <= tick()
     assert journal.settle("theirs", ran=True, by="operations", note="").outcome == "executed"
 
 
 def test_a_journal_opened_before_a_fork_serves_parent_and_children(durable_url, opened, spawn):
     journal = opened(durable_url)
-    kept = journal.try_hold(["parent"])
+    kept = journal.claim(claim(["parent"]))
 
     def work():
         kept.release()
-        assert journal.try_hold(["parent"]) is None
+        assert journal.claim(claim(["parent"])) is None
         for _ in range(5):
-            hold = hold_soon(journal)
-            hold.begin(entry(args={"seen": len(hold.history("s", ["pay"]))}))
+            hold = hold_soon(journal, tool="count")
+            hold.begin(entry(args={"seen": len(hold.history["pay"])}))
             hold.finish("executed", None)
-            hold.release()
         journal.close()
 
     assert exit_codes([spawn(work) for _ in range(3)]) == {0}
@@ -121,16 +118,17 @@ def test_a_surviving_child_does_not_keep_its_parents_lock(durable_url, opened, p
 
     def work():
         journal = open_journal(durable_url)
-        journal.try_hold(["s"])
+        hold = journal.claim(claim(["s"]))
         if os.fork() == 0:
             orphans.put(os.getpid())
         time.sleep(HOUR)
+        hold.release()
 
     parent = spawn(work)
     orphan = orphans.get()
     try:
         journal = opened(durable_url)
-        assert journal.try_hold(["s"]) is None
+        assert journal.claim(claim(["s"])) is None
         parent.kill()
         hold_soon(journal)
     finally:
@@ -141,11 +139,12 @@ def test_a_surviving_child_does_not_keep_its_parents_lock(durable_url, opened, p
 def test_a_thousand_holds_need_no_more_descriptors_than_one(durable_url, opened):
     journal, other = opened(durable_url), opened(durable_url)
     commit(other, ["free"])
-    journal.try_hold(["first"])
+    holds = [journal.claim(claim(["first"]))]
     descriptors = len(list(Path("/proc/self/fd").iterdir()))
-    assert all(journal.try_hold([f"scope {number}"]) for number in range(1000))
+    holds += [journal.claim(claim([f"scope {number}"])) for number in range(1000)]
+    assert all(holds)
     assert len(list(Path("/proc/self/fd").iterdir())) <= descriptors
-    assert other.try_hold(["scope 999"]) is None
+    assert other.claim(claim(["scope 999"])) is None
     commit(other, ["free"])
 
 
@@ -167,21 +166,21 @@ def lose_lock(url, journal):
 @pytest.mark.parametrize("taken_over", [False, True])
 def test_nothing_begins_under_a_lost_lock(durable_url, opened, taken_over):
     journal, other = opened(durable_url), opened(durable_url)
-    lost = journal.try_hold(["s"])
+    lost = journal.claim(claim(["s"]))
     theirs = lose_lock(durable_url, other if taken_over else None)
     with pytest.raises(JournalError, match="lock was lost"):
         lost.begin(entry())
     lost.release()
     assert journal.receipts() == []
     if taken_over:
-        assert journal.try_hold(["s"]) is None
+        assert journal.claim(claim(["s"])) is None
         theirs.release()
     commit(journal)
 
 
 def test_the_fence_holds_even_if_a_live_worker_is_taken_for_dead(durable_url, opened):
     journal, other = opened(durable_url), opened(durable_url)
-    hold = journal.try_hold(["s"])
+    hold = journal.claim(claim(["s"]))
     sql(durable_url, "DELETE FROM episem_holds")
     commit(other)
     with pytest.raises(JournalError, match="lock was lost"):
@@ -190,14 +189,14 @@ def test_the_fence_holds_even_if_a_live_worker_is_taken_for_dead(durable_url, op
 
 def test_a_commit_that_outlives_its_lock_is_seen_to_end_again(durable_url, opened):
     journal, other = opened(durable_url), opened(durable_url)
-    slow = journal.try_hold(["s"])
+    slow = journal.claim(claim(["s"]))
     slow.begin(entry(id="slow"))
     theirs = lose_lock(durable_url, other)
-    (presumed,) = theirs.changes("s", 0, HOUR)
+    (presumed,) = changes(other)
     other.settle("slow", ran=False, by="operations", note="too soon")
     before = tick()
     slow.finish("executed", None)
-    (real,) = theirs.changes("s", presumed.position, HOUR)
+    (real,) = changes(other, after=presumed.position)
     assert presumed.ended < before <= real.ended
     assert [(r.outcome, r.settlement) for r in other.receipts()] == [("executed", None)]
     with pytest.raises(JournalError, match="lock was lost"):
@@ -205,9 +204,9 @@ def test_a_commit_that_outlives_its_lock_is_seen_to_end_again(durable_url, opene
 
 
 def test_another_workers_commit_is_dated_by_its_age_on_the_database(durable_url, opened):
-    commit(opened(durable_url))
-    sql(durable_url, "UPDATE episem_commits SET ended = ended - 600000000")
-    hold = opened(durable_url).try_hold(["s"])
-    (change,) = hold.changes("s", 0, HOUR)
+    journal = opened(durable_url)
+    commit(journal)
+    sql(durable_url, "UPDATE episem_commits SET ended = ended - 600000000, worker = 1")
+    (change,) = changes(journal)
     assert 599 < (tick() - change.ended) / 1e9 < 700
-    assert hold.changes("s", 0, 500) == []
+    assert changes(journal, within=500) == []

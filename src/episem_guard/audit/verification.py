@@ -1,22 +1,36 @@
 """Checking a whole journal, a page at a time, while workers go on writing to it."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, Select, case, exists, func, select
-
 from episem_guard.audit.policies import StoredPolicies
-from episem_guard.audit.verdicts import objections
+from episem_guard.audit.verdicts import UNDERIVED, objections
 from episem_guard.journal import stored
-from episem_guard.journal.archive import PAGE, UNREADABLE, Archive, story_of, texts_of
-from episem_guard.journal.tables import MAY_HAVE_RUN, commits, head, receipts, records
+from episem_guard.journal.archive import PAGE, UNREADABLE, Archive, Histories, Progress, by_receipt
+from episem_guard.journal.backend import Rows
+from episem_guard.journal.base import digest
+from episem_guard.journal.stored import Fields, Row, Trail
 
-# Tested as the guard tests it: SQLite would store a 2, which is true only to Python.
-_COMMITS = select(
-    *(column for column in commits.c if column is not commits.c.may_have_run),
-    case((MAY_HAVE_RUN, 1), else_=0).label("may_have_run"),
+_LISTED = ("receipt_id", "position", "run_key", "thread", "tool", "verdict", "outcome", "at")
+_COUNTED = (
+    *("receipt_id", "position", "scope", "tool", "call_id", "args", "at", "policy", "changes"),
+    *("change_position", "may_have_run"),
 )
-_Rows = dict[str, list[dict[str, Any]]]
+_RECEIPTS = f"SELECT {', '.join(_LISTED)} FROM episem_receipts WHERE receipt_id IN (:ids)"
+# The last is tested as the guard tests it: SQLite would store a 2, which is true only to Python.
+_COMMITS = f"SELECT {', '.join(_COUNTED)} = TRUE FROM episem_commits WHERE receipt_id IN (:ids)"
+_ENDS = """
+SELECT position, hash, (SELECT min(position) FROM episem_records),
+(SELECT max(position) FROM episem_records) FROM episem_head"""
+_PAGE = """
+SELECT position, receipt_id, hash, body FROM episem_records WHERE position BETWEEN :first AND :last
+ORDER BY position LIMIT :count"""
+_STRAYS = """
+SELECT DISTINCT receipt_id FROM {} AS listed
+WHERE NOT EXISTS (SELECT 1 FROM episem_records WHERE receipt_id = listed.receipt_id) LIMIT :count"""
+_AMENDMENTS = {"outcome", "settlement", "drop", "scrub"}
 
 
 class Problem(NamedTuple):
@@ -27,119 +41,134 @@ class Problem(NamedTuple):
 class Verification:
     """Iterate `problems()` to its end; the attributes then describe what was checked."""
 
-    def __init__(self, archive: Archive, expected_head: str | None = None) -> None:
-        self._database = archive.database
+    def __init__(
+        self, archive: Archive, expected_head: str | None = None, progress: Progress | None = None
+    ) -> None:
+        self._archive, self._database, self._progress = archive, archive.database, progress
         self._policies = StoredPolicies(archive)
+        self._histories = Histories(archive.database, load=False)
         self._unseen_head = None if expected_head == stored.GENESIS else expected_head
-        self._position: int | None = None
+        self._position = 0
         self.head = stored.GENESIS
-        self.records = self.receipts = self.in_doubt = 0
+        self.records = self.receipts = self.in_doubt = self.pruned = self.erased = 0
+        self.underived = 0
+        """Receipts that read history which has been dropped, or that an older release judged."""
 
     def problems(self) -> Iterator[Problem]:
-        with self._database.transaction("snapshot") as connection:
-            end = connection.execute(select(head.c.position, head.c.hash)).one()
-            last = connection.scalar(select(func.max(records.c.position)))
-        while last is not None and self._position != last:
-            yield from self._next_page(last)
-        if (self._position or 0, self.head) != tuple(end):
+        [(*end, first, last)] = self._database.rows(_ENDS)
+        while page := self._database.rows(_PAGE, first=first or 0, last=last or 0, count=PAGE):
+            yield from self._check_page(page)
+            first = page[-1][0] + 1
+            if self._progress is not None:
+                self._progress(self.records, last)
+        if [self._position, self.head] != end:
             yield Problem(
                 None,
-                f"the chain ends at record {self._position or 0}, which is not the journal's head"
-                f" (record {end.position}): its end was removed or altered",
+                f"the chain ends at record {self._position}, which is not the journal's head"
+                f" (record {end[0]}): its end was removed or altered",
             )
         if self._unseen_head is not None:
             yield Problem(
                 None, "the expected head is not in the chain: it was cut short or rewritten"
             )
-        yield from self._strays()
+        for table in ("episem_receipts", "episem_commits"):
+            for (name,) in self._database.rows(_STRAYS.format(table), count=PAGE):
+                yield Problem(str(name), f"it has a row in {table}, but no record")
 
-    def _next_page(self, last: int) -> Iterator[Problem]:
-        query = select(records).where(records.c.position <= last)
-        if self._position is not None:
-            query = query.where(records.c.position > self._position)
-        with self._database.transaction("snapshot") as connection:
-            page = connection.execute(query.order_by(records.c.position).limit(PAGE)).all()
-            ids = list({record.receipt_id for record in page})
-            texts = texts_of(connection, ids)
-            listed = _by_receipt(connection, select(receipts), ids)
-            counted = _by_receipt(connection, _COMMITS, ids)
-        if not page:
-            self._position = last
-        for record in page:
-            name = record.receipt_id
-            yield from self._follow(record)
-            if texts[name][0][0] == record.position:
-                self.receipts += 1
-                try:
-                    found = list(self._check(name, texts[name], listed[name], counted[name]))
-                except UNREADABLE:
-                    found = ["its records cannot be read as a receipt"]
-                yield from (Problem(str(name), text) for text in found)
+    def _check_page(self, page: Rows) -> Iterator[Problem]:
+        ids = {"ids": list({name for _, name, _, _ in page})}
+        records, receipts, commits = self._database.run(
+            "snapshot", self._archive.records(ids["ids"]), (_RECEIPTS, ids), (_COMMITS, ids)
+        )
+        trails = by_receipt(records)
+        listed, counted = _grouped(_LISTED, receipts), _grouped(_COUNTED, commits)
+        for position, name, own, body in page:
+            rows = trails.get(name, [])
+            yield from self._follow(name, Row(position, own, body, None), rows)
+            try:
+                if not name:
+                    found = [] if json.loads(body)["kind"] == "acceptance" else ["it has no id"]
+                elif rows[0].position == position:
+                    self.receipts += 1
+                    found = list(self._check(name, rows, listed[name], counted[name]))
+                else:
+                    continue
+            except UNREADABLE:
+                found = ["its records cannot be read as a receipt"]
+            self.underived += UNDERIVED in found
+            yield from (Problem(str(name), text) for text in found if text is not UNDERIVED)
 
-    def _follow(self, record: Row[Any]) -> Iterator[Problem]:
-        expected = (self._position or 0) + 1
-        if record.position > expected:
-            gap = record.position - 1
+    def _follow(self, name: str, row: Row, trail: list[Row]) -> Iterator[Problem]:
+        expected = self._position + 1
+        try:
+            is_linked = row.position > 0 and stored.is_linked(self.head, row, trail)
+        except UNREADABLE:
+            is_linked = False
+        if row.position > expected:
+            gap = row.position - 1
             span = f"record {gap} is" if gap == expected else f"records {expected} to {gap} are"
             yield Problem(None, f"{span} missing")
-        elif record.position < 1 or stored.link(self.head, str(record.body)) != record.hash:
-            text = f"record {record.position} does not match its hash: it was edited or moved"
-            yield Problem(str(record.receipt_id), text)
+        elif not is_linked:
+            text = f"record {row.position} does not match its hash: it was edited or moved"
+            yield Problem(str(name) or None, text)
         # Going on from the stored hash names each damaged record, and not all that follow it.
-        self._position, self.head = record.position, str(record.hash)
+        self._position, self.head = row.position, str(row.hash)
         self.records += 1
         if self.head == self._unseen_head:
             self._unseen_head = None
 
     def _check(
-        self,
-        name: str,
-        texts: Sequence[tuple[int, str]],
-        listed: list[dict[str, Any]],
-        counted: list[dict[str, Any]],
+        self, name: str, rows: list[Row], listed: list[Fields], counted: list[Fields]
     ) -> Iterator[str]:
-        story = story_of(texts)
-        first, *later = (body["kind"] for body in story.bodies)
+        trail = Trail.of(rows)
+        position, header, contents = trail.records[0]
+        later = {record.header["kind"] for record in trail.records[1:]}
+        allowed = {"intent": _AMENDMENTS, "withheld": {"drop", "scrub"}}.get(header["kind"])
         if (
-            any(stored.escaped(body["id"]) != name for body in story.bodies)
-            or first not in (("intent",) if later else ("intent", "withheld"))
-            or not {"outcome", "settlement"}.issuperset(later)
+            allowed is None
+            or not later <= allowed
+            or any(stored.escaped(record.header["id"]) != name for record in trail.records)
         ):
             yield "its records are incomplete, out of order, or another receipt's"
             return
-        receipt = story.receipt()
+        yield from _contents_problems(rows, trail)
+        receipt = self._histories.fill(trail)
         self.in_doubt += receipt.outcome == "in_doubt"
-        if not _agree([story.receipt_row(receipt)], listed):
-            yield f"its row in {receipts.name} is missing or differs from its records"
-        positions = [position for position, _ in texts]
-        if not _agree(story.commit_rows(receipt), counted) or any(
-            row["change_position"] not in positions for row in counted
+        if not _agree([stored.receipt_row(header, receipt) | {"position": position}], listed):
+            yield "its row in episem_receipts is missing or differs from its records"
+        shared = stored.commit_row(contents, receipt) | {"position": position}
+        if not _agree([shared | {"scope": scope} for scope in header["scopes"]], counted) or any(
+            row["change_position"] not in (row.position for row in rows) for row in counted
         ):
-            yield f"the history in {commits.name} differs from its records"
+            yield "the history in episem_commits differs from its records"
         rulebook = self._policies.of(receipt)
         if rulebook is None:
             yield "the policy that it was judged under is missing or was altered"
-        else:
+        if receipt.dropped is not None:
+            self.pruned += receipt.dropped.how == "pruned"
+            self.erased += receipt.dropped.how == "erased"
+        elif rulebook is not None:
             yield from objections(rulebook, receipt)
 
-    def _strays(self) -> Iterator[Problem]:
-        for table in (receipts, commits):
-            is_recorded = exists().where(records.c.receipt_id == table.c.receipt_id)
-            query = select(table.c.receipt_id).where(~is_recorded).distinct().limit(PAGE)
-            with self._database.transaction("snapshot") as connection:
-                strays = connection.scalars(query).all()
-            for name in strays:
-                yield Problem(str(name), f"it has a row in {table.name}, but no record")
+
+def _contents_problems(rows: list[Row], trail: Trail) -> Iterator[str]:
+    drop = trail.latest("drop")
+    for row, record in zip(rows, trail.records, strict=True):
+        if drop is not None and row.position < drop.position:
+            if record.contents is not None:
+                yield f"record {row.position} was dropped, but its contents are still there"
+        elif record.header.get("contents") != (digest(row.contents) if row.contents else None):
+            yield f"the contents of record {row.position} were edited or removed"
 
 
-def _by_receipt(connection: Connection, query: Select[Any], ids: list[str]) -> _Rows:
-    rows: _Rows = {name: [] for name in ids}
-    for row in connection.execute(query.where(query.selected_columns.receipt_id.in_(ids))).all():
-        rows[row.receipt_id].append(row._asdict())
-    return rows
+def _grouped(columns: tuple[str, ...], rows: Rows) -> dict[Any, list[Fields]]:
+    grouped: dict[Any, list[Fields]] = defaultdict(list)
+    for row in rows:
+        grouped[row[0]].append(dict(zip(columns, row, strict=True)))
+    return grouped
 
 
-def _agree(expected: list[dict[str, Any]], found: list[dict[str, Any]]) -> bool:
+def _agree(expected: list[Fields], found: list[Fields]) -> bool:
     return len(expected) == len(found) and all(
         any(wanted.items() <= row.items() for row in found) for wanted in expected
     )

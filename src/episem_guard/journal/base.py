@@ -8,7 +8,7 @@ never at the same time. Waiters within a process queue before they reach `claim`
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -39,6 +39,11 @@ class Entry:
     bookmark: Bookmark | None = None
     """Stands for the receipt's history, if that was read under another hold."""
 
+    def as_intent(self) -> "Entry":
+        if self.receipt.outcome == "in_doubt":
+            return self
+        return replace(self, receipt=self.receipt.model_copy(update={"outcome": "in_doubt"}))
+
 
 class Recorded(NamedTuple):
     """What became of a call."""
@@ -46,14 +51,6 @@ class Recorded(NamedTuple):
     receipt: Receipt
     reply: dict[str, Any] | None
     """The tool's answer to the model, as JSON, if there was one and it has not been dropped."""
-
-
-class Ran(NamedTuple):
-    """A commit that ran or may have run."""
-
-    tool: str
-    args: dict[str, Any]
-    at: datetime
 
 
 class Change(NamedTuple):
@@ -146,56 +143,18 @@ class Hold(ABC):
         """Never raises, and does nothing the second time."""
 
 
-class OldHold(ABC):
-    """The exclusive right to commit in some scopes."""
-
-    @abstractmethod
-    def history(
-        self, scope: str, tools: Collection[str], since: datetime | None = None
-    ) -> list[Ran]:
-        """The calls of these tools in a held scope that are executed or in doubt, oldest first."""
-
-    @abstractmethod
-    def call_ids(self, scope: str, tool: str) -> list[str | None]:
-        """The id of each call of a tool that was begun in a held scope, whatever its outcome."""
-
-    @abstractmethod
-    def changes(self, scope: str, after: int, within: float) -> list[Change]:
-        """What is executed or in doubt in any scope past a position, oldest first.
-
-        Commits that ended more than `within` seconds ago may be left out.
-        """
-
-    @abstractmethod
-    def begin(self, entry: Entry) -> None:
-        """Durably record the intent, as `in_doubt`, in every held scope.
-
-        Raises if the hold has been lost, or the run key is taken.
-        """
-
-    @abstractmethod
-    def finish(self, outcome: Outcome, reply: dict[str, Any] | None) -> None:
-        """Record how the commit that was begun ended."""
-
-    @abstractmethod
-    def release(self) -> None:
-        """Never raises."""
-
-
 class Journal(ABC):
     is_durable: bool = True
     """If so, calls wait for I/O, and have to be kept off the event loop."""
 
     @abstractmethod
-    def try_hold(self, scopes: Sequence[str]) -> OldHold | None:
-        """All of the scopes, or None at once if another process has one of them."""
-
     def claim(self, claim: Claim) -> Hold | None:
         """All of the scopes, or None at once if another process has one of them."""
-        from episem_guard.journal.bridge import Bridge
 
-        old = self.try_hold(claim.scopes)
-        return None if old is None else Bridge(self, old, claim)
+    def try_hold(self, scopes: Sequence[str]) -> Any:
+        from episem_guard.journal.bridge import OldHold
+
+        return OldHold.take(self, scopes)
 
     @abstractmethod
     def recall(self, run_key: str) -> Recorded | None: ...
@@ -212,23 +171,18 @@ class Journal(ABC):
     def settle(self, receipt_id: str, *, ran: bool, by: str, note: str) -> Receipt:
         """Turn a commit in doubt into `executed`, or `failed` if it did not run."""
 
+    @abstractmethod
     def remember(
         self, thread_id: str, kind: str, key: str, body: dict[str, Any], *, replace: bool = False
     ) -> Memo:
         """Returns the memo that stands: the first or, with `replace`, this one."""
-        from episem_guard.journal.bridge import memos_of
 
-        return memos_of(self).remember(thread_id, kind, key, body, replace)
+    @abstractmethod
+    def memo(self, thread_id: str, kind: str, key: str) -> Memo | None: ...
 
-    def memo(self, thread_id: str, kind: str, key: str) -> Memo | None:
-        wanted = (kind, digest(key))
-        return next((m for m in self.memos(thread_id) if (m.kind, m.key) == wanted), None)
-
+    @abstractmethod
     def memos(self, thread_id: str, after: int = 0) -> list[Memo]:
         """By position. None ever turns up below a position that has been seen."""
-        from episem_guard.journal.bridge import memos_of
-
-        return memos_of(self).after(thread_id, after)
 
     @abstractmethod
     def close(self) -> None:

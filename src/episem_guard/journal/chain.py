@@ -1,66 +1,78 @@
-"""Appending to the hash chain. Whoever appends has its end until their transaction is over."""
+"""The statements that append to the hash chain, and keep the other tables in step with it.
+
+Whoever appends has the end of the chain until their transaction is over. The database computes
+each link, so a transaction never waits for its worker while it has the end.
+"""
 
 from collections.abc import Sequence
-
-from sqlalchemy import Connection, bindparam, select
+from typing import Any
 
 from episem_guard.journal import stored
-from episem_guard.journal.base import Entry, JournalError
-from episem_guard.journal.database import Database
-from episem_guard.journal.tables import FORMAT, head, policies, receipts, records
+from episem_guard.journal.backend import Step
+from episem_guard.journal.base import Bookmark, Entry
+from episem_guard.journal.stored import FORMAT, RUNNING, Fields
 
-_ADVANCE = (
-    head.update()
-    .where(head.c.format == FORMAT)
-    .values(position=head.c.position + 1)
-    .returning(head.c.position, head.c.hash)
-)
-_SET_HEAD = head.update()
-_ADD_RECORD = records.insert()
-_HAS_POLICY = select(policies.c.digest).where(policies.c.digest == bindparam("digest"))
-_SET_OUTCOME = receipts.update().where(receipts.c.receipt_id == bindparam("id"))
+_END = "(SELECT position FROM episem_head)"
+# A null breaks a constraint, and so undoes the whole batch.
+_ADVANCE = f"""
+UPDATE episem_head
+SET position = CASE WHEN format = {FORMAT} THEN position + 1 END, hash = LINK(hash, :body)"""
+_ADD_RECORD = f"""
+INSERT INTO episem_records (position, receipt_id, hash, body)
+VALUES ({_END}, :receipt_id, (SELECT hash FROM episem_head), :body)"""
+_ADD_CONTENTS = f"INSERT INTO episem_contents (position, text) VALUES ({_END}, :text)"
+_ADD_POLICY = """
+INSERT INTO episem_policies (digest, text) VALUES (:digest, :text) ON CONFLICT DO NOTHING"""
+_ADD_RECEIPT = f"""
+INSERT INTO episem_receipts (position, receipt_id, run_key, thread, tool, verdict, outcome, at)
+VALUES ({_END}, :receipt_id, :run_key, :thread, :tool, :verdict, :outcome, :at)"""
+_ADD_COMMITS = f"""
+INSERT INTO episem_commits (
+    receipt_id, scope, position, tool, call_id, args, at, policy, changes, may_have_run,
+    worker, change_position, ended)
+SELECT
+    :receipt_id, scope, position, :tool, :call_id, :args, :at, :policy, :changes, :may_have_run,
+    worker, position, {RUNNING}
+FROM episem_holds, episem_head WHERE scope IN (:scopes)"""
+_SET_OUTCOME = "UPDATE episem_receipts SET outcome = :outcome WHERE receipt_id = :receipt_id"
 
 
-class Opening:
-    """A receipt's first record, encoded before anything is locked."""
-
-    def __init__(self, kind: str, entry: Entry, scopes: Sequence[str] = ()) -> None:
-        self.entry = entry
-        self.body = stored.opening(kind, entry, scopes)
-        self.text = stored.encode(self.body)
+def require(condition: str, parameters: Fields) -> Step:
+    """Unless this holds, the batch is refused. After an append, no other can change the answer."""
+    return f"UPDATE episem_head SET position = NULL WHERE NOT ({condition})", parameters
 
 
-class Chain:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._add_policy = database.insert_if_absent(policies)
-        self._add_receipt = database.insert_if_absent(receipts).returning(receipts.c.position)
+def append(header: Fields, contents: Fields | None = None) -> list[Step]:
+    body, text = stored.texts(header, contents)
+    record = {"receipt_id": stored.escaped(header["id"]), "body": body, "text": text}
+    return [(_ADVANCE, record), (_ADD_RECORD, record), *[(_ADD_CONTENTS, record)] * bool(text)]
 
-    def open(self, connection: Connection, opening: Opening) -> stored.Story:
-        receipt = opening.entry.receipt
-        policy = {"digest": receipt.policy.digest}
-        if connection.scalar(_HAS_POLICY, policy) is None:
-            text = stored.encode(opening.entry.policy_text)
-            connection.execute(self._add_policy, policy | {"text": text})
-        story = stored.Story(self._append(connection, receipt.id, opening.text), [opening.body])
-        if connection.scalar(self._add_receipt, story.receipt_row(receipt)) is None:
-            raise JournalError("this call is already in the journal")
-        return story
 
-    def amend(self, connection: Connection, body: stored.Body) -> int:
-        """Add an outcome or a settlement, and return its position."""
-        position = self._append(connection, body["id"], stored.encode(body))
-        change = {"id": stored.escaped(body["id"]), "outcome": body["outcome"]}
-        connection.execute(_SET_OUTCOME, change)
-        return position
+def add_policy(entry: Entry) -> Step:
+    policy = {"digest": entry.receipt.policy.digest, "text": stored.as_json(entry.policy_text)}
+    return _ADD_POLICY, policy
 
-    def _append(self, connection: Connection, receipt_id: str, body: str) -> int:
-        end = connection.execute(_ADVANCE).first()
-        if end is None:
-            self._database.check_format(connection)
-            raise JournalError("the journal's format changed while it was being written")
-        link = {"hash": stored.link(end.hash, body)}
-        record = {"position": end.position, "receipt_id": stored.escaped(receipt_id), "body": body}
-        connection.execute(_ADD_RECORD, record | link)
-        connection.execute(_SET_HEAD, link)
-        return int(end.position)
+
+def open_receipt(
+    entry: Entry, bookmark: Bookmark | None, scopes: Sequence[str] = (), fence: Step | None = None
+) -> list[Step]:
+    """With a `fence`, which proves that the scopes are held, it is an intent to commit in them."""
+    header, contents = stored.opening("intent" if fence else "withheld", entry, scopes, bookmark)
+    steps = [*append(header, contents), (_ADD_RECEIPT, stored.receipt_row(header, entry.receipt))]
+    if fence is not None:
+        row = stored.commit_row(contents, entry.receipt) | {"scopes": header["scopes"]}
+        steps += [fence, (_ADD_COMMITS, row)]
+    return steps
+
+
+def set_outcome(receipt_id: str, outcome: str) -> Step:
+    return _SET_OUTCOME, {"receipt_id": stored.escaped(receipt_id), "outcome": outcome}
+
+
+def revise(receipt_id: str, assignments: str, **values: Any) -> Step:
+    """Change a commit's rows. Their new position makes workers read them again."""
+    return (
+        f"UPDATE episem_commits SET change_position = {_END}, {assignments}"
+        " WHERE receipt_id = :receipt_id",
+        values | {"receipt_id": stored.escaped(receipt_id)},
+    )

@@ -1,76 +1,101 @@
 """The journal in a database, the same for SQLite and PostgreSQL."""
 
-from collections.abc import Sequence
-from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import bindparam, select
-
-from episem_guard.journal import stored
+from episem_guard.journal import chain, history, memos, stored
 from episem_guard.journal.archive import Archive, Selection
-from episem_guard.journal.base import Entry, Journal, JournalError, OldHold, Recorded
-from episem_guard.journal.chain import Chain, Opening
+from episem_guard.journal.backend import RefusedError
+from episem_guard.journal.base import (
+    Claim,
+    Entry,
+    Hold,
+    Journal,
+    JournalError,
+    Memo,
+    Recorded,
+    digest,
+)
 from episem_guard.journal.database import Database
 from episem_guard.journal.holds import Holds
-from episem_guard.journal.receipt import Receipt, Settlement
-from episem_guard.journal.tables import RUNNING, commits, head, receipts
+from episem_guard.journal.receipt import Receipt
+from episem_guard.journal.stored import RUNNING
+from episem_guard.journal.writer import BY_RUN_KEY, Writer
 
-_BY_RUN_KEY = select(receipts.c.receipt_id).where(receipts.c.run_key == bindparam("run_key"))
+IS_RUNNING = f"""EXISTS (
+SELECT 1 FROM episem_commits WHERE receipt_id = episem_receipts.receipt_id
+AND CASE WHEN ended = {RUNNING} THEN IS_ALIVE(worker) ELSE FALSE END)"""
+"""Of a row of `episem_receipts`."""
+
+_THE_RECEIPT = "FROM episem_receipts WHERE receipt_id = :name"
+_CAN_BE_SETTLED = f"EXISTS (SELECT 1 {_THE_RECEIPT} AND outcome = 'in_doubt' AND NOT {IS_RUNNING})"
 
 
 class DurableJournal(Journal):
     def __init__(self, database: Database) -> None:
         self.archive = Archive(database)
         self._database = database
-        self._chain = Chain(database)
-        self._holds = Holds(database, self._chain)
+        self._writer = Writer(database)
+        self._holds = Holds(self.archive, self._writer)
 
-    def try_hold(self, scopes: Sequence[str]) -> OldHold | None:
-        return self._holds.take(scopes)
+    def claim(self, claim: Claim) -> Hold | None:
+        return self._holds.take(claim)
 
     def recall(self, run_key: str) -> Recorded | None:
-        with self._database.transaction("read") as connection:
-            name = connection.scalar(_BY_RUN_KEY, {"run_key": stored.key(run_key)})
-            if name is None:
-                return None
-            story, receipt = self.archive.read(connection, name)
-        return Recorded(receipt, story.reply)
+        (rows,) = self._database.run("read", (BY_RUN_KEY, {"run_key": digest(run_key)}))
+        return self.archive.recorded(rows[0][0]) if rows else None
 
     def note(self, entry: Entry) -> None:
-        opening = Opening("withheld", entry)
-        with self._database.transaction("durable") as connection:
-            self._chain.open(connection, opening)
+        self._writer.write(entry, chain.open_receipt(entry, history.bookmark_of(entry, None)))
 
     def receipts(self, thread_id: str | None = None) -> list[Receipt]:
-        return list(self.archive.select(Selection(thread_id=thread_id)))
+        return list(self.archive.select(Selection(thread_id=thread_id), load=True))
 
     def settle(self, receipt_id: str, *, ran: bool, by: str, note: str) -> Receipt:
-        name = stored.escaped(receipt_id)
-        its_rows = commits.c.receipt_id == name
-        body = {
-            "kind": "settlement",
-            "id": receipt_id,
-            "outcome": "executed" if ran else "failed",
-            "settlement": Settlement(at=datetime.now(UTC), by=by, note=note).model_dump(),
-        }
-        with self._database.transaction("durable") as connection:
-            # With the end of the chain locked, no outcome can arrive between check and write.
-            connection.execute(select(head.c.position).with_for_update()).all()
-            outcome = connection.scalar(
-                select(receipts.c.outcome).where(receipts.c.receipt_id == name)
+        name, outcome = stored.escaped(receipt_id), "executed" if ran else "failed"
+        self._check_in_doubt(name)
+        at = history.moment(self.archive.now())
+        header = {"kind": "settlement", "id": receipt_id, "outcome": outcome, "at": at, "by": by}
+        try:
+            self._database.run(
+                "durable",
+                *chain.append(header, {"note": note}),
+                chain.require(_CAN_BE_SETTLED, {"name": name}),
+                chain.set_outcome(receipt_id, outcome),
+                chain.revise(
+                    receipt_id, "ended = LEAST(ended, NOW()), may_have_run = :ran", ran=ran
+                ),
             )
-            if outcome is None:
-                raise JournalError(f"there is no receipt {name}")
-            if outcome != "in_doubt":
-                raise JournalError(f"receipt {name} is {outcome}, not in doubt")
-            running = select(commits.c.worker).where(its_rows, commits.c.ended == RUNNING)
-            worker = connection.scalar(running.limit(1))
-            if worker is not None and self._database.is_alive(connection, worker):
-                raise JournalError(f"the commit of receipt {name} is still running")
-            self._chain.amend(connection, body)
-            connection.execute(self._holds.end_if_running, {"id": name})
-            connection.execute(commits.update().where(its_rows).values(may_have_run=ran))
-            return self.archive.read(connection, name)[1]
+        except RefusedError:
+            self._database.check_format()
+            self._check_in_doubt(name)
+            raise JournalError(f"receipt {name} changed meanwhile; try again") from None
+        return self.archive.recorded(name).receipt
+
+    def _check_in_doubt(self, name: str) -> None:
+        rows = self._database.rows(f"SELECT outcome, {IS_RUNNING} {_THE_RECEIPT}", name=name)
+        if not rows:
+            raise JournalError(f"there is no receipt {name}")
+        outcome, is_running = rows[0]
+        if outcome != "in_doubt":
+            raise JournalError(f"receipt {name} is {outcome}, not in doubt")
+        if is_running:
+            raise JournalError(f"the commit of receipt {name} is still running")
+
+    def remember(
+        self, thread_id: str, kind: str, key: str, body: dict[str, Any], *, replace: bool = False
+    ) -> Memo:
+        return memos.remember(self._database, thread_id, kind, key, body, replace)
+
+    def memo(self, thread_id: str, kind: str, key: str) -> Memo | None:
+        return memos.find(self._database, thread_id, kind, key)
+
+    def memos(self, thread_id: str, after: int = 0) -> list[Memo]:
+        return memos.after(self._database, thread_id, after)
+
+    def upgrade(self) -> None:
+        """Migrate it now, as its first write would."""
+        self._database.run("durable")
 
     def close(self) -> None:
-        self._holds.workers.close()
+        self._holds.release_idle()
         self._database.close()

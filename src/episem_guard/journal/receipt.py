@@ -118,7 +118,9 @@ class Inputs(Frozen):
         evaluated: bool = True,
     ) -> Self:
         """From history as rules read it, which is not copied."""
-        shared = history and {tool: PastCommits(len(c), c.copy) for tool, c in history.items()}
+        shared = None
+        if history is not None:
+            shared = {tool: PastCommits(len(calls), calls.copy) for tool, calls in history.items()}
         fields = {"now": now, "context": context, "history": shared, "evaluated": evaluated}
         return cls.model_validate(fields)
 

@@ -3,62 +3,85 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 
-from sqlalchemy import URL, BigInteger, Connection, Insert, NullPool, Table, create_engine, func
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy import URL, Connection, NullPool, create_engine
 
+from episem_guard.journal.backend import Backend, Mode, RefusedError, Rows, Step, bound
 from episem_guard.journal.base import JournalError
-from episem_guard.journal.database import Database, Mode, Presence
+from episem_guard.journal.stored import link
 
 _BUSY_SECONDS = 5.0
 _ABANDONED_SECONDS = 60
+_NOW = "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000)"
 
 
-class SQLite(Database):
+class SQLite(Backend):
     """One connection, which threads take in turn: SQLite has only one writer anyway."""
 
-    now = func.episem_now(type_=BigInteger)
     driver_error = sqlite3.Error
 
-    def __init__(self, url: URL, *, create: bool) -> None:
-        super().__init__(str(url), create=create)
-        self._path = _file(url, create=create)
-        self._workers = self._path.with_name(f"{self._path.name}-workers")
-        self._engine = create_engine(
-            "sqlite://",
-            creator=_Opener(self._path, create=create),
-            poolclass=NullPool,
-            isolation_level="AUTOCOMMIT",
-            hide_parameters=True,
-        )
+    def __init__(self, url: URL, *, for_guard: bool) -> None:
+        if url.host or url.username or url.query or url.database in (None, "", ":memory:"):
+            raise JournalError(
+                "a SQLite journal is a file, with no options: write sqlite:///receipts.db,"
+                " or sqlite:////var/lib/receipts.db for an absolute path"
+            )
+        super().__init__(str(url))
+        self._given, self._create = str(url.database), for_guard
         self._turn = threading.Lock()
-        self._connection: Connection | None = None
+        self._connection: sqlite3.Connection | None = None
         self.watch_forks()
 
-    @contextmanager
-    def _connect(self, mode: Mode) -> Iterator[Connection]:
-        if not self._turn.acquire(timeout=2 * _BUSY_SECONDS):
-            raise TimeoutError("database is busy")
-        try:
-            connection = self._connection = self._connection or self._engine.connect()
+    @cached_property
+    def _path(self) -> Path:
+        path = Path(self._given).resolve()
+        if not self._create and not path.is_file():
+            raise JournalError(f"there is no journal at {path}")
+        if not path.parent.is_dir():
+            raise JournalError(f"the journal's folder {path.parent} does not exist; create it")
+        return path
+
+    @property
+    def _workers(self) -> Path:
+        return self._path.with_name(f"{self._path.name}-workers")
+
+    def run(self, mode: Mode, steps: Sequence[Step]) -> list[Rows]:
+        with self._connected() as connection:
             try:
-                if mode == "snapshot":
-                    connection.exec_driver_sql("BEGIN")
-                elif mode != "read":
-                    level = "FULL" if mode == "durable" else "NORMAL"
-                    connection.exec_driver_sql(f"PRAGMA synchronous = {level}")
-                    connection.exec_driver_sql("BEGIN IMMEDIATE")
-                yield connection
+                _begin(connection, mode)
+                results = []
+                for step in steps:
+                    text, values = bound(step, "?")
+                    text = text.replace("NOW()", _NOW).replace(" FOR UPDATE", "")
+                    results.append(connection.execute(text, values).fetchall())
+                connection.commit()
+                return results
+            except sqlite3.IntegrityError:
+                raise RefusedError from None
             finally:
                 connection.rollback()
-        finally:
-            self._turn.release()
 
-    def _lock_schema(self, connection: Connection) -> None:
-        """The transaction already excludes every other writer."""
+    def has_table(self, name: str) -> bool:
+        query = "SELECT 1 FROM sqlite_master WHERE name = :name"
+        return bool(self.run("read", [(query, {"name": name})])[0])
+
+    @contextmanager
+    def migrating(self) -> Iterator[Connection]:
+        engine = create_engine("sqlite://", creator=self._open, poolclass=NullPool)
+        with self._connected(), engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def wipe(self) -> None:
+        with self._connected() as connection:
+            connection.execute("VACUUM")
+            is_busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if is_busy:
+            raise TimeoutError("a reader keeps its write-ahead log from being emptied; try again")
 
     def disconnect(self) -> None:
         self.pause()
@@ -78,42 +101,21 @@ class SQLite(Database):
         super().start_afresh()
         self._turn = threading.Lock()
 
-    def _appear(self) -> Presence:
-        with self._turn:
-            self._workers.mkdir(exist_ok=True)
-            for file in self._workers.iterdir():
-                with suppress(OSError, sqlite3.Error):
-                    is_old = time.time() - file.stat().st_mtime > _ABANDONED_SECONDS
-                    if is_old and not _is_locked(file):
-                        file.unlink()
-            return _LockedFile(self._workers)
+    def __del__(self) -> None:
+        if connection := getattr(self, "_connection", None):
+            connection.close()
 
-    def is_alive(self, connection: Connection, worker: int) -> bool:
-        return _is_locked(self._workers / str(worker))
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        if not self._turn.acquire(timeout=2 * _BUSY_SECONDS):
+            raise TimeoutError("database is busy")
+        try:
+            self._connection = self._connection or self._open()
+            yield self._connection
+        finally:
+            self._turn.release()
 
-    def insert_if_absent(self, table: Table) -> Insert:
-        return insert(table).on_conflict_do_nothing()
-
-
-def _file(url: URL, *, create: bool) -> Path:
-    if url.host or url.username or url.query or url.database in (None, "", ":memory:"):
-        raise JournalError(
-            "a SQLite journal is a file, with no options: write sqlite:///receipts.db,"
-            " or sqlite:////var/lib/receipts.db for an absolute path"
-        )
-    path = Path(str(url.database)).resolve()
-    if not create and not path.is_file():
-        raise JournalError(f"there is no journal at {path}")
-    if not path.parent.is_dir():
-        raise JournalError(f"the journal's folder {path.parent} does not exist; create it")
-    return path
-
-
-class _Opener:
-    def __init__(self, path: Path, *, create: bool) -> None:
-        self._path, self._create = path, create
-
-    def __call__(self) -> sqlite3.Connection:
+    def _open(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
             f"{self._path.as_uri()}?mode={'rwc' if self._create else 'rw'}",
             uri=True,
@@ -122,7 +124,10 @@ class _Opener:
             check_same_thread=False,
         )
         try:
-            connection.create_function("episem_now", 0, lambda: time.time_ns() // 1000)
+            connection.create_function("LINK", 2, link)
+            connection.create_function("LEAST", 2, min)
+            connection.create_function("SERIALIZE", 1, bool)
+            connection.create_function("IS_ALIVE", 1, partial(_is_locked, self._workers))
             connection.execute("PRAGMA fullfsync = ON")
             if self._create:
                 _use_write_ahead_log(connection)
@@ -133,6 +138,36 @@ class _Opener:
             raise JournalError(f"{self._path} cannot be a journal: {error}") from None
         self._create = False
         return connection
+
+    def _take_lock(self, worker: int) -> Callable[[bool], None]:
+        """An empty database. SQLite's lock on it is portable, and no child process inherits it."""
+        file = self._workers / str(worker)
+        with self._connected():
+            self._workers.mkdir(exist_ok=True)
+            for other in self._workers.iterdir():
+                with suppress(OSError, sqlite3.Error):
+                    is_old = time.time() - other.stat().st_mtime > _ABANDONED_SECONDS
+                    if is_old and not _is_locked(self._workers, other.name):
+                        other.unlink()
+            lock = sqlite3.connect(file, isolation_level=None, check_same_thread=False)
+            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+
+        def drop(is_inherited: bool) -> None:
+            lock.close()
+            if not is_inherited:
+                # The collector may call this on an event loop that forbids it. It is swept later.
+                with suppress(Exception):
+                    file.unlink()
+
+        return drop
+
+
+def _begin(connection: sqlite3.Connection, mode: Mode) -> None:
+    if mode in ("read", "snapshot"):
+        connection.execute("BEGIN")
+    else:
+        connection.execute(f"PRAGMA synchronous = {'FULL' if mode == 'durable' else 'NORMAL'}")
+        connection.execute("BEGIN IMMEDIATE")
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
@@ -152,23 +187,8 @@ def _is_busy(error: sqlite3.Error) -> bool:
     return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
 
 
-class _LockedFile(Presence):
-    """An empty database. SQLite's lock on it is portable, and no child process inherits it."""
-
-    def __init__(self, folder: Path) -> None:
-        super().__init__()
-        self._file = folder / str(self.id)
-        self._lock = sqlite3.connect(self._file, isolation_level=None, check_same_thread=False)
-        self._lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-
-    def end(self) -> None:
-        self._lock.close()
-        if not self.is_inherited:
-            with suppress(OSError):
-                self._file.unlink()
-
-
-def _is_locked(file: Path) -> bool:
+def _is_locked(folder: Path, worker: int | str) -> bool:
+    file = folder / str(worker)
     try:
         with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
             probe.execute("PRAGMA schema_version")
