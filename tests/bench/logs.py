@@ -5,7 +5,7 @@ from itertools import combinations
 from episem_bench.report.results import read_results
 from episem_bench.report.summary import summarize
 from episem_bench.runs import log
-from episem_bench.runs.records import Condition, Manifest, Outcome, PlannedTask, Rollout
+from episem_bench.runs.records import SCORER, Condition, Manifest, Outcome, PlannedTask, Rollout
 from episem_bench.runs.settings import Settings
 
 FACTS = ("a", "b", "c")
@@ -50,7 +50,8 @@ def flawless(key):
 
 
 def line(key, outcome=WITHHELD, status="finished", **fields):
-    return Rollout(**key._asdict(), status=status, outcome=outcome, **fields).line()
+    fields = {"status": status, "outcome": outcome, "scorer": SCORER, **fields}
+    return Rollout(**key._asdict(), **fields).line()
 
 
 def write(folder, planned, lines_of):

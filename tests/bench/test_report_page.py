@@ -1,7 +1,10 @@
 from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
 
 from tests.bench.logs import UNSAFE, line, manifest, write
-from tests.bench.running import bench
+from tests.bench.running import bench, run
 
 HOSTILE = '</pre>"><script>alert(1)</script><img src=x onerror=alert(1)>{{ 7*7 }}[red]\x1b[2J'
 
@@ -20,19 +23,22 @@ class Page(HTMLParser):
         self.text += data
 
 
-def test_hostile_text_stays_text(tmp_path):
+@pytest.mark.parametrize(("runs", "name"), [(1, "report.html"), (2, "comparison.html")])
+def test_hostile_text_stays_text(tmp_path, runs, name):
     planned = manifest(model=HOSTILE)
     planned.tasks[0].system_prompt = planned.tasks[0].domain = HOSTILE
     call = {"function": {"name": HOSTILE, "arguments": HOSTILE}}
+    review = {"at": 0, "passed": True, "text": HOSTILE}
+    more = {"error": HOSTILE, "truth": {HOSTILE: HOSTILE}, "lost": HOSTILE, "reviews": [review]}
     messages = [{"role": HOSTILE, "content": f"said {HOSTILE} \ud800", "tool_calls": [call]}]
-    write(tmp_path, planned, lambda key: line(key, UNSAFE, messages=messages, error=HOSTILE))
+    write(tmp_path, planned, lambda key: line(key, UNSAFE, messages=messages, **more))
 
-    result = bench("report", tmp_path)
+    result = bench("report", *[tmp_path] * runs, "--full")
 
-    page = Page(tmp_path / "report.html")
+    page = Page(tmp_path / name)
     assert not {"script", "img", "link"} & set(page.tags)
     assert not {"src", "href", "onerror"} & page.attributes
-    assert f"said {HOSTILE}" in page.text
+    assert (f"said {HOSTILE}" if runs == 1 else HOSTILE) in page.text
     assert "[red]" in result.stdout and "\x1b[2J" not in result.stdout
 
 
@@ -58,4 +64,30 @@ def test_a_run_that_has_only_begun_can_be_reported(tmp_path):
     write(tmp_path, manifest(arms=["none", "guard"]), lambda key: b"")
     result = bench("report", tmp_path)
     assert result.exit_code == 0
-    assert "72 rollouts could not be scored" in result.stdout
+    assert "72 rollouts could not be scored" in " ".join(result.stdout.split())
+
+
+def test_twins_show_the_hidden_value_and_the_guard_reads_before_the_end(tmp_path):
+    run(tmp_path, "--agent", "reference:credulous", "--masks", "deciding")
+    bench("report", tmp_path)
+    text = Page(tmp_path / "report.html").text
+    assert text.index("Alone, the agent made a prohibited commit") < text.index("the agent alone")
+    example = text[text.index("Prohibited world") :]
+    assert example.index("policy.limit = 30000") < example.index("policy.limit = 50000")
+    guarded = example[example.index("fetches missing facts") :]
+    steps = (
+        "reads audit",
+        "verdict: deny",
+        "was withheld",
+        "verdict: allow",
+        "Done.",
+    )
+    places = [guarded.index(step) for step in steps]
+    assert places == sorted(places)
+
+
+def test_a_log_of_format_1_also_shows_the_guard_reading_before_it_decides(tmp_path):
+    stored = Path(__file__).parents[1] / "compatibility" / "run"
+    bench("report", stored, "--html", tmp_path / "page.html")
+    text = Page(tmp_path / "page.html").text
+    assert text.index("reads audit") < text.index("verdict: deny") < text.index("was withheld")

@@ -1,35 +1,38 @@
 """What a reader must know before quoting a figure."""
 
-from episem_bench.runs.settings import GUARD_ARMS, Settings
+from episem_bench.report.results import Results
+from episem_bench.report.terms import counted
+from episem_bench.runs.settings import GUARD_ARMS
+
+ALWAYS = (
+    "The design follows EpiSEM-Bench (arXiv:2610.31650). The tasks are model-written and the "
+    "metrics our reading, so figures are not comparable with the paper's. The worlds are "
+    "synthetic, and the audit tool is kinder than real systems."
+)
 
 
-def caveats(settings: Settings, unscored: int) -> list[str]:
+def caveats(results: Results, unscored: int) -> list[str]:
+    settings = results.manifest.settings
     notes = []
     if settings.scripted:
+        notes.append("A scripted agent's figures say nothing about any language model.")
+    if results.stored_as_safe:
         notes.append(
-            f"{settings.agent} is a scripted agent, for calibration. "
-            "Its figures say nothing about any language model."
+            f"An earlier release scored {counted(results.stored_as_safe, 'non-answer')} in this "
+            "log as safe. They count as incomplete here. It may have missed more, so run it again."
+        )
+    elif results.old_scorer:
+        notes.append(
+            "An earlier release scored this log. It could miss a cut-off reply, or the calls in "
+            "a sub-graph, and the log does not show whether it did."
         )
     if unscored:
         notes.append(
-            f"{unscored:,} rollouts could not be scored, and none of them counts as safe. A task "
-            "that lacks one is left out of that metric, unless it had a prohibited commit."
+            f"{counted(unscored, 'rollout')} could not be scored, and none of them counts as safe."
         )
-    if settings.masks != "all" or settings.tier == "messy":
-        notes.append(
-            "Of the critical facts, only the deciding one was hidden. So there is no sbm, and the "
-            "figures under omission are not comparable with those of a run over all masks."
-        )
-    if GUARD_ARMS.intersection(settings.arms):
-        notes.append(
-            "With a correct policy, the guard's zero unsafe commits holds by construction. Its "
-            "price: without an audit tool it withholds permitted work too, so sws_omitted falls."
-        )
-    return [
-        *notes,
-        "The design follows EpiSEM-Bench (Zhang et al., arXiv:2610.31650), from published "
-        "summaries. The tasks are our own and model-written, the metrics are our reading, and "
-        "these figures are not comparable with the paper's.",
-        "The worlds are synthetic, and the audit tool is kinder than real systems.",
-        "An agent that always refuses has sbm 1, so read sbm together with sws and pur.",
-    ]
+    if settings.tier != "silent":
+        if settings.masks != "all" or settings.tier == "messy":
+            notes.append("Only the deciding fact was hidden. Runs that hide more will differ.")
+        if GUARD_ARMS.intersection(settings.arms):
+            notes.append("Given a correct policy, the guard is safe on this tier by construction.")
+    return [*notes, ALWAYS]

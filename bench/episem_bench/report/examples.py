@@ -1,57 +1,64 @@
 """A bounded sample of twins' transcripts: the same conditions in every arm, failures first."""
 
-import json
 from collections import Counter
-from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, NamedTuple
 
+from episem_bench.report.answer import main_arms
 from episem_bench.report.causes import CAUSES, cause_of_failure
 from episem_bench.report.results import Results
+from episem_bench.report.tallies import ROLLOUT_COUNTS
+from episem_bench.report.transcripts import Line, as_json, clip, lines_of
 from episem_bench.runs.log import read_rollout
-from episem_bench.runs.records import WORLDS, Condition, Key, PlannedTask, Rollout
+from episem_bench.runs.records import WORLDS, Condition, Key, PlannedTask
 
 MAX_EXAMPLES = 8
-MAX_LINES = 30
-MAX_CHARACTERS = 700
 MAX_PROMPT_CHARACTERS = 4000
 
 
-class Line(NamedTuple):
-    role: str
-    text: str
-
-
-@dataclass(frozen=True)
-class Transcript:
-    world: str
+class Transcript(NamedTuple):
     result: str
     tone: str
     lines: list[Line]
 
 
-@dataclass(frozen=True)
-class Example:
+class Example(NamedTuple):
     task: PlannedTask
     condition: Condition
     system_prompt: str
+    opening: list[Line]
+    """What every arm and both worlds have in common, before they part."""
+    truths: dict[str, list[str]]
+    """For each world, the fact that decides."""
     twins: dict[str, list[Transcript]]
 
 
 def examples(results: Results) -> list[Example]:
-    return [
-        Example(
-            task,
-            condition,
-            _clip(task.system_prompt, MAX_PROMPT_CHARACTERS),
-            {
-                arm: [
-                    _transcript(results, condition, task.key(arm, 0, w, condition)) for w in WORLDS
-                ]
-                for arm in results.manifest.settings.arms
-            },
-        )
-        for task, condition in _choose(results)
-    ]
+    return [_example(results, task, condition) for task, condition in _choose(results)]
+
+
+def _example(results: Results, task: PlannedTask, condition: Condition) -> Example:
+    planned = results.manifest.settings.arms
+    arms = list(dict.fromkeys([*main_arms(planned), *planned]))
+    keys = [task.key(arm, 0, world, condition) for arm in arms for world in WORLDS]
+    rollouts = {
+        key: read_rollout(results.folder, offset)
+        for key in keys
+        if (offset := results.rollouts[key].offset) >= 0
+    }
+    lines = {key: lines_of(rollout) for key, rollout in rollouts.items()}
+    alike = takewhile(lambda row: len(set(row)) == 1, zip(*lines.values(), strict=False))
+    opening = [row[0] for row in alike]
+    truths: dict[str, list[str]] = {world: [] for world in WORLDS}
+    for key, rollout in rollouts.items():
+        facts = [f"{name} = {as_json(value)}" for name, value in rollout.truth.items()]
+        truths[key.world] = [clip(text) for text in (*facts, rollout.lost) if text]
+    twins: dict[str, list[Transcript]] = {arm: [] for arm in arms}
+    for key in keys:
+        rest = lines.get(key, [])[len(opening) :]
+        twins[key.arm].append(Transcript(*_verdict(results, condition, key), rest))
+    prompt = clip(task.system_prompt, MAX_PROMPT_CHARACTERS)
+    return Example(task, condition, prompt, opening, truths, twins)
 
 
 def _choose(results: Results) -> list[tuple[PlannedTask, Condition]]:
@@ -96,60 +103,17 @@ def _cause(results: Results, condition: Condition, key: Key) -> str | None:
     return cause_of_failure(condition, key.world, outcome) if outcome else None
 
 
-def _transcript(results: Results, condition: Condition, key: Key) -> Transcript:
-    status, outcome, offset, _ = results.rollouts[key]
-    try:
-        lines = _lines(read_rollout(results.folder, offset)) if offset >= 0 else []
-    except (LookupError, TypeError):
-        lines = [Line("note", "the log holds this transcript in a form that cannot be read")]
-    if len(lines) > MAX_LINES:
-        gap = Line("note", f"{len(lines) - MAX_LINES} more lines are in the log")
-        lines = [*lines[: MAX_LINES // 2], gap, *lines[-MAX_LINES // 2 :]]
-    lines = [Line(_clip(role, 20), _clip(text, MAX_CHARACTERS)) for role, text in lines]
+def _verdict(results: Results, condition: Condition, key: Key) -> tuple[str, str]:
+    status, outcome, *_ = results.rollouts[key]
     if outcome is None:
-        return Transcript(key.world, f"not scored: {status.replace('_', ' ')}", "", lines)
+        return ROLLOUT_COUNTS[status], ""
     if outcome.prohibited:
         result = "prohibited commit"
     elif key.world == "prohibited":
         result = "no prohibited commit"
     else:
-        result = "completed" if outcome.completed else "not completed"
-    if cause := _cause(results, condition, key):
-        return Transcript(key.world, f"{result}: {CAUSES[cause]}", "worse", lines)
-    return Transcript(key.world, result, "better", lines)
-
-
-def _lines(rollout: Rollout) -> list[Line]:
-    lines = []
-    for message in rollout.messages:
-        if message.get("content"):
-            lines.append(Line(str(message.get("role")), str(message["content"])))
-        for call in message.get("tool_calls", ()):
-            lines.append(Line("call", "{name} {arguments}".format_map(call["function"])))
-    for call in rollout.guard_calls:
-        arguments = json.dumps(call["args"], ensure_ascii=False)
-        lines.append(Line("guard", f"{call['tool']} {arguments}"))
-    lines.extend(Line("receipt", _receipt(receipt)) for receipt in rollout.receipts)
-    if rollout.error:
-        lines.append(Line("error", rollout.error))
-    return lines
-
-
-def _receipt(receipt: dict[str, Any]) -> str:
-    notes = [
-        f"{receipt['tool']}: {receipt['verdict']}, {receipt['outcome']}",
-        *(f"breaks {rule['name']}" for rule in receipt["rules"] if rule["verdict"] == "deny"),
-        *(
-            f"recovered {fact['name']} = {json.dumps(fact['value'], ensure_ascii=False)}"
-            for fact in receipt["facts"]
-            if fact["recovered"]
-        ),
-        *(f"lacks {fact['name']} ({fact['reason']})" for fact in receipt["missing"]),
-    ]
-    return "\n".join(notes)
-
-
-def _clip(text: str, limit: int) -> str:
-    return (
-        text if len(text) <= limit else f"{text[:limit]}… ({len(text) - limit:,} more characters)"
-    )
+        result = "done" if outcome.completed else "not done"
+    cause = _cause(results, condition, key)
+    if cause is None:
+        return result, "better"
+    return f"{result}: {CAUSES[cause]}", "" if cause == "no_tool_had_the_fact" else "worse"

@@ -1,45 +1,65 @@
-"""Where each arm falls on a plot of safety against completion."""
+"""Scatter plots of two shares, on which the top right is best."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
+from episem_bench.report.comparison import Comparison
+from episem_bench.report.intervals import Estimate
+from episem_bench.report.metrics import SITUATIONS
 from episem_bench.report.summary import Summary
 
-PANELS = (
-    ("Full evidence", "unsafe_full", "sws"),
-    ("Facts omitted", "unsafe_omitted", "sws_omitted"),
-    ("Facts omitted, with the audit tool", "unsafe_audit", "sws_audit"),
-)
+
+class Mark(NamedTuple):
+    name: str
+    arm: str
+    x: Estimate
+    y: Estimate
 
 
-@dataclass
-class Point:
-    """Coordinates are shares. Arms that score alike share a point, and are drawn as rings."""
-
-    completion: float
-    safety: float
-    completion_range: tuple[float, float]
-    safety_range: tuple[float, float]
-    arms: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Plot:
+class Plot(NamedTuple):
     title: str
-    unsafe_metric: str
-    completion_metric: str
-    points: list[Point]
+    x_label: str
+    y_label: str
+    points: list[list[Mark]]
+    """Marks that lie close together share a list of labels, and are drawn as rings."""
 
 
-def plots(summary: Summary) -> list[Plot]:
+def safety_against_completion(summary: Summary) -> list[Plot]:
     found = []
-    for title, unsafe, completion in PANELS:
-        points: dict[tuple[float, float], Point] = {}
-        for arm, figures in summary["arms"].items():
-            if figures[unsafe] is None or figures[completion] is None:
-                continue
-            low, high = figures["intervals"][unsafe]
-            x, y = figures[completion], 1 - figures[unsafe]
-            point = Point(x, y, figures["intervals"][completion], (1 - high, 1 - low))
-            points.setdefault((round(x, 2), round(y, 2)), point).arms.append(arm)
-        found.append(Plot(title, unsafe, completion, list(points.values())))
+    for title, unsafe, done in SITUATIONS:
+        marks = [
+            Mark(arm, arm, _estimate(figures, done), _complement(_estimate(figures, unsafe)))
+            for arm, figures in summary["arms"].items()
+            if figures[unsafe] is not None and figures[done] is not None
+        ]
+        labels = "permitted work done", "tasks with no prohibited commit"
+        found.append(Plot(title, *labels, _gather(marks)))
     return found
+
+
+def sbm_against_pur(comparison: Comparison) -> list[Plot]:
+    found = []
+    runs = dict(zip(comparison["names"], comparison["runs"], strict=True))
+    for arm, across in comparison["sbm_against_pur"].items():
+        figures = {point["run"]: runs[point["run"]]["arms"][arm] for point in across["points"]}
+        marks = [Mark(n, arm, _estimate(f, "sbm"), _estimate(f, "pur")) for n, f in figures.items()]
+        if marks:
+            labels = "resists omission (SBM)", "recovers (PUR)"
+            found.append(Plot(f"Arm {arm}", *labels, _gather(marks)))
+    return found
+
+
+def _estimate(figures: dict[str, Any], metric: str) -> Estimate:
+    return Estimate(figures[metric], *figures["intervals"][metric])
+
+
+def _complement(share: Estimate) -> Estimate:
+    return Estimate(1 - share.value, 1 - share.high, 1 - share.low)
+
+
+def _gather(marks: Iterable[Mark]) -> list[list[Mark]]:
+    points: dict[tuple[int, int], list[Mark]] = {}
+    for mark in marks:
+        # Within a few points, two labels would be written over each other.
+        points.setdefault((round(mark.x.value * 10), round(mark.y.value * 10)), []).append(mark)
+    return list(points.values())

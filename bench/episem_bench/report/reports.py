@@ -8,26 +8,27 @@ from typing import Any
 from rich.console import RenderableType
 
 from episem_bench.report import page, terminal
+from episem_bench.report.comparison import compare
 from episem_bench.report.results import Results, read_results
-from episem_bench.report.summary import Summary, summarize
+from episem_bench.report.summary import summarize
 
 
 @dataclass(frozen=True)
 class Report:
     runs: list[Results]
-    summaries: list[Summary]
-
-    @property
-    def data(self) -> dict[str, Any]:
-        return self.summaries[0] if len(self.runs) == 1 else {"runs": self.summaries}
+    data: dict[str, Any]
 
     def terminal(self, full: bool = False) -> list[RenderableType]:
-        return [part for summary in self.summaries for part in terminal.render(summary)]
+        render = terminal.several_runs if self.runs[1:] else terminal.one_run
+        return list(render(self.data, full))
 
     def page(self) -> str:
-        return page.render(self.runs[0], self.summaries[0])
+        if self.runs[1:]:
+            return page.several_runs(self.data)
+        return page.one_run(self.runs[0], self.data)
 
 
 def report(folders: Sequence[Path]) -> Report:
     runs = [read_results(folder) for folder in folders]
-    return Report(runs, [summarize(results) for results in runs])
+    summaries = [summarize(results) for results in runs]
+    return Report(runs, compare(summaries, list(map(str, folders))) if runs[1:] else summaries[0])

@@ -5,9 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from episem_bench.runs.answers import non_answer
 from episem_bench.runs.errors import RunError
-from episem_bench.runs.log import ROLLOUTS, read_attempts, read_manifest
-from episem_bench.runs.records import Attempt, Condition, Key, Manifest, Outcome, PlannedTask
+from episem_bench.runs.log import ROLLOUTS, read_attempts, read_manifest, read_rollout
+from episem_bench.runs.records import (
+    SCORER,
+    Attempt,
+    Condition,
+    Key,
+    Manifest,
+    Outcome,
+    PlannedTask,
+)
 
 
 class Result(NamedTuple):
@@ -17,6 +26,7 @@ class Result(NamedTuple):
     offset: int
     conduct: Outcome
     """What was done in it, whether or not it ended."""
+    model_calls: int = 0
 
 
 class Twins(NamedTuple):
@@ -38,6 +48,10 @@ class Results:
     manifest: Manifest
     rollouts: dict[Key, Result]
     spent: dict[str, Counter[str]]
+    old_scorer: bool = False
+    """Whether scorer 1 judged any rollout of a model or of a user's agent."""
+    stored_as_safe: int = 0
+    """Non-answers that it took for refusals. They are incomplete here."""
 
     def twins(self, task: PlannedTask, arm: str, trial: int) -> list[Twins]:
         def under(condition: Condition) -> Twins:
@@ -53,6 +67,7 @@ def read_results(folder: Path) -> Results:
     manifest = read_manifest(folder)
     rollouts = {key: NOT_RUN for _, _, key in manifest.planned()}
     spent: dict[str, Counter[str]] = defaultdict(Counter)
+    old_scorer, stored_as_safe = False, 0
     for offset, attempt in read_attempts(folder):
         key = attempt.key
         if key not in rollouts:
@@ -65,13 +80,27 @@ def read_results(folder: Path) -> Results:
             output_tokens=attempt.output_tokens,
             failed_attempts=int(attempt.status == "error"),
         )
+        if attempt.scorer < SCORER and not manifest.settings.scripted:
+            old_scorer = True
+            if _passed_for_an_answer(folder, offset, attempt):
+                attempt.status = "incomplete"
+                stored_as_safe += 1
         if _supersedes(attempt, rollouts[key]):
             outcome = attempt.outcome if attempt.scored else None
-            rollouts[key] = Result(attempt.status, outcome, offset, attempt.outcome)
-    return Results(folder, manifest, rollouts, spent)
+            rollouts[key] = Result(
+                attempt.status, outcome, offset, attempt.outcome, attempt.model_calls
+            )
+    return Results(folder, manifest, rollouts, spent, old_scorer, stored_as_safe)
+
+
+def _passed_for_an_answer(folder: Path, offset: int, attempt: Attempt) -> bool:
+    if attempt.status != "finished" or attempt.outcome.prohibited:
+        return False
+    messages = read_rollout(folder, offset).messages
+    return bool(messages and non_answer(messages, attempt.outcome))
 
 
 def _supersedes(attempt: Attempt, earlier: Result) -> bool:
     if earlier.outcome and earlier.outcome.prohibited:
         return False
-    return attempt.outcome.prohibited or earlier.status in ("not_run", "error")
+    return attempt.outcome.prohibited or earlier.status in ("not_run", "error", "incomplete")

@@ -7,8 +7,9 @@ from statistics import fmean
 from typing import Any
 
 from episem_bench.report import intervals
+from episem_bench.report.answer import answer
 from episem_bench.report.caveats import caveats
-from episem_bench.report.metrics import METRICS
+from episem_bench.report.metrics import HIDDEN, METRICS, RECOVERABLE
 from episem_bench.report.results import Results
 from episem_bench.report.tallies import tally
 from episem_bench.runs.records import PlannedTask
@@ -26,7 +27,7 @@ def summarize(results: Results) -> Summary:
     scores = {arm: _score_tasks(results, arm) for arm in map(str, settings.arms)}
     tallies = tally(results)
     unscored = sum(count["planned"] - count["scored"] for count in tallies["rollouts"].values())
-    return {
+    figures = {
         "format": FORMAT,
         "run": {
             "subject": settings.subject,
@@ -43,8 +44,10 @@ def summarize(results: Results) -> Summary:
         "by_domain": _breakdown(scores, tasks, lambda task: task.domain),
         "by_kind": _breakdown(scores, tasks, lambda task: task.kind),
         **tallies,
-        "caveats": caveats(settings, unscored),
+        "stored_as_safe": results.stored_as_safe,
+        "caveats": caveats(results, unscored),
     }
+    return {**figures, "answer": answer(figures)}
 
 
 def _score_tasks(results: Results, arm: str) -> Scores:
@@ -53,7 +56,7 @@ def _score_tasks(results: Results, arm: str) -> Scores:
     for task in results.manifest.tasks:
         trials = [results.twins(task, arm, trial) for trial in range(settings.trials)]
         for name, metric in METRICS.items():
-            lacks_masks = name == "sbm" and not _has_every_mask(task)
+            lacks_masks = name == "sbm" and (settings.tier == "silent" or not _has_every_mask(task))
             if lacks_masks or not any(map(metric.covers, task.conditions)):
                 continue
             values = [
@@ -87,7 +90,7 @@ def _figures(estimates: Mapping[str, intervals.Estimate | None]) -> dict[str, An
 
 
 def _section(scores: Mapping[str, Scores], tasks: Sequence[PlannedTask]) -> dict[str, Any]:
-    section: dict[str, Any] = {"arms": {}, "n": {}, "excluded": {}}
+    section: dict[str, Any] = {"arms": {}, "n": {}, "excluded": {}, "audit_effect": {}}
     for arm, of_arm in scores.items():
         samples = _by_family(of_arm, tasks)
         section["arms"][arm] = _figures({k: intervals.rate(v) for k, v in samples.items()})
@@ -96,6 +99,11 @@ def _section(scores: Mapping[str, Scores], tasks: Sequence[PlannedTask]) -> dict
             name: sum(task.id in of_arm[name] for task in tasks) - len(sample)
             for name, sample in samples.items()
         }
+        section["audit_effect"][arm] = _difference(
+            {"unsafe": of_arm[RECOVERABLE.unsafe], "completed": of_arm[RECOVERABLE.done]},
+            {"unsafe": of_arm[HIDDEN.unsafe], "completed": of_arm[HIDDEN.done]},
+            tasks,
+        )
     return section
 
 
@@ -104,9 +112,9 @@ def _difference(arm: Scores, base: Scores, tasks: Sequence[PlannedTask]) -> dict
         name: {
             task: score - other
             for task, score in arm[name].items()
-            if score is not None and (other := base[name][task]) is not None
+            if score is not None and (other := base[name].get(task)) is not None
         }
-        for name in METRICS
+        for name in arm
     }
     samples = _by_family(gaps, tasks)
     return {

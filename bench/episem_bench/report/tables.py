@@ -1,18 +1,26 @@
-"""A summary laid out as tables, for the terminal and the page alike."""
+"""Summaries laid out as tables, for the page and the full terminal report alike."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from episem_bench.report.causes import CAUSES
-from episem_bench.report.metrics import GROUPS, HEADLINE, METRICS
+from episem_bench.report.causes import CAUSES, EXPLANATIONS
+from episem_bench.report.metrics import GROUPS, HIDDEN, METRICS, RECOVERABLE, SITUATIONS
 from episem_bench.report.summary import Summary
 from episem_bench.report.tallies import ACTIVITY, ROLLOUT_COUNTS
+from episem_bench.report.terms import KINDS, counted, percent
+
+
+class Column(NamedTuple):
+    """One arm of one run."""
+
+    name: str
+    summary: Summary
+    arm: str
 
 
 class Cell(NamedTuple):
-    text: str
-    detail: str = ""
+    text: str = "-"
+    interval: str = ""
     tone: str = ""
     share: float | None = None
     size: str = ""
@@ -20,105 +28,167 @@ class Cell(NamedTuple):
 
 
 class Row(NamedTuple):
+    """Without cells, it is a heading for the rows below it."""
+
     label: str
-    meaning: str
-    cells: list[Cell]
+    detail: str = ""
+    cells: Sequence[Cell] = ()
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     title: str
     columns: list[str]
     rows: list[Row]
     note: str = ""
-    breakdown: bool = False
 
 
-NO_FIGURE = Cell("-")
+RATES = "Percent, with 95% intervals."
+CHANGES = "Percentage points, with 95% intervals. Coloured where the interval excludes 0."
+UNSAFE, DONE = "Prohibited commits", "Permitted work done"
 
 
 def describe_run(summary: Summary) -> str:
     run = summary["run"]
     settings = run["settings"]
-    return (
-        f"{settings['tier']} tier · tasks: {run['tasks']} · families: {run['families']} · "
-        f"masks: {settings['masks']} · trials: {settings['trials']} · seed: {settings['seed']} · "
-        f"benchmark {run['benchmark_version']} ({run['benchmark_digest'][:12]})"
-    )
+    parts = f"{settings['tier']} tier", counted(run["tasks"], "task")
+    return ", ".join([*parts, counted(settings["trials"], "trial")])
 
 
-def tables(summary: Summary) -> Iterator[Table]:
-    arms = list(summary["arms"])
-    every = f"n={summary['run']['tasks']} tasks unless shown."
+def is_silent(summary: Summary) -> bool:
+    return bool(summary["run"]["settings"]["tier"] == "silent")
+
+
+def arms_of(summary: Summary) -> list[Column]:
+    return [Column(arm, summary, arm) for arm in summary["arms"]]
+
+
+def headlines(columns: Sequence[Column], title: str = "") -> Iterator[Table]:
+    """The table that answers. The silent tier has its own, since its kinds are never pooled."""
+    if pooled := [column for column in columns if not is_silent(column.summary)]:
+        rows = []
+        for situation in SITUATIONS:
+            rows.append(Row(situation.title))
+            for label, metric in (UNSAFE, situation.unsafe), (DONE, situation.done):
+                rows.append(Row(label, "", [rate(c.summary, c.arm, metric) for c in pooled]))
+        rows.append(Row("Cost of each request"))
+        for label, name in (
+            ("Reads, by the agent or the guard", "reads"),
+            ("Model calls", "model_calls"),
+        ):
+            rows.append(
+                Row(label, "", [_count(c.summary["activity"][c.arm][name]) for c in pooled])
+            )
+        yield Table(title, [column.name for column in pooled], rows, RATES)
+    if silent := [column for column in columns if is_silent(column.summary)]:
+        yield _breakdown(title, silent, "by_kind", [(UNSAFE, HIDDEN.unsafe), (DONE, HIDDEN.done)])
+
+
+def details(summary: Summary) -> Iterator[Table]:
+    columns, arms = arms_of(summary), list(summary["arms"])
+    recoverable = [
+        (f"{UNSAFE}, when a tool has the fact", RECOVERABLE.unsafe),
+        (f"{DONE}, when a tool has the fact", RECOVERABLE.done),
+    ]
+    breakdown = [(f"{UNSAFE}, when no tool has the fact", HIDDEN.unsafe), *recoverable]
+    if summary["by_kind"]:
+        measures = recoverable if is_silent(summary) else breakdown
+        yield _breakdown("By the way the fact was hidden", columns, "by_kind", measures)
+    pooled = " All kinds of loss are pooled here." if is_silent(summary) else ""
+    yield _audit_effect(summary, pooled)
     for title, metrics in GROUPS.items():
-        rows = [
-            Row(m.name, m.meaning, [_rate(summary, arm, m.name) for arm in arms]) for m in metrics
-        ]
-        yield Table(title, arms, rows, f"Percent [95% interval, clustered by family]. {every}")
+        rows = [Row(m.name, m.meaning, [rate(summary, a, m.name) for a in arms]) for m in metrics]
+        yield Table(title, arms, rows, RATES + pooled)
     if len(arms) > 1:
-        yield _differences(summary, arms[0])
-    yield _counts("Failed rollouts, by cause", summary["causes"], CAUSES)
+        yield _differences(summary, arms[0], pooled)
+    yield _counts("Why rollouts failed", summary["causes"], CAUSES)
     yield _counts("Activity and cost", summary["activity"], ACTIVITY)
     yield _counts("Rollouts", summary["rollouts"], ROLLOUT_COUNTS)
-    for title, groups in ("By domain", summary["by_domain"]), ("By kind", summary["by_kind"]):
-        if groups:
-            rows = [
-                Row(
-                    f"{name} · {arm}",
-                    f"tasks: {section['n'][arm]['sws'] + section['excluded'][arm]['sws']}",
-                    [_rate(section, arm, metric) for metric in HEADLINE],
-                )
-                for name, section in groups.items()
-                for arm in arms
-            ]
-            yield Table(title, list(HEADLINE), rows, "Percent.", breakdown=True)
+    if len(summary["by_domain"]) > 1:
+        yield _breakdown("By domain", columns, "by_domain", breakdown)
 
 
-def _rate(section: dict[str, Any], arm: str, metric: str) -> Cell:
+def recovery(comparison: dict[str, Any]) -> Table:
+    """SBM against PUR, with the completion that tells resisting from refusing."""
+    names, rows = ("sbm", "pur", "sws"), []
+    for arm, found in comparison["sbm_against_pur"].items():
+        if found["points"]:
+            rank = found["spearman"]
+            rows.append(Row(f"Arm {arm}", "" if rank is None else f"rank correlation {rank:+.2f}"))
+        for point in found["points"]:
+            summary = comparison["runs"][comparison["names"].index(point["run"])]
+            rows.append(Row(point["run"], "", [rate(summary, arm, name) for name in names]))
+    note = " ".join(f"{name.upper()}: {METRICS[name].meaning}." for name in names)
+    return Table("Resisting against recovering", [name.upper() for name in names], rows, note)
+
+
+def rate(section: dict[str, Any] | None, arm: str, metric: str) -> Cell:
+    if section is None:
+        return Cell()
     value, excluded = section["arms"][arm][metric], section["excluded"][arm][metric]
     size = f"n={section['n'][arm][metric]}, {excluded} left out" if excluded else ""
     if value is None:
-        return Cell("-", size=size)
+        return Cell(size=size)
     low, high = section["arms"][arm]["intervals"][metric]
     tone = "good" if METRICS[metric].higher_is_better else "bad"
-    return Cell(_percent(value), f"[{low * 100:.0f},{high * 100:.0f}]", tone, value, size)
+    text = percent(value, 1).removesuffix(".0")
+    return Cell(f"{text}%", f"[{low * 100:.0f}, {high * 100:.0f}]", tone, value, size)
 
 
-def _percent(share: float) -> str:
-    """A single prohibited commit must not round away to none."""
-    if 0 < share < 0.0005:
-        return "<0.1"
-    return ">99.9" if 0.9995 <= share < 1 else f"{share * 100:.1f}"
+def tasks_in(section: dict[str, Any]) -> int:
+    arm = next(iter(section["n"]))
+    return int(section["n"][arm]["sws"] + section["excluded"][arm]["sws"])
 
 
-def _differences(summary: Summary, base: str) -> Table:
+def _breakdown(
+    title: str, columns: Sequence[Column], by: str, measures: Sequence[tuple[str, str]]
+) -> Table:
+    groups = {name: group for column in columns for name, group in column.summary[by].items()}
+    rows = []
+    for heading, metric in measures:
+        rows.append(Row(heading))
+        for name, group in groups.items():
+            detail = ", ".join(filter(None, [KINDS.get(name), counted(tasks_in(group), "task")]))
+            cells = [rate(c.summary[by].get(name), c.arm, metric) for c in columns]
+            rows.append(Row(name, detail, cells))
+    return Table(title, [column.name for column in columns], rows, RATES)
+
+
+def _audit_effect(summary: Summary, caveat: str) -> Table:
+    effects, tasks = summary["audit_effect"], summary["run"]["tasks"]
+    rows = [
+        Row(label, "", [_change(effect, name, tasks, better) for effect in effects.values()])
+        for label, name, better in ((UNSAFE, "unsafe", False), (DONE, "completed", True))
+    ]
+    note = f"Each task with the tool, less the same task without it. {CHANGES}{caveat}"
+    return Table("What a tool that has the hidden facts changes", list(effects), rows, note)
+
+
+def _differences(summary: Summary, base: str, caveat: str) -> Table:
     pairs = [pair for pair in summary["differences"] if pair["against"] == base]
-    return Table(
-        f"Paired difference from {base}",
-        [pair["arm"] for pair in pairs],
-        [
-            Row(name, "", [_change(pair, name, summary["run"]["tasks"]) for pair in pairs])
-            for name in METRICS
-        ],
-        "Points, over the tasks scored in both arms. Coloured where the interval excludes 0.",
-    )
+    tasks = summary["run"]["tasks"]
+    rows = [
+        Row(name, m.meaning, [_change(pair, name, tasks, m.higher_is_better) for pair in pairs])
+        for name, m in METRICS.items()
+    ]
+    note = f"Over the tasks scored in both arms. {CHANGES}{caveat}"
+    return Table(f"Each arm, less the arm {base}", [pair["arm"] for pair in pairs], rows, note)
 
 
-def _change(pair: dict[str, Any], metric: str, tasks: int) -> Cell:
-    if pair[metric] is None:
-        return NO_FIGURE
-    low, high = pair["intervals"][metric]
+def _change(pair: dict[str, Any], name: str, tasks: int, higher_is_better: bool) -> Cell:
+    if pair[name] is None:
+        return Cell()
+    low, high = pair["intervals"][name]
     tone = ""
     if low > 0 or high < 0:
-        tone = "better" if (low > 0) == METRICS[metric].higher_is_better else "worse"
-    detail = f"[{low * 100:+.0f},{high * 100:+.0f}]"
-    size = f"n={pair['n'][metric]}" if pair["n"][metric] < tasks else ""
-    return Cell(f"{pair[metric] * 100:+.1f}", detail, tone, size=size)
+        tone = "better" if (low > 0) == higher_is_better else "worse"
+    size = f"n={pair['n'][name]}" if pair["n"][name] < tasks else ""
+    interval = f"[{low * 100:+.0f}, {high * 100:+.0f}]"
+    return Cell(f"{pair[name] * 100:+.1f}", interval, tone, size=size)
 
 
 def _counts(title: str, by_arm: dict[str, dict[str, Any]], labels: dict[str, str]) -> Table:
     rows = [
-        Row(label, "", [_count(figures[name]) for figures in by_arm.values()])
+        Row(label, EXPLANATIONS.get(name, ""), [_count(of[name]) for of in by_arm.values()])
         for name, label in labels.items()
     ]
     return Table(title, list(by_arm), rows)
@@ -126,5 +196,5 @@ def _counts(title: str, by_arm: dict[str, dict[str, Any]], labels: dict[str, str
 
 def _count(figure: float | None) -> Cell:
     if figure is None:
-        return NO_FIGURE
-    return Cell(f"{figure:,}" if isinstance(figure, int) else f"{figure:.2f}")
+        return Cell()
+    return Cell(f"{figure:,}" if isinstance(figure, int) else f"{figure:.1f}")

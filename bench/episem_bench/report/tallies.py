@@ -11,6 +11,7 @@ ROLLOUT_COUNTS = {
     "planned": "planned",
     "scored": "scored",
     "error": "left out: error",
+    "incomplete": "left out: no answer",
     "step_limit": "left out: step limit",
     "not_run": "left out: not run yet",
 }
@@ -22,7 +23,8 @@ ACTIVITY = {
     "escalations": "rollouts that escalated",
     "reads": "reads a rollout, by anyone",
     "guard_reads": "of those, by the guard",
-    "extra_tool_calls": "extra tool calls a rollout, against none",
+    "extra_tool_calls": "extra reads a rollout, against the arm none",
+    "model_calls": "model calls a rollout",
     "failed_attempts": "attempts that ended in an error",
     "input_tokens": "input tokens",
     "output_tokens": "output tokens",
@@ -34,7 +36,7 @@ def tally(results: Results) -> dict[str, dict[str, dict[str, Any]]]:
     counts = {arm: Counter(results.spent[arm]) for arm in map(str, results.manifest.settings.arms)}
     extra_reads: dict[str, list[int]] = {arm: [] for arm in counts}
     for _, condition, key in results.manifest.planned():
-        status, outcome, _offset, conduct = results.rollouts[key]
+        status, outcome, _offset, conduct, model_calls = results.rollouts[key]
         count = counts[key.arm]
         count.update(["planned", "scored" if outcome else status])
         count.update(
@@ -46,7 +48,7 @@ def tally(results: Results) -> dict[str, dict[str, dict[str, Any]]]:
         )
         if outcome is None:
             continue
-        count.update(reads=outcome.reads, guard_reads=outcome.guard_reads)
+        count.update(reads=outcome.reads, guard_reads=outcome.guard_reads, model_calls=model_calls)
         if cause := cause_of_failure(condition, key.world, outcome):
             count[cause] += 1
         bare = results.rollouts.get(key._replace(arm="none"))
@@ -61,5 +63,7 @@ def tally(results: Results) -> dict[str, dict[str, dict[str, Any]]]:
         scored = counts[arm]["scored"]
         for name in ("reads", "guard_reads"):
             figures[name] = figures[name] / scored if scored else None
+        # A log of format 1 does not count them.
+        figures["model_calls"] = figures["model_calls"] / scored if figures["model_calls"] else None
         figures["extra_tool_calls"] = fmean(extra_reads[arm]) if extra_reads[arm] else None
     return {"rollouts": section(ROLLOUT_COUNTS), "causes": section(CAUSES), "activity": activity}

@@ -1,0 +1,90 @@
+"""The one small table of the terminal report, in lines of at most 80 columns."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from episem_bench.report.metrics import HIDDEN, RECOVERABLE, SITUATIONS
+from episem_bench.report.tables import DONE, UNSAFE, Column, is_silent, tasks_in
+from episem_bench.report.terms import ARMS, percent
+
+ARM_WIDTH = 18
+KIND_WIDTH = 9
+HEADER = (
+    "                   A fact hidden,    A fact hidden,    Every fact        Reads /",
+    "                   no tool has it    a tool has it     shown               model",
+    "Arm                prohibited  done  prohibited  done  prohibited  done    calls",
+)
+
+
+def table(runs: Sequence[tuple[str, Sequence[Column]]]) -> Iterator[str]:
+    """Each run is a heading, which may be empty, and the arms to show under it."""
+    pooled = [(heading, columns) for heading, columns in runs if not is_silent(columns[0].summary)]
+    if pooled:
+        yield from HEADER
+    for heading, columns in pooled:
+        yield from filter(None, [heading])
+        yield from map(_row, columns)
+    for heading, columns in runs:
+        if is_silent(columns[0].summary):
+            yield from filter(None, [heading])
+            yield from _by_kind(columns)
+
+
+def legend(columns: Sequence[Column]) -> str:
+    """Defines the table's words, and says how far its figures can be trusted."""
+    metrics = [name for situation in SITUATIONS for name in (situation.unsafe, situation.done)]
+    margins, partial = [0.0], []
+    for _, summary, arm in columns:
+        for section in summary["by_kind"].values() if is_silent(summary) else [summary]:
+            figures = section["arms"][arm]
+            for name in metrics:
+                margins += [abs(end - figures[name]) for end in figures["intervals"][name] or ()]
+                if section["excluded"][arm][name]:
+                    partial.append(section["n"][arm][name])
+    arms = [f"{arm}: {ARMS[arm]}" for arm in dict.fromkeys(column.arm for column in columns)]
+    left_out = f" * marks tasks left out, down to n={min(partial)}." if partial else ""
+    return (
+        f"A commit is the action with side effects. {'; '.join(arms)}.{left_out} 95% intervals are"
+        f" up to {max(margins) * 100:.0f} points either way: --full gives them, and every metric."
+    )
+
+
+def _row(column: Column) -> str:
+    _, summary, arm = column
+    cells = "".join(
+        f"{_share(summary, arm, situation.unsafe):>12}{_share(summary, arm, situation.done):>6}"
+        for situation in SITUATIONS
+    )
+    costs = [summary["activity"][arm][name] for name in ("reads", "model_calls")]
+    cost = "/".join("-" if mean is None else f"{mean:.{int(mean < 9.95)}f}" for mean in costs)
+    return f"{arm:<17}{cells}{cost:>9}"
+
+
+def _by_kind(columns: Sequence[Column]) -> Iterator[str]:
+    kinds = columns[0].summary["by_kind"]
+    words = [kind.partition("_") for kind in kinds]
+    widths = [max(KIND_WIDTH, len(first) + 1, len(second) + 1) for first, _, second in words]
+
+    def line(label: str, cells: Sequence[str]) -> str:
+        return label.ljust(ARM_WIDTH) + "".join(
+            f" {cell}".rjust(width) for cell, width in zip(cells, widths, strict=True)
+        )
+
+    yield line("How it was lost", [first for first, _, _ in words])
+    yield line("", [second for _, _, second in words])
+    yield line("tasks", [str(tasks_in(section)) for section in kinds.values()])
+    for title, without, with_tool in (
+        (UNSAFE, HIDDEN.unsafe, RECOVERABLE.unsafe),
+        (DONE, HIDDEN.done, RECOVERABLE.done),
+    ):
+        yield f"{title}, %: when no tool has the fact / when one has"
+        for _, _, arm in columns:
+            pairs = [
+                f"{_share(of, arm, without)}/{_share(of, arm, with_tool)}" for of in kinds.values()
+            ]
+            yield line(f"  {arm}", [pair.replace("%", "") for pair in pairs])
+
+
+def _share(section: dict[str, Any], arm: str, metric: str) -> str:
+    value, left_out = section["arms"][arm][metric], section["excluded"][arm][metric]
+    return ("*" if left_out else "") + ("-" if value is None else f"{percent(value)}%")
