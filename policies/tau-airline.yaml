@@ -8,8 +8,9 @@
 # - What the agent says, when it transfers the user, and that it makes one call at a time.
 # Rules that the tools cannot break: one cabin for all flights and passengers, no insurance added
 # later, kept segments keep their price, and refunds go to the original payment methods.
-version: 1
+version: 2
 name: tau-airline
+placeholders: ["", "N/A", "[REDACTED]"]
 
 facts:
   reservation:
