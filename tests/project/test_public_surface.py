@@ -84,6 +84,12 @@ def test_commands_and_flags():
         "replay": "--against --context --json --now",
         "receipts list": "--journal --json --limit --outcome --show-sensitive --since --thread"
         " --tool --until --verdict",
+        "receipts summary": "--journal --json --limit --outcome --since --thread --tool --until"
+        " --verdict",
+        "receipts prune": "--before --by --journal --yes",
+        "receipts erase": "--by --journal --thread --yes",
+        "receipts accept-scope": "--by --journal --yes",
+        "receipts upgrade": "--journal --yes",
         "receipts show": "--journal --json --show-sensitive",
         "receipts settle": "--by --journal --json --note --ran",
         "receipts verify": "--expect-head --journal --json",

@@ -1,14 +1,19 @@
 """A receipt without what its policy marks as sensitive."""
 
+import re
 from typing import Any
 
 from episem_guard.evidence.records import MissingFact
 from episem_guard.evidence.redaction import MASK, Redactor
-from episem_guard.journal.receipt import Approval, Receipt
+from episem_guard.journal.receipt import Approval, PastCommit, PastCommits, Receipt
 from episem_guard.policy.model import Rulebook
+
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 def masked(rulebook: Rulebook | None, receipt: Receipt) -> Receipt:
+    if receipt.dropped:
+        return receipt
     if rulebook is None:
         return _without_values(receipt)
     marks = [commit.spec.sensitive for commit in rulebook.commits.values()]
@@ -27,6 +32,7 @@ def _without_values(receipt: Receipt) -> Receipt:
             "missing": [_with(fact, subject={}) for fact in receipt.missing],
             "inputs": _with(receipt.inputs, context=MASK, history={}),
             "approval": None,
+            "error": receipt.error and _with(receipt.error, message=MASK),
             "settlement": receipt.settlement and _with(receipt.settlement, note=MASK),
         }
     )
@@ -49,8 +55,7 @@ class _Masker:
             for fact in receipt.facts
         ]
         history = receipt.inputs.history and {
-            tool: [_with(call, args=self._args(tool, call.args)) for call in calls]
-            for tool, calls in receipt.inputs.history.items()
+            tool: self._history(tool, calls) for tool, calls in receipt.inputs.history.items()
         }
         context, settlement = redactor.scrub(receipt.inputs.context), receipt.settlement
         result: Receipt = _with(
@@ -61,9 +66,24 @@ class _Masker:
             missing=self._missing(receipt.missing),
             inputs=_with(receipt.inputs, context=context, history=history),
             approval=receipt.approval and self._approval(receipt.approval),
-            settlement=settlement and _with(settlement, note=redactor.scrub(settlement.note)),
+            error=receipt.error
+            and _with(receipt.error, message=self._prose(receipt.error.message)),
+            settlement=settlement and _with(settlement, note=self._prose(settlement.note)),
         )
         return result
+
+    def _history(self, tool: str, calls: list[PastCommit]) -> Any:
+        """Masked when it is read, since a listing seldom needs more than its length."""
+
+        def for_rules() -> list[dict[str, Any]]:
+            return [_with(call, args=self._args(tool, call.args)).for_rules() for call in calls]
+
+        return PastCommits(len(calls), for_rules)
+
+    def _prose(self, text: str) -> str:
+        """A tool or a person may have quoted a sensitive number, too."""
+        scrub = self._redactor.scrub
+        return _NUMBER.sub(lambda n: MASK if scrub(float(n[0])) == MASK else n[0], scrub(text))
 
     def _args(self, tool: str, args: dict[str, Any]) -> Any:
         if tool in self._rulebook.commits:

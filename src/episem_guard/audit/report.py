@@ -1,61 +1,135 @@
-"""Receipts as one HTML page that loads nothing and runs no script."""
+"""Receipts as one HTML page that loads nothing."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+import base64
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
+from importlib.resources import files
 from itertools import islice
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from episem_guard.audit import wording
 from episem_guard.audit.masking import masked
 from episem_guard.audit.policies import StoredPolicies
-from episem_guard.audit.verdicts import Rehearing
+from episem_guard.audit.settling import Settling
+from episem_guard.audit.summary import OUTCOMES, TITLES, VERDICTS, Summary, counts_of
+from episem_guard.audit.tally import Key, Tally, heading
 from episem_guard.audit.verification import Problem, Verification
+from episem_guard.audit.views import view_of
 from episem_guard.data.text import counted, printable
-from episem_guard.evidence.records import RuleResult
-from episem_guard.journal.archive import Archive, Selection
+from episem_guard.journal.archive import Selection
+from episem_guard.journal.durable import DurableJournal
 from episem_guard.journal.receipt import Receipt
-from episem_guard.policy.model import Rule, Rulebook
+from episem_guard.journal.scoping import changed_scopes
 
 _MAX_PROBLEMS = 200
-_MAX_HISTORY = 10
-
-
-@dataclass(frozen=True, slots=True)
-class _RuleView:
-    result: RuleResult
-    rule: Rule | None = None
-    facts: Sequence[int] = ()
-    missing: Sequence[int] = ()
-    """Both are places in the receipt's own lists."""
-
-
-@dataclass(frozen=True, slots=True)
-class _ReceiptView:
-    receipt: Receipt
-    rulebook: Rulebook | None
-    rules: list[_RuleView]
-    history_sizes: dict[str, int]
-    problems: list[str] = field(default_factory=list)
+_MISSING_GROUPS = {
+    "Omitted": "The tool was called, and its reply left the fact out, or part of it.",
+    "Unusable": "The read failed, or what came was invalid, stale or in conflict.",
+    "Never fetched": "Nobody read it. The guard stops reading once a rule is broken.",
+}
+_GROUP_BY_REASON = {"omitted": "Omitted", "partial": "Omitted", "unread": "Never fetched"}
 
 
 def render(
-    archive: Archive, selection: Selection, *, show_sensitive: bool
+    journal: DurableJournal,
+    url: str,
+    selection: Selection,
+    *,
+    show_sensitive: bool,
+    progress: Callable[[str, int, int], None],
 ) -> tuple[str, list[Problem]]:
     """The page, and the first of the problems that verifying the whole journal finds."""
-    verification = Verification(archive)
+    archive = journal.archive
+    verification = Verification(archive, progress=partial(progress, "Verifying"))
     found = verification.problems()
     problems = list(islice(found, _MAX_PROBLEMS))
     more_problems = sum(1 for _ in found)
+
+    def read(doing: str, wanted: Selection) -> Iterator[Receipt]:
+        total = archive.count(wanted)
+        for done, receipt in enumerate(archive.select(wanted, skip_damaged=True)):
+            progress(doing, done, total)
+            yield receipt
+
     policies = StoredPolicies(archive)
-    views = [
-        _view(policies.of(receipt), receipt, show_sensitive)
-        for receipt in archive.select(selection, skip_damaged=True)
+    summary = Summary(policies.of)
+    for receipt in read("Counting", replace(selection, limit=None)):
+        summary.add(receipt)
+    doubts = [
+        receipt if show_sensitive else masked(policies.of(receipt), receipt)
+        for receipt in read(
+            "Reading", Selection(selection.thread_id, selection.tool, outcome="in_doubt")
+        )
     ]
-    for view in views:
-        view.problems.extend(text for name, text in problems if name == view.receipt.id)
+    views = [
+        view_of(policies.of(receipt), receipt, show_sensitive=show_sensitive)
+        for receipt in read("Reading", selection)
+    ]
+    latest = {view.rulebook.name: view.rulebook for view in views if view.rulebook}
+    scope_changes = [each for policy in latest.values() for each in changed_scopes(journal, policy)]
+    rows = [(name, key) for name, tally in summary.tallies.items() for key, _ in tally.rows()]
+    tags = {row: f"t{number}" for number, row in enumerate(rows)}
+    script = (files(__package__) / "templates" / "report.js").read_text(encoding="utf-8")
+    page = (
+        _environment()
+        .get_template("report.html")
+        .render(
+            journal=archive.database.name,
+            written=datetime.now(UTC),
+            filters={k: v for k, v in vars(selection).items() if v is not None and k != "limit"},
+            show_sensitive=show_sensitive,
+            verification=verification,
+            caveats=wording.caveats(verification),
+            problems=problems,
+            more_problems=more_problems,
+            doubts=doubts,
+            scope_changes=scope_changes,
+            settling=Settling(url),
+            summary=summary,
+            missing_groups=list(_missing_groups(summary.tallies["missing"])),
+            tallest=max((bar.verdicts.total() for bar in summary.timeline.bars()), default=0),
+            views=views[::-1],
+            listed={view.receipt.id for view in views},
+            tags=tags,
+            tags_of=partial(_tags_of, tags),
+            policies={view.rulebook.digest: view.rulebook for view in views if view.rulebook},
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+    )
+    return page, problems
+
+
+def _tags_of(tags: dict[tuple[str, Key], str], receipt: Receipt) -> str:
+    """What the page's filters match. A receipt written since the totals may have no tag there."""
+    rows = (tags.get((count.tally, count.key), "") for count in counts_of(receipt))
+    return " ".join((receipt.outcome, receipt.verdict, *rows))
+
+
+def _missing_groups(missing: Tally) -> Iterator[tuple[str, str, Sequence[Any]]]:
+    rows = missing.rows()
+    for title, meaning in _MISSING_GROUPS.items():
+        its = [row for row in rows if _GROUP_BY_REASON.get(row[0][1], "Unusable") == title]
+        yield title, meaning, its
+
+
+def _wrappable(code: str) -> Markup:
+    """Lets a stretch that is wider than a phone wrap after a bracket, and not inside a word."""
+    stretches = re.split(r"(\S{32,})", code)
+    return Markup().join(
+        Markup("<wbr>").join(re.split(r"(?<=[(\[=])", part)) if number % 2 else part
+        for number, part in enumerate(stretches)
+    )
+
+
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("episem_guard.audit"),
         autoescape=True,
@@ -63,55 +137,9 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"text": printable, "shown": wording.shown, "when": wording.when}
+    environment.filters |= {"text": printable, "heading": heading, "wrappable": _wrappable}
+    for name in ("answer", "attempt", "cause", "doubt", "error", "rescoped", "shown", "when"):
+        environment.filters[name] = getattr(wording, name)
     environment.globals |= {"call": wording.call, "age": wording.age, "counted": counted}
-    page = environment.get_template("report.html").render(
-        journal=archive.database.name,
-        written=datetime.now(UTC),
-        filters={k: v for k, v in vars(selection).items() if v is not None and k != "limit"},
-        is_cut=len(views) == selection.limit,
-        show_sensitive=show_sensitive,
-        verification=verification,
-        problems=problems,
-        more_problems=more_problems,
-        views=views[::-1],
-        outcomes=Counter(view.receipt.outcome for view in views),
-        policies={view.rulebook.digest: view.rulebook for view in views if view.rulebook},
-    )
-    return page, problems
-
-
-def _view(rulebook: Rulebook | None, receipt: Receipt, show_sensitive: bool) -> _ReceiptView:
-    rules = [_RuleView(result) for result in receipt.rules]
-    if rulebook is not None and receipt.inputs.evaluated:
-        rules = _trace(rulebook, receipt)
-    history = receipt.inputs.history
-    sizes = {tool: len(calls) for tool, calls in (history or {}).items()}
-    latest = history and {tool: calls[-_MAX_HISTORY:] for tool, calls in history.items()}
-    receipt = receipt.model_copy(
-        update={"inputs": receipt.inputs.model_copy(update={"history": latest})}
-    )
-    if not show_sensitive:
-        receipt = masked(rulebook, receipt)
-    rules = [
-        replace(view, result=result) for view, result in zip(rules, receipt.rules, strict=True)
-    ]
-    return _ReceiptView(receipt, rulebook, rules, sizes)
-
-
-def _trace(rulebook: Rulebook, receipt: Receipt) -> list[_RuleView]:
-    """Evaluate each rule on its own, to see which facts it reads."""
-    rehearing = Rehearing(rulebook, receipt)
-    rules = {rule.name: rule for rule in rehearing.commit.rules}
-    views = []
-    for result in receipt.rules:
-        if result.name not in rules:
-            views.append(_RuleView(result))
-            continue
-        decision = rehearing.decide(only=rules[result.name])
-        read = set(map(id, decision.facts))
-        lacked = [(fact.name, fact.subject) for fact in decision.missing]
-        facts = [n for n, fact in enumerate(receipt.facts) if id(fact) in read]
-        missing = [n for n, f in enumerate(receipt.missing) if (f.name, f.subject) in lacked]
-        views.append(_RuleView(result, rules[result.name], facts, missing))
-    return views
+    environment.globals |= {"OUTCOMES": OUTCOMES, "VERDICTS": VERDICTS, "TITLES": TITLES}
+    return environment

@@ -3,13 +3,20 @@
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from episem_guard.data.text import printable
+from episem_guard.data.stored import for_display
+from episem_guard.data.text import counted, printable
+
+if TYPE_CHECKING:
+    from episem_guard.audit.verification import Verification
+    from episem_guard.evidence.records import RuleResult
+    from episem_guard.journal.receipt import Approval, Failure, Receipt
+    from episem_guard.journal.scoping import ScopeChange
 
 
 def shown(value: Any) -> str:
-    return printable(json.dumps(value, ensure_ascii=False))
+    return printable(json.dumps(for_display(value), ensure_ascii=False))
 
 
 def call(name: str, args: Mapping[str, Any]) -> str:
@@ -26,3 +33,60 @@ def age(earlier: datetime, now: datetime) -> str:
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
+
+
+def deciding_rules(receipt: "Receipt") -> list["RuleResult"]:
+    """The rules that refused a call. Once one is broken, the others' facts are not fetched."""
+    return [rule for rule in receipt.rules if rule.verdict == receipt.verdict != "allow"]
+
+
+def cause(receipt: "Receipt") -> str:
+    """Why a call was refused. A rule's name alone, such as `approved`, would read as praise."""
+    names = ", ".join(rule.name for rule in deciding_rules(receipt))
+    verb = "breaks" if receipt.verdict == "deny" else "cannot decide"
+    return printable(f"{verb} {names}") if names else ""
+
+
+def attempt(receipt: "Receipt") -> str:
+    if receipt.dropped:
+        return printable(f"{receipt.tool} (contents {receipt.dropped.how})")
+    return call(receipt.tool, receipt.args)
+
+
+def answer(approval: "Approval", *, with_time: bool = True) -> str:
+    verb = {"approve": "approved", "reject": "rejected", "edit": "edited"}[approval.decision]
+    at = f", {when(approval.at)} UTC" if with_time and approval.at else ""
+    return printable(f"{verb} by {approval.reviewer or 'a person'}{at}")
+
+
+def error(failure: "Failure") -> str:
+    return printable(f"{failure.type}: {failure.message}" if failure.message else failure.type)
+
+
+def doubt(receipt: "Receipt") -> str:
+    """Why a commit is in doubt."""
+    if receipt.error:
+        return f"The tool failed with {error(receipt.error)}"
+    if receipt.dropped:
+        return f"Its error, if it had one, was {receipt.dropped.how}."
+    return "No error is on record. It may still be running, or its worker may have stopped."
+
+
+def rescoped(change: "ScopeChange") -> str:
+    was, now = (" and ".join(scopes) or "the thread" for scopes in (change.was, change.now))
+    return printable(f"{change.tool}: the scope was {was}, and is now {now}")
+
+
+def caveats(checked: "Verification") -> list[str]:
+    """What a verification could not derive again."""
+    sentences = [
+        f"The contents of {counted(number, 'receipt')} were {how}."
+        for how, number in (("pruned", checked.pruned), ("erased", checked.erased))
+        if number
+    ]
+    if checked.underived:
+        sentences.append(
+            f"{counted(checked.underived, 'verdict')} could be derived only in part: history was"
+            " dropped since, or this release is stricter than the one that judged."
+        )
+    return sentences

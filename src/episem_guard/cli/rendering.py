@@ -7,7 +7,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from episem_guard.audit.wording import age, call, shown, when
+from episem_guard.audit.wording import age, answer, attempt, call, error, shown, when
 from episem_guard.data.text import counted, printable
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def render_receipt(receipt: "Receipt") -> RenderableType:
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
     sections = {
-        "call": [Text(call(receipt.tool, receipt.args), "bold")],
+        "call": [Text(attempt(receipt), "bold")],
         "verdict": [_verdict(receipt)],
         "rules": [
             Text.assemble(
@@ -49,6 +49,7 @@ def render_receipt(receipt: "Receipt") -> RenderableType:
                 f"{call(fact.name, fact.subject)} ",
                 (fact.reason, COLOURS["unknown"]),
                 printable(f" (field {', '.join(fact.fields)})" if fact.fields else ""),
+                (printable(f": {fact.detail}" if fact.detail else ""), "dim"),
             )
             for fact in receipt.missing
         ],
@@ -63,8 +64,9 @@ def render_receipt(receipt: "Receipt") -> RenderableType:
 
 
 def _verdict(receipt: "Receipt") -> Text:
+    kind = " read" if receipt.kind == "read" else ""
     mode = " (shadow mode)" if receipt.mode == "shadow" else ""
-    return Text.assemble(_word(receipt.verdict), ", ", _word(receipt.outcome), mode)
+    return Text.assemble(_word(receipt.verdict), ", ", _word(receipt.outcome), kind, mode)
 
 
 def _facts(receipt: "Receipt") -> list[Text]:
@@ -82,7 +84,9 @@ def _facts(receipt: "Receipt") -> list[Text]:
 def _circumstances(receipt: "Receipt") -> dict[str, str]:
     lines = {}
     inputs, approval, settlement = receipt.inputs, receipt.approval, receipt.settlement
-    if inputs.history is None:
+    if drop := receipt.dropped:
+        lines["contents"] = f"{drop.how} by {drop.by}, {when(drop.at)} UTC"
+    elif inputs.history is None:
         lines["history"] = "unknown"
     elif inputs.history:
         lines["history"] = ", ".join(
@@ -93,7 +97,9 @@ def _circumstances(receipt: "Receipt") -> dict[str, str]:
         lines["context"] = shown(inputs.context)
     if approval is not None:
         reason = f": {approval.message}" if approval.message else ""
-        lines["approval"] = f"{approval.decision} {call(receipt.tool, approval.args)}{reason}"
+        lines["approval"] = f"{answer(approval)}: {call(receipt.tool, approval.args)}{reason}"
+    if receipt.error is not None:
+        lines["error"] = error(receipt.error)
     if settlement is not None:
         lines["settled"] = f"by {settlement.by}, {when(settlement.at)} UTC: {settlement.note}"
     if receipt.thread_id is not None:

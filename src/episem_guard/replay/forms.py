@@ -150,7 +150,7 @@ def _as_messages(given: Any) -> list[Any]:
     """In any form that a graph or a model takes them."""
     match given:
         case [[dict(), *_] as only_batch]:
-            return only_batch
+            return list(only_batch)
         case list():
             return [["user", each] if isinstance(each, str) else each for each in given]
     return _as_messages([given]) if given else []

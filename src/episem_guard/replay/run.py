@@ -101,7 +101,7 @@ class Replay:
             for found in recordings_in(record):
                 if isinstance(found, Recording):
                     yield self._recording(place, found)
-                elif found.tool in self._commits:
+                elif found.tool and found.tool in self._commits:
                     self._tool_runs.setdefault((found.thread, found.tool), place)
         except BrokenRecordError as error:
             yield Broken(place.file, place.line, str(error))

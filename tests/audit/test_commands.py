@@ -61,7 +61,17 @@ def test_settle_needs_a_finding_and_happens_once(day):
     assert "not in doubt" in receipts(day, *settle).stderr
 
 
-@pytest.mark.parametrize("command", [["list"], ["show", "a"], ["verify"], ["report"]])
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["list"],
+        ["show", "a"],
+        ["summary"],
+        ["verify"],
+        ["report"],
+        ["erase", "--thread", "t", "--yes"],
+    ],
+)
 def test_no_command_creates_a_journal(sqlite_url, tmp_path, command):
     result = receipts(sqlite_url, *command)
     assert (result.exit_code, result.stdout) == (2, "")
@@ -121,5 +131,5 @@ def test_users_text_stays_text(sqlite_url, opened):
         output = receipts(sqlite_url, *command).stdout
         assert "[bold]" in output
         assert not {"\x1b", "\0"} & set(output)
-    assert "<script" not in output
+    assert "<script>alert" not in output
     assert listed(sqlite_url)[0]["args"] == {HOSTILE: HOSTILE}

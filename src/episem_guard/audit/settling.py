@@ -1,0 +1,31 @@
+"""The commands that settle a commit in doubt, whole enough to paste into a shell."""
+
+import os
+import shlex
+from pathlib import Path
+
+from sqlalchemy import URL, make_url
+
+_SECRET_OPTIONS = ("password", "sslpassword")
+
+
+class Settling:
+    def __init__(self, journal_url: str) -> None:
+        url = make_url(journal_url)
+        self.variable = None
+        """What must be set in the shell, since the page may not hold a password."""
+        if url.password is not None or "password" in url.query:
+            is_exported = os.environ.get("EPISEM_JOURNAL") == journal_url
+            self.variable = "EPISEM_JOURNAL" if is_exported else "PGPASSWORD"
+        if url.get_backend_name() == "sqlite":
+            url = url.set(database=str(Path(url.database or "").expanduser().absolute()))
+        # `set` cannot take a password away.
+        public = URL.create(url.drivername, url.username, None, *url[3:6], query=url.query)
+        self._url = public.difference_update_query(_SECRET_OPTIONS).render_as_string()
+
+    def command(self, receipt_id: str, *, ran: bool) -> str:
+        finding = "--ran" if ran else "--did-not-run"
+        note = f"Checked: it {'took' if ran else 'had no'} effect"
+        journal = [] if self.variable == "EPISEM_JOURNAL" else ["--journal", self._url]
+        words = [receipt_id, *journal, finding, "--note", note]
+        return f"episem-guard receipts settle {shlex.join(words)}"

@@ -1,0 +1,19 @@
+"""`episem-guard receipts`."""
+
+import typer
+
+from episem_guard.cli.receipts import changing, checking, reading
+
+app = typer.Typer(
+    help="Read, check and look after the receipts in a journal.", no_args_is_help=True
+)
+app.command("list")(reading.list_receipts)
+app.command()(reading.show)
+app.command()(reading.summary)
+app.command()(checking.verify)
+app.command()(checking.report)
+app.command()(changing.settle)
+app.command()(changing.prune)
+app.command()(changing.erase)
+app.command()(changing.accept_scope)
+app.command()(changing.upgrade)

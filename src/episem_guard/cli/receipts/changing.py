@@ -1,0 +1,164 @@
+"""The `receipts` commands that write to a journal."""
+
+import getpass
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from episem_guard.cli.output import FINDINGS, refuse
+from episem_guard.cli.progress import progress
+from episem_guard.cli.receipts.access import masker, opened, print_receipt
+from episem_guard.cli.receipts.options import (
+    Before,
+    By,
+    Id,
+    Json,
+    Url,
+    Yes,
+)
+from episem_guard.data.text import counted
+
+if TYPE_CHECKING:
+    from episem_guard.journal.durable import DurableJournal
+    from episem_guard.journal.retention import Dropped
+
+
+def settle(
+    url: Url,
+    receipt_id: Id,
+    note: Annotated[str, typer.Option(help="How you know.")],
+    ran: Annotated[
+        bool | None, typer.Option("--ran/--did-not-run", help="Whether it took effect.")
+    ] = None,
+    by: By = None,
+    as_json: Json = False,
+) -> None:
+    """Record what became of a commit that is in doubt. This cannot be undone."""
+    if ran is None:
+        refuse("say whether the commit took effect, with --ran or --did-not-run")
+    by = by or _login()
+    with opened(url) as journal:
+        settled = journal.settle(journal.archive.find(receipt_id).id, ran=ran, by=by, note=note)
+        print_receipt(masker(journal, show_sensitive=False)(settled), as_json)
+
+
+def prune(url: Url, before: Before, by: By = None, yes: Yes = False) -> None:
+    """Drop the contents of old receipts. The journal still verifies."""
+    from episem_guard.audit.wording import when
+    from episem_guard.journal import retention
+
+    with opened(url) as journal:
+        drop = partial(retention.prune, journal, before, by=by or _login())
+        dropped = _drop(journal, drop, f"from before {when(before)} UTC", yes=yes)
+    if dropped.in_doubt:
+        typer.echo(f"Kept {counted(dropped.in_doubt, 'commit')} in doubt, to be settled first.")
+
+
+def erase(
+    url: Url,
+    thread: Annotated[str, typer.Option(metavar="ID", help="The conversation's thread id.")],
+    by: By = None,
+    yes: Yes = False,
+) -> None:
+    """Drop one conversation's arguments, facts and replies, wherever the journal holds them."""
+    from episem_guard.audit.wording import shown
+    from episem_guard.journal import retention
+
+    with opened(url) as journal:
+        drop = partial(retention.erase, journal, thread, by=by or _login())
+        _drop(journal, drop, f"of the thread {shown(thread)}", yes=yes)
+
+
+def accept_scope(
+    url: Url,
+    policy: Annotated[Path, typer.Argument(help="The policy file, with its new scopes.")],
+    by: By = None,
+    yes: Yes = False,
+) -> None:
+    """Accept that a policy has changed a commit's scope, so that its history starts afresh."""
+    from episem_guard.api import rulebook_of
+    from episem_guard.audit.wording import rescoped
+    from episem_guard.journal.scoping import accept_scopes, changed_scopes
+    from episem_guard.policy.errors import PolicyError
+
+    try:
+        rulebook = rulebook_of(policy)
+    except PolicyError as error:
+        refuse(error)
+    by = by or _login()
+    with opened(url) as journal:
+        changes = changed_scopes(journal, rulebook)
+        if not changes:
+            typer.echo("No scope in this policy differs from the journal's.")
+            return
+        for change in changes:
+            typer.echo(rescoped(change))
+        typer.echo("Earlier commits will not count in the new scope: its budgets start afresh.")
+        _confirm(journal, yes=yes)
+        accepted = accept_scopes(journal, rulebook, by=by)
+    typer.echo(f"Accepted {counted(len(accepted), 'changed scope')}.")
+
+
+def upgrade(url: Url, yes: Yes = False) -> None:
+    """Bring a journal to this release's format, where workers have no right to do so."""
+    with opened(url) as journal:
+        if journal.archive.is_old:
+            _confirm(journal, yes=yes)
+            journal.upgrade()
+    typer.echo("The journal is in this release's format.")
+
+
+def _drop(
+    journal: "DurableJournal", drop: Callable[..., "Dropped"], which: str, *, yes: bool
+) -> "Dropped":
+    with progress() as report:
+        planned = drop(dry_run=True, progress=partial(report, "Counting"))
+    if planned.receipts or planned.memos:
+        typer.echo(f"This drops {_contents(planned)} {which}. It cannot be undone.")
+        if planned.counted:
+            typer.echo(
+                f"Rules still count {planned.counted:,} of those calls. A rule that reads their"
+                " arguments will be unknown until they leave its commit's history_window, or for"
+                " good if it has none."
+            )
+        _confirm(journal, yes=yes)
+    elif journal.archive.is_old:
+        typer.echo(f"There is nothing {which} to drop.")
+        return planned
+    # With nothing left to drop, this finishes a run that was interrupted.
+    with progress() as report:
+        dropped = drop(progress=partial(report, "Dropping"))
+    is_nothing = not dropped.receipts and not dropped.memos
+    typer.echo(
+        f"There is nothing {which} to drop." if is_nothing else f"Dropped {_contents(dropped)}."
+    )
+    return dropped
+
+
+def _contents(dropped: "Dropped") -> str:
+    memos = (
+        f" and {counted(dropped.memos, 'memo')} (kept facts, questions)" if dropped.memos else ""
+    )
+    return f"the contents of {counted(dropped.receipts, 'receipt')}{memos}"
+
+
+def _confirm(journal: "DurableJournal", *, yes: bool) -> None:
+    if journal.archive.is_old:
+        typer.echo("This upgrades the journal, after which workers of release 0.1 withhold.")
+    try:
+        if yes or typer.confirm("Go ahead?"):
+            return
+    except typer.Abort:
+        typer.echo()
+    typer.echo("Nothing was changed. To go ahead without being asked, add --yes.", err=True)
+    raise typer.Exit(FINDINGS)
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        refuse("your login has no name; say who you are with --by")

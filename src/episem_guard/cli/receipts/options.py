@@ -1,0 +1,57 @@
+"""The options that the `receipts` commands share."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Literal
+
+import typer
+
+
+def _time(text: str) -> datetime:
+    from episem_guard.policy.spec import seconds
+
+    try:
+        if re.fullmatch(r"([0-9]{1,9}[smhd])+", text):
+            return datetime.now(UTC) - timedelta(seconds=seconds(text))
+        moment = datetime.fromisoformat(text)
+    except (ValueError, OverflowError):
+        raise typer.BadParameter("write a time like 2030-01-31T09:00, or an age like 2h") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Url = Annotated[
+    str,
+    typer.Option(
+        "--journal",
+        metavar="URL",
+        envvar="EPISEM_JOURNAL",
+        help="sqlite:///receipts.db or postgresql://...",
+    ),
+]
+Id = Annotated[str, typer.Argument(metavar="ID", help="A receipt's id, or its start.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+Sensitive = Annotated[
+    bool, typer.Option("--show-sensitive", help="Show what the policy marks as sensitive.")
+]
+Thread = Annotated[str | None, typer.Option(help="Only this thread.")]
+Tool = Annotated[str | None, typer.Option(help="Only this tool.")]
+Verdict = Annotated[Literal["allow", "deny", "unknown"] | None, typer.Option(help="Only these.")]
+Outcome = Annotated[
+    Literal["executed", "withheld", "failed", "in_doubt"] | None, typer.Option(help="Only these.")
+]
+Since = Annotated[
+    datetime | None,
+    typer.Option(parser=_time, metavar="TIME", help="From this time (UTC), or an age like 2h."),
+]
+Until = Annotated[
+    datetime | None, typer.Option(parser=_time, metavar="TIME", help="Before this time or age.")
+]
+Limit = Annotated[int | None, typer.Option(min=1, max=10**9, help="Only the latest so many.")]
+
+
+Before = Annotated[
+    datetime,
+    typer.Option(parser=_time, metavar="TIME", help="A time (UTC), or an age like 90d."),
+]
+By = Annotated[str | None, typer.Option(help="Who you are, for the record. Default: your login.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
