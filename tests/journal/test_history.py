@@ -44,7 +44,8 @@ def test_a_clock_that_steps_back_brings_calls_back_into_the_window(sqlite_url, o
     journal = opened(sqlite_url)
     old, recent = commit(journal, at=ago(minutes=61)), commit(journal)
     assert history(journal, tool="count_recent") == {"pay": as_read(recent)}
-    monkeypatch.setattr(sqlite, "_NOW", f"({sqlite._NOW} - 300000000)")
+    translated, slow = sqlite._translated, "(NOW() - 300000000)"
+    monkeypatch.setattr(sqlite, "_translated", lambda sql: translated(sql.replace("NOW()", slow)))
     assert history(journal, tool="count_recent") == {"pay": as_read(old, recent)}
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 import sys
 import traceback
@@ -98,3 +99,18 @@ def test_a_failed_finish_stays_in_doubt_and_a_failed_release_still_frees(
     hold_soon(other).release()
     assert changes(other)[0].ended is not None
     assert [receipt.outcome for receipt in other.receipts()] == ["in_doubt"]
+
+
+async def test_opening_on_an_event_loop_waits_for_nothing(durable_url, opened, tmp_path):
+    journal = opened(durable_url)
+    with pytest.raises(JournalError, match="no journal"):
+        open_existing(durable_url)
+    with pytest.raises(JournalError, match="is a file"):
+        open_journal("sqlite://")
+    await asyncio.to_thread(commit, journal)
+    assert len(await asyncio.to_thread(journal.receipts)) == 1
+
+
+def test_a_journal_that_is_dropped_leaves_no_lock(sqlite_url, tmp_path):
+    commit(open_journal(sqlite_url))
+    assert {file.name for file in tmp_path.rglob("*")} == {"receipts.db", "receipts.db-workers"}

@@ -131,7 +131,9 @@ class Verification:
         ):
             yield "its records are incomplete, out of order, or another receipt's"
             return
-        yield from _contents_problems(rows, trail)
+        if damage := list(_contents_problems(rows, trail)):
+            yield from damage
+            return
         receipt = self._histories.fill(trail)
         self.in_doubt += receipt.outcome == "in_doubt"
         if not _agree([stored.receipt_row(header, receipt) | {"position": position}], listed):

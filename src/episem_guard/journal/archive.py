@@ -67,8 +67,9 @@ class Selection:
 EVERYTHING = Selection()
 
 
-def damaged(name: str) -> JournalError:
-    return JournalError(f"receipt {name} is damaged; run `episem-guard receipts verify`")
+class DamagedError(JournalError, ValueError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"receipt {name} is damaged; run `episem-guard receipts verify`")
 
 
 def by_receipt(rows: Rows) -> dict[str, list[Row]]:
@@ -127,7 +128,7 @@ class Archive:
                     yield histories.fill(Trail.of(records[name]))
                 except UNREADABLE:
                     if not skip_damaged:
-                        raise damaged(name) from None
+                        raise DamagedError(name) from None
             after = rows[-1][0]
 
     def find(self, prefix: str) -> Receipt:
@@ -150,7 +151,7 @@ class Archive:
             trail = Trail.of(self.records_of([name])[name])
             return Recorded(Histories(self.database, load=True).fill(trail), trail.reply)
         except UNREADABLE:
-            raise damaged(name) from None
+            raise DamagedError(name) from None
 
     def records(self, names: list[str]) -> Step:
         return _RECORDS.format("NULL" if self.is_old else _CONTENTS), {"ids": names}
@@ -176,17 +177,20 @@ class Histories:
         receipt, bookmark = trail.receipt(), trail.bookmark
         if bookmark is None:
             return receipt
-        tools = {tool: self._calls(receipt.tool, bookmark, tool) for tool in bookmark["tools"]}
+        tools = {tool: self._calls(receipt, bookmark, tool) for tool in bookmark["tools"]}
         return history.with_history(receipt, tools)
 
-    def _calls(self, reader: str, bookmark: Bookmark, tool: str) -> PastCommits:
+    def _calls(self, receipt: Receipt, bookmark: Bookmark, tool: str) -> PastCommits:
         mark = bookmark["tools"][tool]
-        find = partial(self._timeline, reader, bookmark, tool)
+        name, find = receipt.id, partial(self._timeline, receipt.tool, bookmark, tool)
         loaded = find() if self._load else None
 
         def calls() -> list[dict[str, Any]]:
-            timeline = find() if loaded is None else loaded
-            return timeline.calls(bookmark["since"], mark["position"])
+            try:
+                timeline = find() if loaded is None else loaded
+                return timeline.calls(bookmark["since"], mark["position"])
+            except UNREADABLE:
+                raise DamagedError(name) from None
 
         return PastCommits(mark["count"], calls)
 

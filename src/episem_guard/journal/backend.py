@@ -17,6 +17,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache
+from itertools import count, islice
 from typing import Any, Literal
 
 from sqlalchemy import Connection
@@ -32,22 +33,29 @@ Step = tuple[str, Mapping[str, Any]]
 """A statement and its parameters. A list stands for its items, with commas between."""
 Rows = list[tuple[Any, ...]]
 
-_split = lru_cache(maxsize=512)(re.compile(r":([a-z_]+)").split)
+_PARAMETER = re.compile(r":([a-z_]+)")
+_names_in = lru_cache(maxsize=512)(_PARAMETER.findall)
 
 
-def bound(step: Step, sign: str) -> tuple[str, list[Any]]:
-    """The statement with numbered parameters, and their values."""
-    pieces, given = list(_split(step[0])), step[1]
-    values: list[Any] = []
-    for place in range(1, len(pieces), 2):
-        value, first = given[pieces[place]], len(values) + 1
-        if type(value) is list:
+def bound(step: Step, dialect: Callable[[str], str]) -> tuple[str, list[Any]]:
+    """The statement in a dialect, from parameters such as `$1`, and their values."""
+    statement, given = step
+    values, sizes = [], []
+    for name in _names_in(statement):
+        if type(value := given[name]) is list:
             values += value
-            pieces[place] = ", ".join(f"{sign}{n}" for n in range(first, len(values) + 1)) or "NULL"
+            sizes.append(len(value))
         else:
             values.append(value)
-            pieces[place] = f"{sign}{first}"
-    return "".join(pieces), values
+            sizes.append(1)
+    return _numbered(statement, dialect, *sizes), values
+
+
+@lru_cache(maxsize=512)
+def _numbered(statement: str, dialect: Callable[[str], str], *sizes: int) -> str:
+    numbers = count(1)
+    marks = (", ".join(f"${number}" for number in islice(numbers, size)) for size in sizes)
+    return dialect(_PARAMETER.sub(lambda _: next(marks), statement))
 
 
 class RefusedError(Exception):

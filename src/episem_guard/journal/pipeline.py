@@ -56,7 +56,7 @@ class Pipeline(psycopg.Connection[Any]):
         server.enter_pipeline_mode()
         for text, values in statements:
             sent = [None if value is None else str(value).encode() for value in values]
-            size += sum(len(value) for value in sent if value)
+            size += sum(map(len, filter(None, sent)))
             if size > _ONE_WRITE:
                 # The server times out a client that stalls with a lock only after a sync.
                 server.pipeline_sync()

@@ -74,9 +74,7 @@ class PostgreSQL(Backend):
 
     def run(self, mode: Mode, steps: Sequence[Step]) -> list[Rows]:
         opening = _opening(mode, self._seconds)
-        statements = [
-            (_translated(text), values) for text, values in (bound(s, "$") for s in steps)
-        ]
+        statements = [bound(step, _translated) for step in steps]
         borrowed = self._pool.connect()
         try:
             results = cast(Pipeline, borrowed.dbapi_connection).run(
@@ -187,7 +185,6 @@ def _opening(mode: Mode, seconds: int) -> list[tuple[str, list[Any]]]:
     return [(begin, []), (setting, [])]
 
 
-@lru_cache(maxsize=512)
 def _translated(text: str) -> str:
     for function, translation in _FUNCTIONS.items():
         text = re.sub(function, translation, text)

@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from episem_guard.journal import chain, history, memos, stored
-from episem_guard.journal.archive import UNREADABLE, Archive, Progress, damaged
+from episem_guard.journal.archive import UNREADABLE, Archive, DamagedError, Progress
 from episem_guard.journal.backend import RefusedError, Rows, Step
 from episem_guard.journal.base import JournalError, digest
 from episem_guard.journal.durable import IS_RUNNING, DurableJournal
@@ -91,7 +91,7 @@ def _trail(name: str, rows: list[Row]) -> Trail:
         trail = Trail.of(rows)
         trail.receipt()
     except UNREADABLE:
-        raise damaged(name) from None
+        raise DamagedError(name) from None
     return trail
 
 

@@ -1,5 +1,6 @@
 """A journal in one SQLite file, shared by the processes of one host."""
 
+import os
 import sqlite3
 import threading
 import time
@@ -17,6 +18,8 @@ from episem_guard.journal.stored import link
 _BUSY_SECONDS = 5.0
 _ABANDONED_SECONDS = 60
 _NOW = "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000)"
+_locked_here: dict[int, str] = {}
+"""The file of each worker in this process."""
 
 
 class SQLite(Backend):
@@ -53,11 +56,7 @@ class SQLite(Backend):
         with self._connected() as connection:
             try:
                 _begin(connection, mode)
-                results = []
-                for step in steps:
-                    text, values = bound(step, "?")
-                    text = text.replace("NOW()", _NOW).replace(" FOR UPDATE", "")
-                    results.append(connection.execute(text, values).fetchall())
+                results = [connection.execute(*bound(s, _translated)).fetchall() for s in steps]
                 connection.commit()
                 return results
             except sqlite3.IntegrityError:
@@ -71,10 +70,11 @@ class SQLite(Backend):
 
     @contextmanager
     def migrating(self) -> Iterator[Connection]:
-        engine = create_engine("sqlite://", creator=self._open, poolclass=NullPool)
-        with self._connected(), engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+        with self._connected(), closing(self._open()) as own:
+            engine = create_engine("sqlite://", creator=lambda: own, poolclass=NullPool)
+            with engine.begin() as connection:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield connection
 
     def wipe(self) -> None:
         with self._connected() as connection:
@@ -127,7 +127,7 @@ class SQLite(Backend):
             connection.create_function("LINK", 2, link)
             connection.create_function("LEAST", 2, min)
             connection.create_function("SERIALIZE", 1, bool)
-            connection.create_function("IS_ALIVE", 1, partial(_is_locked, self._workers))
+            connection.create_function("IS_ALIVE", 1, partial(_is_alive, self._workers))
             connection.execute("PRAGMA fullfsync = ON")
             if self._create:
                 _use_write_ahead_log(connection)
@@ -147,12 +147,14 @@ class SQLite(Backend):
             for other in self._workers.iterdir():
                 with suppress(OSError, sqlite3.Error):
                     is_old = time.time() - other.stat().st_mtime > _ABANDONED_SECONDS
-                    if is_old and not _is_locked(self._workers, other.name):
+                    if is_old and not _is_locked(other):
                         other.unlink()
             lock = sqlite3.connect(file, isolation_level=None, check_same_thread=False)
             lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        _locked_here[worker] = str(file)
 
         def drop(is_inherited: bool) -> None:
+            del _locked_here[worker]
             lock.close()
             if not is_inherited:
                 # The collector may call this on an event loop that forbids it. It is swept later.
@@ -160,6 +162,10 @@ class SQLite(Backend):
                     file.unlink()
 
         return drop
+
+
+def _translated(statement: str) -> str:
+    return statement.replace("NOW()", _NOW).replace(" FOR UPDATE", "").replace("$", "?")
 
 
 def _begin(connection: sqlite3.Connection, mode: Mode) -> None:
@@ -187,8 +193,12 @@ def _is_busy(error: sqlite3.Error) -> bool:
     return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
 
 
-def _is_locked(folder: Path, worker: int | str) -> bool:
-    file = folder / str(worker)
+def _is_alive(folder: Path, worker: int) -> bool:
+    own = _locked_here.get(worker)
+    return _is_locked(folder / str(worker)) if own is None else os.access(own, os.F_OK)
+
+
+def _is_locked(file: Path) -> bool:
     try:
         with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
             probe.execute("PRAGMA schema_version")

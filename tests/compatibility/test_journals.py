@@ -1,0 +1,77 @@
+"""A journal of each format opens whole. The samples are never regenerated."""
+
+import multiprocessing
+import os
+import signal
+from contextlib import closing
+
+import pytest
+from alembic import op
+
+from episem_guard.audit.verification import Verification
+from episem_guard.journal.opening import open_existing, open_journal
+from episem_guard.journal.stored import FORMAT
+from tests.journal.entries import dump, listed, receipts, restored, sql, verified
+from tests.journal.payroll import Payroll
+
+FORMATS = [1]
+THREADS = ["allowed", "denied", "approved", "rejected", "doubtful", "invalid", "last"]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_guard_goes_on_with_a_sample(durable_url, format):
+    url = restored(durable_url, format)
+    before, checked = listed(url, "--show-sensitive"), verified(url)
+    assert [receipt["thread_id"] for receipt in before][:7] == THREADS
+    assert before[6]["inputs"]["history"]["pay"][0]["args"]["name"] == "E-1"
+    payroll = Payroll(url)
+    assert "paid_once" in payroll.pay("again", "E-4")
+    assert payroll.pay("next", "E-5") == "paid"
+    payroll.guard.close()
+    assert listed(url, "--show-sensitive")[: len(before)] == before
+    assert verified(url).underived == checked.underived == 0
+    assert receipts(url, "verify", "--expect-head", checked.head).exit_code == 0
+
+
+def test_commands_that_only_read_migrate_nothing(durable_url, tmp_path):
+    before = dump(restored(durable_url))
+    name = listed(durable_url)[0]["id"]
+    for command in (["show", name], ["verify"], ["report", "-o", tmp_path / "page.html"]):
+        assert receipts(durable_url, *command).exit_code == 0
+    assert dump(durable_url) == before
+
+
+def test_a_reader_follows_a_journal_that_is_migrated_under_it(durable_url):
+    with closing(open_existing(restored(durable_url))) as reader:
+        payroll = Payroll(durable_url)
+        payroll.pay("next", "E-5")
+        payroll.guard.close()
+        assert reader.receipts()[-1].args["name"] == "E-5"
+        assert list(Verification(reader.archive).problems()) == []
+
+
+def test_the_migration_only_adds_tables_and_shuts_out_the_old_release(durable_url):
+    before = dump(restored(durable_url))
+    open_journal(durable_url).close()
+    after = dump(durable_url)
+    assert [table for table in before if before[table] != after[table]] == ["episem_head"]
+    # The release that wrote format 1 appends only while this is 1, and otherwise says to upgrade.
+    assert sql(durable_url, "SELECT format FROM episem_head") == [(FORMAT,)]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
+def test_a_migration_that_is_killed_changes_nothing(durable_url):
+    before = dump(restored(durable_url))
+
+    def migrate():
+        op.bulk_insert = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        open_journal(durable_url)
+
+    child = multiprocessing.get_context("fork").Process(target=migrate)
+    child.start()
+    child.join()
+    assert child.exitcode == -signal.SIGKILL
+    assert dump(durable_url) == before
+    open_journal(durable_url).close()
+    assert verified(durable_url).receipts == 7
