@@ -11,27 +11,44 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from worker import CREDIT_PER_THREAD, PAYMENTS_PER_THREAD, RULES, Setup, work
 
 from episem_guard.audit.verification import Verification
-from episem_guard.journal.opening import open_journal
+from episem_guard.journal.opening import open_existing, open_journal
+from episem_guard.journal.retention import prune
+
+PRUNER = -1
 
 
-def run_and_kill(setup: Setup, threads: list[str], processes: int, every: float) -> int:
-    """Kill a worker after, on average, `every` finished threads. Returns how many were killed."""
+def keep_pruning(url: str, age: float) -> None:
+    with closing(open_existing(url)) as journal:
+        while True:
+            prune(journal, datetime.now(UTC) - timedelta(seconds=age), by="fault run")
+            time.sleep(0.1)
+
+
+def run_and_kill(
+    setup: Setup, threads: list[str], processes: int, every: float, prune_age: float | None
+) -> int:
+    """Kill a process after, on average, `every` finished threads. Returns how many were killed."""
 
     def start(slot: int) -> multiprocessing.Process:
-        share = threads[slot::processes]
-        worker = multiprocessing.get_context("fork").Process(target=work, args=(setup, share))
-        worker.daemon = True
+        job = partial(work, setup, threads[slot::processes])
+        if slot == PRUNER:
+            job = partial(keep_pruning, setup.journal, prune_age)
+        worker = multiprocessing.get_context("fork").Process(target=job, daemon=True)
         worker.start()
         return worker
 
     workers = {slot: start(slot) for slot in range(processes)}
+    if prune_age is not None:
+        workers[PRUNER] = start(PRUNER)
     kills, next_kill = 0, random.uniform(0, 2 * every)
-    while workers:
+    while workers.keys() - {PRUNER}:
         # Not in step with the threads, so that a kill may fall anywhere in one.
         time.sleep(random.uniform(0, 0.2))
         for slot, worker in list(workers.items()):
@@ -45,6 +62,9 @@ def run_and_kill(setup: Setup, threads: list[str], processes: int, every: float)
             workers[slot].join()
             workers[slot] = start(slot)
             kills, next_kill = kills + 1, next_kill + random.uniform(0, 2 * every)
+    for pruner in workers.values():
+        pruner.kill()
+        pruner.join()
     return kills
 
 
@@ -54,15 +74,17 @@ def examine(setup: Setup, attempts: int) -> tuple[dict[str, int], dict[str, int]
     by_outcome = {name: [] for name in ("executed", "in_doubt", "withheld", "failed")}
     with closing(open_journal(setup.journal)) as journal:
         for receipt in journal.archive.select():
-            reference = receipt.args["reference"]
+            reference = receipt.call_id.partition("#")[0]
             by_outcome[receipt.outcome].append(reference)
             if receipt.outcome == "in_doubt":
                 journal.settle(receipt.id, ran=reference in paid, by="fault run", note="the bank")
-        problems = list(Verification(journal.archive).problems())
+        verification = Verification(journal.archive)
+        problems = list(verification.problems())
     executed, in_doubt = set(by_outcome["executed"]), set(by_outcome["in_doubt"])
     counts = {
         "paid": paid.total(),
         **{f"receipts_{outcome}": len(found) for outcome, found in by_outcome.items()},
+        "receipts_pruned": verification.pruned,
         "in_doubt_and_paid": len(in_doubt & paid.keys()),
         "lowest_balance": min(setup.bank.balances()),
     }
@@ -85,6 +107,7 @@ def main() -> bool:
     add("--kill-every", type=float, default=10, metavar="COMMITS", help="On average.")
     add("--rule", choices=RULES, default="history", help="What the budget is kept by.")
     add("--durability", choices=("sync", "async"), default="async", help="Of the checkpoints.")
+    add("--prune", type=float, metavar="SECONDS", help="Keep pruning what is older than this.")
     add("--unshared", action="store_true", help="The control: each thread is its own scope.")
     options = parser.parse_args()
     threads = [f"thread-{number}" for number in range(options.commits // PAYMENTS_PER_THREAD)]
@@ -99,7 +122,7 @@ def main() -> bool:
         setup.bank.post("opening", 2 * CREDIT_PER_THREAD)
         started = time.monotonic()
         every = options.kill_every / PAYMENTS_PER_THREAD
-        kills = run_and_kill(setup, threads, options.processes, every)
+        kills = run_and_kill(setup, threads, options.processes, every, options.prune)
         seconds = round(time.monotonic() - started)
         attempts = len(threads) * PAYMENTS_PER_THREAD
         counts, violations = examine(setup, attempts)

@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 from bank import Bank
 from langchain.agents import create_agent
+from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool, tool
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -82,12 +84,16 @@ def tools(bank: Bank) -> list[BaseTool]:
     return [get_account, pay]
 
 
+def payment(reference: str, amount: int) -> ToolCall:
+    """Its id starts with its reference, so that a pruned receipt still says which it was."""
+    return call("pay", reference=reference, amount=amount) | {"id": f"{reference}#{uuid4().hex}"}
+
+
 def next_turn(messages: list) -> Turn:
     thread = messages[0].content
     amounts = random.Random(thread).choices(range(10, 91), k=PAYMENTS_PER_THREAD)
     first, *parallel, last = (
-        call("pay", reference=f"{thread}/{number}", amount=amount)
-        for number, amount in enumerate(amounts)
+        payment(f"{thread}/{number}", amount) for number, amount in enumerate(amounts)
     )
     turns = [call("get_account"), first, parallel, call("get_account"), last, "Done."]
     return turns[sum(message.type == "ai" for message in messages)]

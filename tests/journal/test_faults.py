@@ -24,6 +24,7 @@ def fault_run(*options):
     found = json.loads(done.stdout)
     assert not any(found["violations"].values())
     assert min(found["kills"], found["paid"], found["receipts_withheld"]) > 0
+    return found
 
 
 def test_four_workers_on_postgresql_keep_one_budget_while_being_killed(postgres_url):
@@ -31,8 +32,8 @@ def test_four_workers_on_postgresql_keep_one_budget_while_being_killed(postgres_
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_two_workers_on_sqlite_keep_one_balance_while_being_killed():
-    fault_run("--processes", "2", "--rule", "balance")
+def test_two_workers_on_sqlite_keep_one_balance_while_being_killed_and_pruned():
+    assert fault_run("--processes", "2", "--rule", "balance", "--prune", "0")["receipts_pruned"]
 
 
 def test_commits_are_withheld_while_the_database_is_stopped(own_server):

@@ -90,8 +90,7 @@ class Presence(ForkAware):
 class Backend(ForkAware, ABC):
     driver_error: type[Exception]
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self) -> None:
         self.users: weakref.WeakSet[object] = weakref.WeakSet()
         self._presence: Presence | None = None
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sqlalchemy.exc import SQLAlchemyError
@@ -22,15 +22,25 @@ class UnavailableError(JournalError):
 class Database(ForkAware):
     """A guard's creates or migrates the tables at once. An operator's migrates only to write."""
 
-    def __init__(self, backend: Backend, *, for_guard: bool) -> None:
-        self.backend, self.name = backend, backend.name
-        self._for_guard = for_guard
+    def __init__(self, name: str, reach: Callable[[], Backend], *, for_guard: bool) -> None:
+        self.name = name
+        self._reach, self._for_guard = reach, for_guard
+        self._backend: Backend | None = None
         self._format: int | None = None
         self._is_closed = False
         self._stall: str | None = None
-        self._probe = threading.Lock()
-        backend.users.add(self)
+        self.start_afresh()
         self.watch_forks()
+
+    @property
+    def backend(self) -> Backend:
+        """Made on first use, since even importing a driver reads files."""
+        if self._backend is None:
+            made = self._reach()
+            with self._making:
+                self._backend = self._backend or made
+                self._backend.users.add(self)
+        return self._backend
 
     def run(self, mode: Mode, *steps: Step, insist: bool = False) -> list[Rows]:
         """With `insist`, tries even once closed, or while another caller waits on a stall."""
@@ -59,13 +69,14 @@ class Database(ForkAware):
 
     def close(self) -> None:
         self._is_closed = True
-        self.backend.users.discard(self)
-        if not self.backend.users:
-            self.backend.retire()
-            self.backend.disconnect()
+        if (backend := self._backend) is not None:
+            backend.users.discard(self)
+            if not backend.users:
+                backend.retire()
+                backend.disconnect()
 
     def start_afresh(self) -> None:
-        self._probe = threading.Lock()
+        self._probe, self._making = threading.Lock(), threading.Lock()
 
     def _prepare(self, *, migrate: bool) -> None:
         if self._format is not None or self.backend.has_table("episem_head"):
@@ -93,6 +104,7 @@ class Database(ForkAware):
     def reporting(self, *, insist: bool = False) -> Iterator[None]:
         if self._is_closed and not insist:
             raise JournalError(f"the journal {self.name} is closed")
+        driver_error = self.backend.driver_error
         # After a timeout one caller tries again and the rest fail at once, so that no queue forms.
         stall = None if insist else self._stall
         if stall is not None and not self._probe.acquire(blocking=False):
@@ -101,7 +113,7 @@ class Database(ForkAware):
         try:
             yield
             self._stall = None
-        except (SQLAlchemyError, OSError, self.backend.driver_error) as error:
+        except (SQLAlchemyError, OSError, driver_error) as error:
             problem = f"the journal {self.name} cannot be used: {cause_of(error)}"
             self._stall = problem if time.monotonic() - started > _SLOW_FAILURE else None
             raise UnavailableError(problem) from None

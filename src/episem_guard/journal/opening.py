@@ -2,16 +2,22 @@
 
 import asyncio
 import logging
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from episem_guard.journal.base import Journal, JournalError
 from episem_guard.journal.memory import MemoryJournal
 
 if TYPE_CHECKING:
+    from sqlalchemy import URL
+
     from episem_guard.journal.backend import Backend
     from episem_guard.journal.durable import DurableJournal
 
 _FORMS = "write sqlite:///receipts.db or postgresql://user:password@host/database"
+_NO_DRIVER = "a PostgreSQL journal needs psycopg 3: install episem-guard with its `postgres` extra"
 
 
 def open_journal(url: str | None) -> Journal:
@@ -53,16 +59,13 @@ def _is_on_event_loop() -> bool:
         return False
 
 
-def _durable(url: str, *, for_guard: bool) -> "DurableJournal":
-    from episem_guard.journal.database import Database
-    from episem_guard.journal.durable import DurableJournal
-
-    return DurableJournal(Database(_backend(url, for_guard=for_guard), for_guard=for_guard))
-
-
-def _backend(text: str, *, for_guard: bool) -> "Backend":
+def _durable(text: str, *, for_guard: bool) -> "DurableJournal":
+    """Checks the URL, and touches neither disk nor network."""
     from sqlalchemy import make_url
     from sqlalchemy.exc import ArgumentError
+
+    from episem_guard.journal.database import Database
+    from episem_guard.journal.durable import DurableJournal
 
     try:
         url = make_url(text)
@@ -70,20 +73,28 @@ def _backend(text: str, *, for_guard: bool) -> "Backend":
         # The text is not quoted, here or below: a password in the wrong place cannot be hidden.
         raise JournalError(f"the journal is not given as a URL; {_FORMS}") from None
     if url.drivername in ("sqlite", "sqlite+pysqlite"):
+        if url.host or url.username or url.query or url.database in (None, "", ":memory:"):
+            raise JournalError(
+                "a SQLite journal is a file, with no options: write sqlite:///receipts.db,"
+                " or sqlite:////var/lib/receipts.db for an absolute path"
+            )
+    elif url.drivername not in ("postgresql", "postgres", "postgresql+psycopg"):
+        raise JournalError(f"a journal cannot be kept in {url.drivername}; {_FORMS}")
+    elif "@" in f"{url.host}{url.database}":
+        raise JournalError("the journal's URL has a second @; in a password, write it as %40")
+    elif find_spec("psycopg") is None:
+        raise JournalError(_NO_DRIVER)
+    name = url.set(query={}).render_as_string(hide_password=True)
+    return DurableJournal(Database(name, partial(_backend, url, for_guard), for_guard=for_guard))
+
+
+def _backend(url: "URL", for_guard: bool) -> "Backend":
+    if url.drivername.startswith("sqlite"):
         from episem_guard.journal.sqlite import SQLite
 
-        return SQLite(url, for_guard=for_guard)
-    if url.drivername not in ("postgresql", "postgres", "postgresql+psycopg"):
-        raise JournalError(f"a journal cannot be kept in {url.drivername}; {_FORMS}")
-    if "@" in f"{url.host}{url.database}":
-        raise JournalError("the journal's URL has a second @; in a password, write it as %40")
+        return SQLite(Path(str(url.database)).resolve(), create=for_guard)
     try:
         from episem_guard.journal.postgresql import backend_for
     except ImportError as error:
-        raise JournalError(
-            "a PostgreSQL journal needs psycopg 3: install episem-guard with its `postgres` extra"
-        ) from error
-    try:
-        return backend_for(url, for_guard=for_guard)
-    except ArgumentError:
-        raise JournalError(f"the hosts in the journal's URL cannot be read; {_FORMS}") from None
+        raise JournalError(_NO_DRIVER) from error
+    return backend_for(url, for_guard=for_guard)

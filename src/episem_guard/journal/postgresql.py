@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import psycopg
 from sqlalchemy import URL, Connection, NullPool, QueuePool, create_engine
-from sqlalchemy.exc import DisconnectionError
+from sqlalchemy.exc import ArgumentError, DisconnectionError
 
 from episem_guard.journal.backend import Backend, Mode, RefusedError, Rows, Step, bound
 from episem_guard.journal.base import JournalError
@@ -49,15 +49,16 @@ _shared: weakref.WeakValueDictionary[tuple[str, bool], "PostgreSQL"] = weakref.W
 
 def backend_for(url: URL, *, for_guard: bool) -> "PostgreSQL":
     """One for each URL in a process, so that building a guard for every run opens nothing new."""
-    name = url.set(query={}).render_as_string(hide_password=True)
     url = url.set(drivername="postgresql+psycopg")
-    given = url.get_dialect()().create_connect_args(url)[1]
     try:
+        given = url.get_dialect()().create_connect_args(url)[1]
         options = {**_CLIENT_DEFAULTS, **given, "client_encoding": "utf8"}
         key = psycopg.conninfo.make_conninfo(**options), for_guard
+    except ArgumentError:
+        raise JournalError("the hosts in the journal's URL cannot be read") from None
     except psycopg.Error as error:
-        raise JournalError(f"{name} has a bad option: {cause_of(error)}") from None
-    return _shared.get(key) or _shared.setdefault(key, PostgreSQL(name, *key))
+        raise JournalError(f"the journal's URL has a bad option: {cause_of(error)}") from None
+    return _shared.get(key) or _shared.setdefault(key, PostgreSQL(*key))
 
 
 class PostgreSQL(Backend):
@@ -65,8 +66,8 @@ class PostgreSQL(Backend):
 
     driver_error = psycopg.Error
 
-    def __init__(self, name: str, conninfo: str, for_guard: bool) -> None:
-        super().__init__(name)
+    def __init__(self, conninfo: str, for_guard: bool) -> None:
+        super().__init__()
         self._seconds = _STATEMENT_SECONDS if for_guard else _OPERATOR_SECONDS
         self._open = partial(Pipeline.open, conninfo, self._seconds + 1)
         self._new_pool()

@@ -6,10 +6,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, NullPool, create_engine
+from sqlalchemy import Connection, NullPool, create_engine
 
 from episem_guard.journal.backend import Backend, Mode, RefusedError, Rows, Step, bound
 from episem_guard.journal.base import JournalError
@@ -27,30 +27,17 @@ class SQLite(Backend):
 
     driver_error = sqlite3.Error
 
-    def __init__(self, url: URL, *, for_guard: bool) -> None:
-        if url.host or url.username or url.query or url.database in (None, "", ":memory:"):
-            raise JournalError(
-                "a SQLite journal is a file, with no options: write sqlite:///receipts.db,"
-                " or sqlite:////var/lib/receipts.db for an absolute path"
-            )
-        super().__init__(str(url))
-        self._given, self._create = str(url.database), for_guard
+    def __init__(self, path: Path, *, create: bool) -> None:
+        super().__init__()
+        self._path, self._create = path, create
+        self._workers = Path(f"{path}-workers")
         self._turn = threading.Lock()
         self._connection: sqlite3.Connection | None = None
-        self.watch_forks()
-
-    @cached_property
-    def _path(self) -> Path:
-        path = Path(self._given).resolve()
-        if not self._create and not path.is_file():
+        if not create and not path.is_file():
             raise JournalError(f"there is no journal at {path}")
         if not path.parent.is_dir():
             raise JournalError(f"the journal's folder {path.parent} does not exist; create it")
-        return path
-
-    @property
-    def _workers(self) -> Path:
-        return self._path.with_name(f"{self._path.name}-workers")
+        self.watch_forks()
 
     def run(self, mode: Mode, steps: Sequence[Step]) -> list[Rows]:
         with self._connected() as connection:
@@ -102,8 +89,8 @@ class SQLite(Backend):
         self._turn = threading.Lock()
 
     def __del__(self) -> None:
-        if connection := getattr(self, "_connection", None):
-            connection.close()
+        if self._connection is not None:
+            self._connection.close()
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
