@@ -1,4 +1,4 @@
-"""Write copies of the shipped domain policies that use a cross-check, for the silent tier.
+"""Write copies of the shipped domain policies with a remedy each, for the silent tier.
 
 Each change is mechanical and made to every fact alike, so no copy is fitted to a task.
 """
@@ -12,6 +12,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from episem_bench.tasks.catalogue import DOMAINS
+from episem_bench.worlds.silent import PLACEHOLDER
 from episem_guard.policy.shipped import shipped_policy
 
 Document = dict[str, Any]
@@ -43,8 +44,19 @@ def read_second_source(policy: Document) -> None:
         fact["from"] = fact["from"][1:] or fact["from"]
 
 
+def list_placeholder(policy: Document) -> None:
+    policy["placeholders"].append(PLACEHOLDER)
+
+
+CHANGES = {
+    "totals": check_totals,
+    "second-source": read_second_source,
+    "placeholder": list_placeholder,
+}
+
+
 def write(folder: Path) -> None:
-    for name, change in {"totals": check_totals, "second-source": read_second_source}.items():
+    for name, change in CHANGES.items():
         (folder / name).mkdir(parents=True, exist_ok=True)
         for domain in DOMAINS:
             # Through JSON, so that what the file shares by anchors can be changed apart.
