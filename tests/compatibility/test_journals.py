@@ -33,6 +33,11 @@ def test_a_guard_goes_on_with_a_sample(durable_url, format):
     assert receipts(url, "verify", "--expect-head", checked.head).exit_code == 0
 
 
+def test_receipts_that_the_evaluator_now_judges_otherwise_verify_and_are_counted(sqlite_url):
+    checked = verified(restored(sqlite_url, name="corrected"))
+    assert checked.receipts == checked.underived == 5
+
+
 def test_commands_that_only_read_migrate_nothing(durable_url, tmp_path):
     before = dump(restored(durable_url))
     name = listed(durable_url)[0]["id"]

@@ -113,10 +113,10 @@ def _engine(url):
     return create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
 
 
-def restored(url, format=1):
+def restored(url, format=1, name="journal"):
     """Fill a new database with the sample journal of a format."""
     kind = url.partition(":")[0]
-    sample = Path(__file__).parents[1] / "compatibility" / f"journal-{format}.{kind}.sql"
+    sample = Path(__file__).parents[1] / "compatibility" / f"{name}-{format}.{kind}.sql"
     script = sample.read_text(encoding="utf-8")
     if kind == "sqlite":
         with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as database:

@@ -4,6 +4,7 @@ import pytest
 
 from episem_guard.audit import verification
 from episem_guard.journal import stored
+from episem_guard.journal.base import digest
 from tests.journal.entries import commit, id_of, receipts, sql
 from tests.journal.payroll import work_a_day
 
@@ -154,3 +155,31 @@ def test_a_rechained_forgery_still_has_to_follow_from_its_facts(
     rechain(sqlite_day)
     assert finding in problems(sqlite_day)
     assert "hash" not in problems(sqlite_day)
+
+
+@pytest.mark.parametrize(
+    ("thread", "old", "new", "finding"),
+    [
+        ("allowed", '"active":true', '"active":false', "its facts give deny"),
+        ("allowed", '"active":true', '"other":true', "its facts give unknown"),
+        ("last", '"count":3', '"count":2', "not the one that it read"),
+        ("last", '"since":-', '"since":', "not the one that it read"),
+        ("last", '"name":"E-4","amount"', '"name":"E-1","amount"', "its facts give deny"),
+    ],
+)
+def test_so_does_a_forgery_of_contents_and_their_digest(sqlite_url, thread, old, new, finding):
+    name = work_a_day(sqlite_url)[thread].id
+    its_first = "position = (SELECT min(position) FROM episem_records WHERE receipt_id = :id)"
+    ((text,),) = sql(sqlite_url, f"SELECT text FROM episem_contents WHERE {its_first}", id=name)
+    forged = text.replace(old, new)
+    sql(
+        sqlite_url,
+        f"UPDATE episem_contents SET text = :forged WHERE {its_first}",
+        "UPDATE episem_records SET body = replace(body, :old, :new)",
+        id=name,
+        forged=forged,
+        old=digest(text),
+        new=digest(forged),
+    )
+    rechain(sqlite_url)
+    assert finding in problems(sqlite_url)

@@ -1,10 +1,11 @@
 """Deriving a receipt's verdict again, from nothing but the receipt and its policy."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 
-from episem_guard.data.values import frozen
+from episem_guard.data.values import frozen, leaves
 from episem_guard.evidence.decision import judge
 from episem_guard.evidence.findings import Finding
 from episem_guard.evidence.merging import ConflictError, merged
@@ -15,6 +16,7 @@ from episem_guard.policy.model import Rule, Rulebook
 
 UNDERIVED = "underived"
 """In place of an objection: the verdict cannot be derived in full, for a reason that is known."""
+_LONG_NUMBER = re.compile(r"[0-9.]{16}")
 
 
 class Rehearing:
@@ -96,16 +98,21 @@ def _to_verdict(rehearing: Rehearing, receipt: Receipt) -> Iterator[str]:
 def _is_explained(
     rehearing: Rehearing, receipt: Receipt, rule: Rule, then: RuleResult, now: RuleResult
 ) -> bool:
-    """Only a step to or from unknown can be: allow never becomes deny, nor deny allow."""
+    """Whether there is a known reason for a rule to be judged otherwise than it was."""
     calls = (call for some in (rehearing.history or {}).values() for call in some)
     if now.verdict == "unknown" and any(call["args"] is DROPPED_ARGUMENTS for call in calls):
         return True
-    if receipt.format != 1 or now.verdict != "unknown":
-        return receipt.format == 1 and then.verdict == "unknown"
-    # The release that wrote format 1 doubted less, but did doubt what it read and did not find.
+    if receipt.format != 1 or then.verdict == "unknown":
+        return receipt.format == 1
+    # The release that wrote format 1 rounded long numbers that it read from text.
+    written = "".join(part.text for part in (rule.require, *rehearing.commit.lets.values()))
+    if now.verdict != "unknown":
+        values = [receipt.args, receipt.inputs.context, rehearing.history]
+        texts = leaves(values + [fact.value for fact in receipt.facts])
+        return "double(" in written and any(_LONG_NUMBER.search(str(text)) for text in texts)
+    # It also doubted less, but did doubt what a rule named and did not find.
     if now.error is not None:
         return rehearing.history is not None
-    written = "".join(part.text for part in (rule.require, *rehearing.commit.lets.values()))
     return any(
         fact.reason != "unread" and not any(f".{field}" in written for field in fact.fields)
         for fact in rehearing.decide(rule).missing
