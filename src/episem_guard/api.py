@@ -4,12 +4,12 @@ import threading
 from collections.abc import Hashable, Mapping
 from datetime import UTC, datetime
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 from episem_guard.data.spelling import hint
 from episem_guard.data.values import UnreadableError, plain_arguments
 from episem_guard.evidence.context import Context, read_context
-from episem_guard.evidence.conversation import Conversation, FinishedCall
+from episem_guard.evidence.conversation import Conversation, FinishedCall, Said
 from episem_guard.evidence.decision import ARGUMENTS_RULE, refusal
 from episem_guard.evidence.records import Decision
 from episem_guard.evidence.returned import capture
@@ -22,10 +22,17 @@ _MAX_VIEWS = 8
 
 
 class Ledger:
-    """The tool calls of one conversation, reads and commits alike."""
+    """One conversation: its tool calls, reads and commits alike, and what the user said.
+
+    ```python
+    ledger = Ledger()
+    ledger.record("get_policy", {}, {"limit": 500})
+    ledger.hear("Yes, pay it.")
+    ```
+    """
 
     def __init__(self) -> None:
-        self._calls: list[FinishedCall] = []
+        self._calls: list[FinishedCall | Said] = []
         self._views: dict[Hashable, tuple[Conversation, int, Context]] = {}
         self._lock = threading.Lock()
 
@@ -37,17 +44,29 @@ class Ledger:
         *,
         at: datetime | None = None,
         call_id: str | None = None,
+        by: Literal["agent", "guard"] = "agent",
     ) -> None:
         """Note a finished call. `result` is what the tool returned, or the exception it raised.
 
-        `at` is when a read began, or a commit ended; by default, now.
+        `at` is when a read began, or a commit ended; by default, now. `by="guard"` says that the
+        model was not shown the reply, so it does not count for a fact with `read_by: agent`.
         """
+        if by not in ("agent", "guard"):
+            raise ValueError('by must be "agent" or "guard"')
         returned = capture(result, call_id=call_id)
         finished = FinishedCall(
-            tool, plain_arguments(dict(args)), returned, _aware(at, "at"), call_id
+            tool, plain_arguments(dict(args)), returned, _aware(at, "at"), call_id, by == "guard"
         )
         with self._lock:
             self._calls.append(finished)
+
+    def hear(self, text: str, *, at: datetime | None = None) -> None:
+        """Note a message from the user, for facts with a `user` source."""
+        if not isinstance(text, str):
+            raise TypeError("give the text of the user's message, as a string")
+        said = Said(str(text), _aware(at, "at"))
+        with self._lock:
+            self._calls.append(said)
 
     def _view(self, rulebook: Rulebook, context: Context) -> Conversation:
         key = rulebook, context.key
@@ -99,11 +118,17 @@ class Policy:
         now: datetime | None = None,
         context: Any = None,
     ) -> Decision:
-        """Judge a call to a commit on the evidence in `ledger`. Nothing is queried or recorded."""
+        """Judge a commit or a guarded read on what `ledger` holds. Nothing is queried or recorded.
+
+        ```python
+        decision = Policy.load("payments.yaml").decide("pay", {"amount": 120}, ledger)
+        print(decision.verdict, [fact.name for fact in decision.missing])
+        ```
+        """
         rulebook = self._rulebook
-        commit = rulebook.commits.get(tool)
-        if commit is None:
-            cause = f"'{tool}' is not among the commits.{hint(tool, rulebook.commits)}"
+        if tool not in rulebook.commits and tool not in rulebook.reads:
+            advice = hint(tool, [*rulebook.commits, *rulebook.reads])
+            cause = f"'{tool}' is not among the commits or the guarded reads.{advice}"
             raise PolicyError(cause, rulebook.document.file)
         try:
             arguments = plain_arguments(dict(args))
@@ -111,7 +136,10 @@ class Policy:
             return refusal(ARGUMENTS_RULE, "deny", f"the arguments cannot be read: {error}")
         with ledger._lock:
             conversation = ledger._view(rulebook, read_context(context))
-            return conversation.judge(commit, arguments, _aware(now, "now")).decision
+            guarded = conversation.rules_for(tool, arguments, now := _aware(now, "now"))
+            if guarded is None:
+                return Decision(verdict="allow", rules=[], facts=[], missing=[])
+            return conversation.judge(guarded, arguments, now).decision
 
     def __repr__(self) -> str:
         return f"<Policy {self.name} {self.digest[:12]}>"

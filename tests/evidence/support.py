@@ -22,11 +22,12 @@ def source(tool="read", value="result", **keys):
     return {"tool": tool, "value": value, **keys}
 
 
-def policy_of(rule, facts=None, commits=None, version=1, placeholders=(), **keys):
+def policy_of(rule, facts=None, commits=None, version=1, placeholders=(), reads=None, **keys):
     """A policy whose commit `act` has one rule, or a mapping of them, and `keys`."""
     act = {"rules": rule if isinstance(rule, dict) else {"only": rule}, **keys}
     document = {"version": version, "name": "test", "facts": facts or {}}
     document |= {"placeholders": placeholders} if placeholders else {}
+    document |= {"reads": reads} if reads else {}
     return Policy.parse(json.dumps({**document, "commits": {"act": act, **(commits or {})}}))
 
 
@@ -46,12 +47,16 @@ class Scene:
         self.policy = policy_of(rule, facts, commits, **keys)
         self.ledger = Ledger()
 
-    def record(self, tool, result, at=0, **args):
-        self.ledger.record(tool, args, result, at=after(at))
+    def record(self, tool, result, at=0, by="agent", **args):
+        self.ledger.record(tool, args, result, at=after(at), by=by)
         return self
 
-    def decide(self, at=0, context=None, **args):
-        return self.policy.decide("act", args, self.ledger, now=after(at), context=context)
+    def hear(self, text, at=0):
+        self.ledger.hear(text, at=after(at))
+        return self
+
+    def decide(self, at=0, context=None, call="act", **args):
+        return self.policy.decide(call, args, self.ledger, now=after(at), context=context)
 
     def detail(self, **given):
         return self.decide(**given).missing[0].detail

@@ -1,12 +1,14 @@
 """Evidence and history built from a sequence of finished calls, with no agent or journal."""
 
+from bisect import insort
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from episem_guard.evidence.decision import Judgement, changes_of, judge, outcome_of
-from episem_guard.evidence.findings import Changes, Evidence
+from episem_guard.evidence.findings import Evidence
+from episem_guard.evidence.memory import Changes, Memory
 from episem_guard.evidence.replies import Moment, Reply
-from episem_guard.evidence.returned import NO_REPLY, Returned
+from episem_guard.evidence.returned import NO_REPLY, Returned, capture
 from episem_guard.expression.unknown import Unknown
 from episem_guard.policy.model import Commit, Rulebook
 
@@ -21,6 +23,13 @@ class FinishedCall(NamedTuple):
     at: datetime
     """When a read began, or a commit ended."""
     call_id: str | None
+    by_guard: bool = False
+    """The model was not shown the reply."""
+
+
+class Said(NamedTuple):
+    text: str
+    at: datetime
 
 
 class Running(NamedTuple):
@@ -29,6 +38,7 @@ class Running(NamedTuple):
     call: FinishedCall
     tick: int
     changes: Changes
+    is_commit: bool = False
 
 
 class Conversation:
@@ -40,45 +50,90 @@ class Conversation:
         self._history: dict[str, list[dict[str, Any]]] = {name: [] for name in rulebook.commits}
         self._observed = 0
         self._latest = -(2**62)
+        self._kept: list[Reply] = []
+        self._shown: list[Reply] = []
+        self._said: list[Reply] = []
+        self._spent: list[tuple[datetime, Changes]] = []
+        self._remember()
 
-    def observe(self, call: FinishedCall) -> None:
-        if running := self.begin(call):
+    def hear(self, text: str, at: datetime) -> None:
+        """The user said this."""
+        insort(
+            self._said, Reply("user", {}, capture(text), Moment(at, 0)), key=lambda m: m.began.at
+        )
+        if self._said[-1].began.at == at:
+            self._spent = [(ended, changes) for ended, changes in self._spent if ended > at]
+        self._remember()
+
+    def rules_for(self, tool: str, args: dict[str, Any], now: datetime) -> Commit | None:
+        """The commit or guarded read that a call is, if it is either."""
+        commit = self._rulebook.commits.get(tool)
+        if commit is None or commit.is_read(args, self._evidence.context, now):
+            return self._rulebook.reads.get(tool)
+        return commit
+
+    def observe(self, call: FinishedCall | Said) -> None:
+        if isinstance(call, Said):
+            self.hear(*call)
+        elif running := self.begin(call):
             self.end(running)
 
     def begin(self, call: FinishedCall, *, args_known: bool = True) -> Running | None:
         """With `end`, observes calls that overlap. None if the call is known to do nothing."""
-        commit = self._rulebook.commits.get(call.tool)
-        if commit is None:
-            return Running(call, self._tick(call), ()) if args_known else None
-        context = self._evidence.context
+        commit, context = self._rulebook.commits.get(call.tool), self._evidence.context
+        if commit is None or (args_known and commit.is_read(call.args, context, call.at)):
+            return Running(call, self._tick(call, is_commit=False), ()) if args_known else None
         if outcome_of(commit, call.args, call.returned, call.at, context) == "failed":
             return None
         changes = None
         if args_known:
             frame = self.judge(commit, call.args, call.at).frame if commit.changes else {}
             changes = changes_of(self._rulebook, commit, frame)
-        tick = self._tick(call)
+        tick = self._tick(call, is_commit=True)
         self._evidence.make_stale(changes, tick)
+        if self._rulebook.hears:
+            self._spent.append((call.at, changes))
+            self._remember()
         args = call.args if args_known else _UNKNOWN_ARGUMENTS
         self._history[commit.name].append({"args": args, "at": call.at})
-        return Running(call if args_known else call._replace(returned=NO_REPLY), tick, changes)
+        return Running(
+            call if args_known else call._replace(returned=NO_REPLY), tick, changes, True
+        )
 
     def end(self, running: Running) -> None:
-        call, tick, changes = running
-        if call.tool in self._rulebook.commits:
-            tick = self._tick(call)
+        call, tick, changes, is_commit = running
+        if is_commit:
+            tick = self._tick(call, is_commit=True)
             # Just before its own reply, which stays evidence.
             self._evidence.make_stale(changes, tick - 1)
-        if call.tool in self._rulebook.readers:
-            began = Moment(call.at, tick)
-            self._evidence.add(Reply(call.tool, call.args, call.returned, began, call.call_id))
-            self._evidence.absorb()
+        if call.tool not in self._rulebook.readers:
+            return
+        began = Moment(call.at, tick)
+        reply = Reply(call.tool, call.args, call.returned, began, call.call_id, call.by_guard)
+        reply.is_commit = is_commit
+        self._evidence.add(reply)
+        self._evidence.absorb()
+        if call.tool in self._rulebook.kept_tools:
+            self._kept.append(reply)
+            self._remember()
+        if call.tool in self._rulebook.shown_tools and not call.by_guard:
+            read = None if is_commit else self._rulebook.reads.get(call.tool)
+            if read is None or self.judge(read, call.args, call.at).decision.verdict == "allow":
+                self._shown.append(reply)
+            else:
+                # A guard would have kept it from the model.
+                reply.recovered = True
+            self._remember()
 
-    def _tick(self, call: FinishedCall) -> int:
+    def _remember(self) -> None:
+        spent = [changes for _, changes in self._spent]
+        self._evidence.remember(Memory(self._kept, self._shown, self._said, spent))
+
+    def _tick(self, call: FinishedCall, *, is_commit: bool) -> int:
         # Ticks follow the clock, and the order of observation where the clock stands still.
         self._observed += 2
         tick = (call.at - _EPOCH) // timedelta(microseconds=1) * 1000 + self._observed
-        if call.tool in self._rulebook.commits:
+        if is_commit:
             tick = max(tick, self._latest + 2)
         self._latest = max(tick, self._latest)
         return tick

@@ -11,10 +11,11 @@ from episem_guard.evidence.findings import Finding
 from episem_guard.evidence.parsing import as_result, parsed
 from episem_guard.evidence.records import Decision, MissingFact, RuleResult, Verdict
 from episem_guard.evidence.returned import Returned
+from episem_guard.evidence.wording import computed_text
 from episem_guard.expression.compiler import LOOK_UP, Frame, as_subject
 from episem_guard.expression.operators import as_doubt
 from episem_guard.expression.unknown import Need, Unknown
-from episem_guard.policy.model import Commit, Rulebook
+from episem_guard.policy.model import Commit, Confirm, Rulebook
 
 ARGUMENTS_RULE = "valid_arguments"
 """The name under which arguments that no rule could be trusted with are denied."""
@@ -32,7 +33,7 @@ _LOST_HISTORY = Unknown(
 class Judgement:
     decision: Decision
     wanted: dict[Need, Finding]
-    """The missing facts that some undecided rule is waiting for."""
+    """The missing facts that an undecided rule, or a question to a person, is waiting for."""
     frame: Frame
 
 
@@ -43,9 +44,9 @@ def judge(
     find: Callable[[Need, datetime], Finding],
     now: datetime,
     context: Any,
-    history: History | None,
+    history: History | Unknown | None,
 ) -> Judgement:
-    """`args` and `context` are plain values. `history` is None where it is unknown."""
+    """`args` and `context` are plain values. `history` is None or `Unknown` if it is lost."""
     found: dict[Need, Finding] = {}
 
     def look_up(need: Need) -> Any:
@@ -72,7 +73,11 @@ def judge(
         if result is True:
             rules.append(_result(rule.name, "allow"))
         elif result is False:
-            rules.append(_result(rule.name, "deny"))
+            message = None
+            if rule.message_expression is not None:
+                text = computed_text(rulebook, commit, rule.message_expression, frame, found)
+                message = text if isinstance(text, str) else None
+            rules.append(_broken(rule.name, message))
             verdict = "deny"
         else:
             doubt = as_doubt(result)
@@ -92,9 +97,35 @@ def judge(
         )
         for need, fields in gaps.items()
     ]
+    wanted = list(gaps)
+    asking: dict[str, Any] = {}
+    if commit.confirm is not None and verdict != "deny":
+        asking, doubts = _confirmation(rulebook, commit, commit.confirm, frame, found)
+        wanted += (gap.need for doubt in doubts for gap in doubt.gaps)
     facts = [record for finding in found.values() for record in finding.records]
-    decision = Decision(verdict=verdict, rules=rules, facts=facts, missing=missing)
-    return Judgement(decision, {need: found[need] for need in gaps}, frame)
+    decision = Decision(verdict=verdict, rules=rules, facts=facts, missing=missing, **asking)
+    return Judgement(decision, {need: found[need] for need in wanted}, frame)
+
+
+def _confirmation(
+    rulebook: Rulebook, commit: Commit, confirm: Confirm, frame: Frame, found: dict[Need, Finding]
+) -> tuple[dict[str, Any], list[Unknown]]:
+    """The decision's `confirm` and `question`, and what they lack."""
+    needed = confirm.when.run(frame)
+    if needed is False:
+        return {}, []
+    text = None
+    if confirm.message_expression is not None:
+        text = computed_text(rulebook, commit, confirm.message_expression, frame, found)
+    asking = {"confirm": True, "question": text if isinstance(text, str) else confirm.message}
+    return asking, [part for part in (needed, text) if isinstance(part, Unknown)]
+
+
+def _broken(name: str, message: str | None) -> RuleResult:
+    # A computed message holds values, which must not outlive the call in a cache.
+    return (
+        RuleResult(name=name, verdict="deny", message=message) if message else _result(name, "deny")
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -8,12 +8,14 @@ from datetime import datetime
 from typing import Any
 
 from episem_guard.data.values import Blank, leaves, plain
+from episem_guard.evidence.memory import ERASED_REPLY, Memory
+from episem_guard.evidence.memory import Changes as Changes
 from episem_guard.evidence.merging import ConflictError, merged
 from episem_guard.evidence.reading import read
-from episem_guard.evidence.records import FactRecord, Reason
-from episem_guard.evidence.replies import MAX_BYTES, Moment, Reply, ReplyStore, tick
+from episem_guard.evidence.records import FactRecord, Origin, Reason
+from episem_guard.evidence.replies import MAX_BYTES, Call, Moment, Reply, ReplyStore, tick
 from episem_guard.evidence.returned import NO_REPLY
-from episem_guard.evidence.survey import Lead, Sighting, Survey
+from episem_guard.evidence.survey import BEGINNING, Lead, Sighting, Survey
 from episem_guard.evidence.values import BLANKS
 from episem_guard.expression.compiler import as_subject
 from episem_guard.expression.syntax import Node
@@ -24,14 +26,14 @@ _MAX_PENDING = 256
 _MAX_FINDINGS = 10_000
 _MAX_CHANGES = 10_000
 _WATCHED_SUBJECTS = 32
-_BEGINNING = -(2**63)
 _MOST_TELLING: tuple[Reason, ...] = ("conflict", "invalid", "partial", "failed", "stale", "omitted")
 _DISAGREE = "two current replies disagree; read both again"
 _FORGOTTEN = "a reply that could contradict the others was dropped to make room; read it again"
+_IRRECONCILABLE = "what the user said, or what commits replied, gives more than one value"
+_ERASED = "the record of this conversation was erased, so its first value is lost; start a new one"
+_NOT_KEPT = "it was read, but the reply could not be kept in the journal; read it again"
 _FIELD_ABSENT = "a rule reads a part of it that the reply left out, or holds as null"
 
-Changes = Iterable[tuple[str, tuple[Any, ...] | None]] | None
-"""What a commit made stale: facts, each with a subject or None for all; or None for everything."""
 Conflicts = dict[Need, list[Lead]]
 """For each disputed fact, the reads that have to be made again."""
 
@@ -81,8 +83,10 @@ class Evidence:
         self._pending: deque[Reply] = deque()
         self._pending_size = 0
         self._changed: dict[Need | str | None, int] = {}
-        self._read_after = _BEGINNING
-        self._findings: dict[Need, tuple[Finding, Moment, Moment]] = {}
+        self._read_after = BEGINNING.tick
+        self._memory = Memory()
+        self._shown: ReplyStore | None = None
+        self._findings: dict[Need, tuple[Finding, datetime, Moment]] = {}
         self._subjects: dict[str, dict[Need, None]] = {}
 
     @property
@@ -121,67 +125,103 @@ class Evidence:
         self._read_after = tick()
         self._findings.clear()
 
-    def find(self, need: Need, now: datetime) -> Finding:
-        return self._find(need, now, Moment.now() if self._is_live else None)
+    def remember(self, memory: Memory) -> None:
+        self._memory, self._shown = memory, None
+        self._findings.clear()
 
-    def _find(self, need: Need, now: datetime, moment: Moment | None) -> Finding:
-        if moment is None or not self._is_live:
-            # Recorded ticks only order the calls.
-            moment = Moment(now, _BEGINNING)
+    def find(self, need: Need, now: datetime) -> Finding:
         known = self._findings.get(need)
-        if known is not None and not known[1].is_past(moment) and not moment.is_past(known[2]):
+        if self._is_live:
+            moment = Moment.now()
+            is_known = known is not None and not moment.is_past(known[2])
+            return known[0] if known and is_known else self._find(need, now, moment)
+        if known is not None and known[1] <= now <= known[2].at:
             return known[0]
+        return self._find(need, now, Moment(now, 0))
+
+    def _find(self, need: Need, now: datetime, moment: Moment) -> Finding:
         fact = self.rulebook.facts[need.fact]
+        if not self._is_live:
+            # Recorded ticks only order the calls.
+            moment = Moment(now, BEGINNING.tick)
+        elif not fact.max_age and self.attempt_began and moment.tick > self.attempt_began.tick:
+            moment = self.attempt_began
         survey = Survey(
             fact,
             self._frame(fact, need, now),
-            self.store,
-            changed=max(self._changed.get(key, _BEGINNING) for key in (None, need.fact, need)),
-            read_after=self._read_after,
-            aged_at=moment
-            if fact.max_age
-            else min(moment, self.attempt_began or moment, key=lambda m: m.tick),
+            self._shown_store() if fact.spec.read_by else self.store,
+            self._memory,
+            changed=max(self._changed.get(key, BEGINNING.tick) for key in (None, need.fact, need)),
+            read_after=BEGINNING.tick if fact.spec.read_by else self._read_after,
+            aged_at=moment,
         )
-        finding = self._weigh(fact, need, survey)
+        finding = (self._first if fact.spec.keep else self._weigh)(fact, need, survey)
         if len(self._findings) >= _MAX_FINDINGS:
             self._findings.clear()
         if not any(source.reads_clock for source in fact.sources):
-            self._findings[need] = finding, moment, survey.holds_until
+            self._findings[need] = finding, now, survey.holds_until
         return finding
+
+    def _shown_store(self) -> ReplyStore:
+        if self._shown is None or self._shown.defaults != self.store.defaults:
+            self._shown = self._store_of(self._memory.shown)
+        return self._shown
+
+    def _store_of(self, replies: Iterable[Reply]) -> ReplyStore:
+        store = ReplyStore()
+        store.defaults = dict(self.store.defaults)
+        for reply in replies:
+            store.put(reply)
+        return store
+
+    def _first(self, fact: Fact, need: Need, survey: Survey) -> Finding:
+        """A kept fact. Unless it comes from the user, `survey` only tells why it is missing."""
+        if any(source.user for source in fact.sources):
+            order = self._memory.said or ()
+            first = min(survey.sightings, key=lambda s: order.index(s.reply), default=None)
+            return _found(fact, need, [first], []) if first else _not_found(fact, need, survey)
+        tools = {source.tool for source in fact.sources}
+        for reply in self._memory.kept:
+            if reply is ERASED_REPLY:
+                return Finding.missing(need, "failed", detail=_ERASED)
+            if reply.tool in tools and not (fact.spec.read_by and reply.recovered):
+                frame = self._frame(fact, need, reply.began.at)
+                alone = Survey(fact, frame, self._store_of([reply]), self._memory)
+                if alone.sightings:
+                    return _found(fact, need, alone.sightings[:1], [])
+        if survey.sightings:
+            again = [Lead(s.source, self._call_of(s.reply), "unread") for s in survey.sightings]
+            leads = (lead for lead in again if not lead.source.is_commit)
+            return Finding.missing(need, "unread", leads, detail=_NOT_KEPT)
+        return _not_found(fact, need, survey)
 
     def _weigh(self, fact: Fact, need: Need, survey: Survey) -> Finding:
         if unsettled := self._unsettled(need, survey):
             return Finding.missing(need, "conflict", unsettled, detail=_DISAGREE)
         if not survey.sightings:
-            reason: Reason = next(
-                (each for each in _MOST_TELLING if each in survey.reasons), "unread"
-            )
-            detail = survey.reasons.get(reason) or _no_source(fact)
-            leads = (replace(lead, required=False) for lead in survey.leads)
-            return Finding.missing(need, reason, leads, next(iter(survey.errors), None), detail)
+            return _not_found(fact, need, survey)
         self._watch(need)
         try:
-            value = merged(
-                (sighting.value for sighting in survey.sightings), fact.spec.value_schema
-            )
+            finding = _found(fact, need, survey.sightings, survey.leads)
         except ConflictError:
-            disputed = [self._disputed(s) for s in survey.sightings if not s.source.is_commit]
-            self.conflicts[need] = disputed
-            return Finding.missing(need, "conflict", disputed, detail=_DISAGREE)
+            reads = (s for s in survey.sightings if not (s.source.is_commit or s.source.user))
+            disputed = list(map(self._disputed, reads))
+            if not fact.spec.read_by:
+                self.conflicts[need] = disputed
+            detail = _DISAGREE if disputed else _IRRECONCILABLE
+            return Finding.missing(need, "conflict", disputed, detail=detail)
         if forgotten := [lead for lead in survey.leads if lead.required]:
             return Finding.missing(need, "stale", forgotten, detail=_FORGOTTEN)
-        records = [_record(fact, need, sighting) for sighting in _contributors(survey.sightings)]
-        blanks = (BLANKS[leaf].detail for leaf in leaves(value) if type(leaf) is Blank)
-        detail = next(blanks, _FIELD_ABSENT)
-        return Finding(fact.for_rules(value, need), records, "omitted", survey.leads, detail)
+        return finding
+
+    def _call_of(self, reply: Reply) -> Call:
+        return self.store.call(reply.tool, reply.args if reply.asked is None else reply.asked)
 
     def _disputed(self, sighting: Sighting) -> Lead:
         reply = sighting.reply
-        args = reply.args if reply.asked is None else reply.asked
         # Only the time is kept, so that a conflict costs little once its replies are gone.
         trace = Reply(reply.tool, {}, NO_REPLY, reply.began)
-        call = self.store.call(reply.tool, args)
-        return Lead(sighting.source, call, "conflict", trace, required=True)
+        return Lead(sighting.source, self._call_of(reply), "conflict", trace, required=True)
 
     def _unsettled(self, need: Need, survey: Survey) -> list[Lead]:
         """The sides of an earlier conflict that have not been read again."""
@@ -211,7 +251,8 @@ class Evidence:
         """The facts on which this reply could contradict another."""
         needs: dict[Need, None] = {}
         for fact, source in self.rulebook.readers.get(reply.tool, ()):
-            if len(fact.sources) > 1 or source.subset:
+            is_remembered = fact.spec.keep or fact.spec.read_by
+            if (len(fact.sources) > 1 or source.subset) and not is_remembered:
                 need = _subject_of(fact, source, reply.args)
                 for subject in self._subjects.get(fact.name, {}) if need is None else [need]:
                     if source.next is not None or self._tells(reply, source, subject):
@@ -228,9 +269,26 @@ class Evidence:
         return {**fact.subject(need.subject), "context": self.context, "now": now}
 
 
+def _found(fact: Fact, need: Need, sightings: list[Sighting], leads: list[Lead]) -> Finding:
+    """Raises `ConflictError` if the sightings disagree."""
+    value = merged((sighting.value for sighting in sightings), fact.spec.value_schema)
+    records = [_record(fact, need, sighting) for sighting in _contributors(sightings)]
+    blanks = (BLANKS[leaf].detail for leaf in leaves(value) if type(leaf) is Blank)
+    detail = next(blanks, _FIELD_ABSENT)
+    return Finding(fact.for_rules(value, need), records, "omitted", leads, detail)
+
+
+def _not_found(fact: Fact, need: Need, survey: Survey) -> Finding:
+    reason: Reason = next((each for each in _MOST_TELLING if each in survey.reasons), "unread")
+    error = next(iter(survey.errors), None)
+    detail = survey.reasons.get(reason) or error or _no_source(fact)
+    leads = (replace(lead, required=False) for lead in survey.leads)
+    return Finding.missing(need, reason, leads, error, detail)
+
+
 def _no_source(fact: Fact) -> str:
     tools = " or ".join(dict.fromkeys(source.tool for source in fact.sources))
-    return f"{tools} has not been called for it" if tools else "the policy gives it no source"
+    return f"only a reply of {tools} can supply it" if tools else "the policy gives it no source"
 
 
 def _subject_of(fact: Fact, source: Source, args: dict[str, Any]) -> Need | None:
@@ -259,6 +317,7 @@ def _contributors(sightings: list[Sighting]) -> list[Sighting]:
 
 def _record(fact: Fact, need: Need, sighting: Sighting) -> FactRecord:
     reply = sighting.reply
+    origin: Origin = "kept" if fact.spec.keep else "shown" if fact.spec.read_by else "tool"
     return FactRecord(
         name=fact.name,
         subject=fact.subject(need.subject),
@@ -268,4 +327,5 @@ def _record(fact: Fact, need: Need, sighting: Sighting) -> FactRecord:
         call_id=reply.call_id,
         observed_at=reply.began.at,
         recovered=reply.recovered,
+        origin="user" if sighting.source.user else origin,
     )

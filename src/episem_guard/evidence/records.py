@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 Verdict = Literal["allow", "deny", "unknown"]
+Origin = Literal["tool", "user", "kept", "shown"]
 Reason = Literal["unread", "omitted", "partial", "invalid", "stale", "failed", "conflict"]
 
 
@@ -17,6 +18,8 @@ class RuleResult(Frozen):
     name: str
     verdict: Verdict
     error: str | None = None
+    message: str | None = None
+    """The text of a false rule's `message_expression`, if it has a value."""
 
 
 class FactRecord(Frozen):
@@ -31,6 +34,8 @@ class FactRecord(Frozen):
     observed_at: datetime
     recovered: bool
     """The guard made the call, not the agent."""
+    origin: Origin = "tool"
+    """`kept` under `keep`, `shown` under `read_by`, and `user` for a message."""
 
 
 class MissingFact(Frozen):
@@ -50,3 +55,7 @@ class Decision(Frozen):
     rules: list[RuleResult]
     facts: list[FactRecord]
     missing: list[MissingFact]
+    confirm: bool = False
+    """A person must approve the call, even on `allow`. Never so on `deny`."""
+    question: str | None = None
+    """What the policy says to ask that person."""

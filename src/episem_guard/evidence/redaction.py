@@ -6,7 +6,7 @@ from typing import Any
 
 from episem_guard.data.values import leaves
 from episem_guard.evidence.records import FactRecord, MissingFact
-from episem_guard.policy.model import Rulebook
+from episem_guard.policy.model import Kind, Rulebook
 
 MASK = "<sensitive>"
 _SHORTEST_EMBEDDED = 4
@@ -16,9 +16,14 @@ class Redactor:
     """For one call. It also masks copies of a sensitive value that turn up in other facts."""
 
     def __init__(
-        self, rulebook: Rulebook, tool: str, args: Mapping[str, Any], facts: Iterable[FactRecord]
+        self,
+        rulebook: Rulebook,
+        tool: str,
+        args: Mapping[str, Any],
+        facts: Iterable[FactRecord],
+        kind: Kind = "commit",
     ) -> None:
-        commit = rulebook.commits[tool]
+        commit = rulebook.guarded(tool, kind)
         self._rulebook, self._commit, self._args = rulebook, commit, args
         secrets = [args.get(name) for name in commit.spec.sensitive]
         secrets += [fact.value for fact in facts if self._is_sensitive(fact.name)]

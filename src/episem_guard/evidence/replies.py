@@ -49,6 +49,8 @@ class Reply:
     recovered: bool = False
     asked: dict[str, Any] | None = None
     """The arguments before the tool's own validation changed them, if it did."""
+    is_commit: bool = False
+    """Tells the two kinds of call apart, for a tool with `read_when`."""
     repeats: int = 0
     """How many replies in a row before this one said the same."""
     readings: dict[Any, Any] = field(default_factory=dict)

@@ -5,14 +5,17 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from episem_guard.data.values import frozen
+from episem_guard.evidence.memory import Memory, heard
 from episem_guard.evidence.merging import ConflictError, merged
 from episem_guard.evidence.reading import Reading, arguments, read
 from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import Call, Moment, Reply, ReplyStore
 from episem_guard.evidence.returned import Problem
-from episem_guard.policy.model import Fact, Source
+from episem_guard.expression.unknown import Need
+from episem_guard.policy.model import Fact, Source, is_read
 
 MAX_PAGES = 100
+BEGINNING = Moment(datetime.min.replace(tzinfo=UTC), -(2**127))
 NEVER = Moment(datetime.max.replace(tzinfo=UTC), 2**127)
 _CHANGED = Problem("stale", "it was read before a commit that may have changed it; read it again")
 _AGED = Problem("stale", "the reading is older than the fact's `max_age`; read it again")
@@ -53,10 +56,11 @@ class Survey:
         fact: Fact,
         frame: dict[str, Any],
         store: ReplyStore,
+        memory: Memory,
         *,
-        changed: int,
-        read_after: int,
-        aged_at: Moment,
+        changed: int = BEGINNING.tick,
+        read_after: int = BEGINNING.tick,
+        aged_at: Moment = BEGINNING,
     ) -> None:
         """Replies are stale up to the tick `changed`; those of reads, up to `read_after` too."""
         self._fact, self._frame, self._store = fact, frame, store
@@ -71,10 +75,22 @@ class Survey:
         self.holds_until = NEVER
         """When the first of the current replies goes stale."""
         for source in fact.sources:
-            self._consult(source)
+            if source.user:
+                self._listen(source, memory)
+            else:
+                self._consult(source)
 
     def reading(self, source: Source, reply: Reply, *, is_own: bool = True) -> Reading:
         return read(self._fact, source, reply, self._frame, is_own=is_own)
+
+    def _listen(self, source: Source, memory: Memory) -> None:
+        fact, frame = self._fact, self._frame
+        need = Need(fact.name, tuple(frame[name] for name in fact.parameters))
+        answers = heard(fact, source, need, frame, memory)
+        if isinstance(answers, Problem):
+            self.reasons.setdefault(*answers)
+        else:
+            self.sightings += (Sighting(value, source, message) for value, message in answers)
 
     def _consult(self, source: Source) -> None:
         if source.args is None:
@@ -97,6 +113,8 @@ class Survey:
     def _search(self, source: Source, args: dict[str, Any], own: Reply | None) -> None:
         """Look through the replies to calls that have other arguments too."""
         for reply in self._store.of_tool(source.tool):
+            if source.read_when and reply.is_commit != source.is_commit:
+                continue
             given = self._store.filled(reply.tool, reply.args)
             # The subject's parameters are implied, and bind only a call that has them.
             names = args.keys() & given.keys() if source.args is None else args
@@ -119,11 +137,18 @@ class Survey:
         values: list[Sighting] = []
         previous: Reply | None = None
         while True:
+            if not self._only_reads(source, call):
+                self.errors.append(f"the call to {source.tool} does not meet its `read_when`")
+                return None
             reply = self._store.get(call)
             # A page read before the one that points to it may belong to another listing.
-            if reply is None or (previous and reply.began.tick < previous.began.tick):
+            if (
+                reply is None
+                or reply.is_commit
+                or (previous and reply.began.tick < previous.began.tick)
+            ):
                 forgotten = previous is None and self._was_evicted(source.tool)
-                unread = Problem("unread", f"{source.tool} has not been called for it")
+                unread = Problem("unread", _unread(self._fact, source))
                 why = _PAGE_UNREAD if previous else _FORGOTTEN if forgotten else unread
                 return self._lead(source, call, why, required=forgotten)
             reading = self.reading(source, reply, is_own=previous is None)
@@ -144,6 +169,13 @@ class Survey:
                 return self._lead(source, call, _CUT_SHORT, reply)
             call, previous = following, reply
             seen.add(call.key)
+
+    def _only_reads(self, source: Source, call: Call) -> bool:
+        """A subject can shape the arguments, and must not turn the guard's query into a write."""
+        args, frame = self._store.filled(call.tool, call.args), self._frame
+        return not source.read_when or is_read(
+            source.read_when, args, frame["context"], frame["now"]
+        )
 
     def _join(self, pages: list[Sighting], call: Call) -> None:
         source, reply = pages[0].source, pages[0].reply
@@ -187,3 +219,9 @@ class Survey:
         """Whether a reply that could contradict the others was dropped while still current."""
         evicted = self._store.evicted.get(tool)
         return evicted is not None and not self._aged_at.is_past(self._expiry(evicted))
+
+
+def _unread(fact: Fact, source: Source) -> str:
+    if fact.spec.read_by:
+        return f"only the model's own read counts, and it has not called {source.tool} for it"
+    return f"{source.tool} has not been called for it"

@@ -1,4 +1,4 @@
-"""Checks and compiles one commit."""
+"""Checks and compiles one commit, or one guarded read."""
 
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -14,8 +14,8 @@ from episem_guard.policy.expressions import (
     check_error_fields,
     refuse_presence_tests,
 )
-from episem_guard.policy.model import ChangedFact, Commit, Expression, Fact, Rule
-from episem_guard.policy.spec import CommitSpec, PolicySpec, seconds
+from episem_guard.policy.model import ChangedFact, Commit, Confirm, Expression, Fact, Kind, Rule
+from episem_guard.policy.spec import CommitSpec, ConfirmSpec, PolicySpec, RuleSpec, seconds
 
 _MAX_LET_DEPTH = 128
 _VARIABLES = ("args", "history")
@@ -24,44 +24,95 @@ _VARIABLES = ("args", "history")
 def compile_commit(
     document: Document, policy: PolicySpec, facts: Mapping[str, Fact], name: str
 ) -> Commit:
-    spec, location = policy.commits[name], ("commits", name)
+    return _compile(document, policy, facts, name, policy.commits[name], "commit")
+
+
+def compile_read(
+    document: Document, policy: PolicySpec, facts: Mapping[str, Fact], name: str
+) -> Commit:
+    if name in policy.commits and policy.commits[name].read_when is None:
+        cause = f"'{name}' is also a commit; keep one of the two, or give the commit `read_when`"
+        document.fail(("reads", name), cause)
+    spec = CommitSpec.model_construct(**dict(policy.reads[name]), changes=[])
+    return _compile(document, policy, facts, name, spec, "read")
+
+
+def _compile(
+    document: Document,
+    policy: PolicySpec,
+    facts: Mapping[str, Fact],
+    name: str,
+    spec: CommitSpec,
+    kind: Kind,
+) -> Commit:
+    location = (f"{kind}s", name)
     for let in spec.let:
         if let in (*_VARIABLES, *EVERYWHERE, "result"):
             document.fail((*location, "let", let), f"'{let}' is taken; rename it")
-    names = Namespace(document, _VARIABLES, facts.values(), spec.let)
+    variables = _VARIABLES if kind == "commit" else ("args",)
+    names = Namespace(document, variables, facts.values(), spec.let)
     lets = _compile_lets(document, names, spec, (*location, "let"))
     rules = tuple(
-        Rule(key, names.compile(rule.require, (*location, "rules", key)), rule.message)
+        _compile_rule(names, key, rule, (*location, "rules", key))
         for key, rule in spec.rules.items()
     )
-    expressions = [*lets.values(), *(rule.require for rule in rules)]
+    confirm = _compile_confirm(names, spec.confirm, (*location, "confirm"))
+    deciding = [*lets.values(), *(rule.require for rule in rules)]
+    deciding += [confirm.when] if confirm else []
     trees = {key: let.tree for key, let in lets.items()}
     from_facts = Flow(lambda node: node.kind == "call" and node.name in facts, trees)
-    for expression in expressions:
+    for expression in deciding:
         refuse_presence_tests(document, expression, from_facts, "on a fact")
+    messages = [rule.message_expression for rule in rules]
+    messages += [confirm.message_expression] if confirm else []
+    expressions = [*deciding, *filter(None, messages)]
     changes = [
         _compile_change(document, names, facts, text, (*location, "changes", position))
         for position, text in enumerate(spec.changes or ())
     ]
-    with_reply = Namespace(document, ["args", "result"])
-    commit = Commit(
+
+    def optional(key: str, *variables: str) -> Expression | None:
+        return Namespace(document, variables).optional(getattr(spec, key), (*location, key))
+
+    check_error_fields(document, failed_on_error := optional("failed_on_error", "args", "error"))
+    sensitive = {name for name, fact in facts.items() if fact.spec.sensitive}
+    guarded = _from_guarded_reads(policy, facts) if kind == "read" else set()
+    derived = _derived_from(sensitive | guarded, spec, facts, trees, expressions)
+    calls = (node for each in expressions for node in each.tree.walk() if node.kind == "call")
+    return Commit(
         spec=spec,
         name=name,
+        kind=kind,
+        read_when=optional("read_when", "args"),
+        confirm=confirm,
+        facts_read=frozenset(node.name for node in calls if node.name in facts),
         lets=lets,
         rules=rules,
         changes=None if spec.changes is None else tuple(changes),
-        failed_when=with_reply.optional(spec.failed_when, (*location, "failed_when")),
-        failed_on_error=Namespace(document, ["args", "error"]).optional(
-            spec.failed_on_error, (*location, "failed_on_error")
-        ),
-        scope=Namespace(document, ["args"]).optional(spec.scope, (*location, "scope")),
+        failed_when=optional("failed_when", "args", "result"),
+        failed_on_error=failed_on_error,
+        scope=optional("scope", "args"),
         history_read=_history_read(document, policy, expressions),
         history_window=_history_window(document, spec, (*location, "history_window")),
         context_read=_context_read(expressions),
-        secret_subjects=_secret_subjects(spec, facts, trees, expressions),
+        secret_subjects=frozenset(sensitive | derived),
+        secret_values=frozenset(sensitive | guarded),
     )
-    check_error_fields(document, commit.failed_on_error)
-    return commit
+
+
+def _compile_rule(names: Namespace, name: str, spec: RuleSpec, location: Location) -> Rule:
+    computed = names.optional(spec.message_expression, (*location, "message_expression"))
+    return Rule(name, names.compile(spec.require, location), spec.message, computed)
+
+
+def _compile_confirm(
+    names: Namespace, spec: bool | ConfirmSpec, location: Location
+) -> Confirm | None:
+    if spec is False:
+        return None
+    spec = ConfirmSpec() if spec is True else spec
+    computed = names.optional(spec.message_expression, (*location, "message_expression"))
+    return Confirm(names.compile(spec.when, (*location, "when")), spec.message, computed)
 
 
 def _compile_lets(
@@ -127,13 +178,23 @@ def _context_read(expressions: Iterable[Expression]) -> frozenset[str] | None:
     return None if fields is None else frozenset(fields)
 
 
-def _secret_subjects(
+def _from_guarded_reads(policy: PolicySpec, facts: Mapping[str, Fact]) -> set[str]:
+    """The message for a withheld read must give away nothing of such a reply."""
+    return {
+        name
+        for name, fact in facts.items()
+        if any(source.spec.tool in policy.reads for source in fact.sources)
+    }
+
+
+def _derived_from(
+    secret: set[str],
     spec: CommitSpec,
     facts: Mapping[str, Fact],
     lets: Mapping[str, Node],
     expressions: Iterable[Expression],
-) -> frozenset[str]:
-    secret = {name for name, fact in facts.items() if fact.spec.sensitive}
+) -> set[str]:
+    """The facts whose subjects are computed from a secret fact or a sensitive argument."""
 
     def is_secret(node: Node) -> bool:
         if node.kind == "call" and node.name in secret:
@@ -144,10 +205,9 @@ def _secret_subjects(
         return keyed and node.children[1].value in (None, *spec.sensitive) and bool(spec.sensitive)
 
     flow = Flow(is_secret, lets)
-    derived = {
+    return {
         node.name
         for expression in expressions
         for node, reached in flow.consumers(expression.tree)
         if node.kind == "call" and node.name in facts and any(reached)
     }
-    return frozenset(secret | derived)

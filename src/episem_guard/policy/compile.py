@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from episem_guard.policy.commits import compile_commit
+from episem_guard.policy.commits import compile_commit, compile_read
 from episem_guard.policy.document import Document
 from episem_guard.policy.facts import compile_fact
 from episem_guard.policy.model import Rulebook
@@ -15,11 +15,11 @@ def compile_policy(text: str, file: str) -> Rulebook:
     spec = document.validate(PolicySpec)
     facts = {name: compile_fact(document, spec, name) for name in spec.facts}
     commits = {name: compile_commit(document, spec, facts, name) for name in spec.commits}
+    reads = {name: compile_read(document, spec, facts, name) for name in spec.reads}
     for position, name in enumerate(spec.unguarded):
-        if name in commits:
-            document.fail(
-                ("unguarded", position), f"'{name}' is also a commit; keep one of the two"
-            )
+        if name in commits or name in reads:
+            role = "a commit" if name in commits else "a guarded read"
+            document.fail(("unguarded", position), f"'{name}' is also {role}; keep one of the two")
     # Comments and layout do not change the digest. The order of keys does: it orders parameters.
     digest = hashlib.sha256(json.dumps(document.data).encode()).hexdigest()
-    return Rulebook(spec, document, text, digest, facts, commits)
+    return Rulebook(spec, document, text, digest, facts, commits, reads)

@@ -3,12 +3,12 @@
 from episem_guard.data.placeholders import Placeholders
 from episem_guard.data.schemas import faults, types_of
 from episem_guard.expression.syntax import is_builtin
-from episem_guard.policy.document import Document
+from episem_guard.policy.document import Document, Location
 from episem_guard.policy.expressions import EVERYWHERE
 from episem_guard.policy.fact_schemas import checked_schema, is_list
 from episem_guard.policy.model import Fact
 from episem_guard.policy.sources import compile_source
-from episem_guard.policy.spec import PolicySpec, seconds
+from episem_guard.policy.spec import FactSpec, PolicySpec, seconds
 
 
 def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
@@ -18,6 +18,7 @@ def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
     for parameter in spec.of:
         if parameter in ("result", *EVERYWHERE):
             document.fail((*location, "of", parameter), f"'{parameter}' is taken; rename it")
+    _check_memory(document, spec, location)
     schema = checked_schema(document, spec.value_schema, (*location, "schema"))
     spec = spec.model_copy(update={"value_schema": schema})
     sources = tuple(
@@ -38,3 +39,16 @@ def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
         is_exact=any(node.kind == "call" and node.name == "decimal" for node in nodes),
         trusts_text=policy.version == 1,
     )
+
+
+def _check_memory(document: Document, spec: FactSpec, location: Location) -> None:
+    if (spec.keep or spec.read_by) and not seconds(spec.max_age):
+        key = "keep" if spec.keep else "read_by"
+        cause = f"with `{key}` the guard does not read the fact again for each commit; remove this"
+        document.fail((*location, "max_age"), cause)
+    if spec.keep and any(source.next is not None for source in spec.sources):
+        cause = "a kept value comes from one reply, so no source can have `next`; remove either"
+        document.fail((*location, "keep"), cause)
+    if spec.keep and len({(source.user is None) for source in spec.sources}) > 1:
+        cause = "a kept value comes from tools or from the user, not both; make two facts of it"
+        document.fail((*location, "keep"), cause)

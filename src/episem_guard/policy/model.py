@@ -1,7 +1,7 @@
 """A policy after checking and compiling."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -18,6 +18,7 @@ from episem_guard.expression.unknown import Gap, Items, Need, Record, Unknown, a
 from episem_guard.policy.document import Document, Location
 from episem_guard.policy.spec import CommitSpec, FactSpec, ParserName, PolicySpec, SourceSpec
 
+Kind = Literal["commit", "read"]
 ToolRole = Literal["commit", "source", "unguarded", "unclassified"]
 
 
@@ -52,7 +53,11 @@ class Source:
     spec: SourceSpec
     location: Location
     tool: str
+    """The word "user" for the user's messages."""
+    user: Literal["last", "any"] | None
     is_commit: bool
+    read_when: Expression | None
+    """If its tool both reads and writes, what tells the two apart."""
     subset: bool
     args: Mapping[str, Expression] | None
     """None stands for the subject's parameters, by name."""
@@ -127,6 +132,14 @@ class Rule:
     name: str
     require: Expression
     message: str | None
+    message_expression: Expression | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Confirm:
+    when: Expression
+    message: str | None
+    message_expression: Expression | None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -138,8 +151,14 @@ class ChangedFact:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Commit:
+    """A tool with rules. A guarded read is one too, with no history, scope or changes."""
+
     spec: CommitSpec
     name: str
+    kind: Kind
+    read_when: Expression | None
+    confirm: Confirm | None
+    facts_read: frozenset[str]
     lets: Mapping[str, Expression]
     rules: tuple[Rule, ...]
     changes: tuple[ChangedFact, ...] | None
@@ -153,10 +172,26 @@ class Commit:
     """The fields of the context that its expressions read; None for all."""
     secret_subjects: frozenset[str]
     """The facts whose subjects are sensitive, or are computed from something that is."""
+    secret_values: frozenset[str]
+    """The facts whose values its messages must not show."""
+
+    @property
+    def may_confirm(self) -> bool:
+        return self.confirm is not None
+
+    def is_read(self, args: Any, context: Any, now: datetime) -> bool:
+        return is_read(self.read_when, args, context, now)
 
     def history_start(self, now: datetime) -> datetime | None:
         """Its rules do not see calls from before this."""
         return None if self.history_window is None else now - self.history_window
+
+
+def is_read(read_when: Expression | None, args: Any, context: Any, now: datetime) -> bool:
+    """In doubt, a call writes."""
+    if read_when is None:
+        return False
+    return read_when.run({"args": args, "context": context, "now": now}) is True
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,6 +202,7 @@ class Rulebook:
     digest: str
     facts: Mapping[str, Fact]
     commits: Mapping[str, Commit]
+    reads: Mapping[str, Commit] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -178,8 +214,28 @@ class Rulebook:
         readers: dict[str, list[tuple[Fact, Source]]] = {}
         for fact in self.facts.values():
             for source in fact.sources:
-                readers.setdefault(source.tool, []).append((fact, source))
+                if not source.user:
+                    readers.setdefault(source.tool, []).append((fact, source))
         return readers
+
+    @cached_property
+    def kept_tools(self) -> frozenset[str]:
+        return self._supplying(lambda fact: bool(fact.spec.keep))
+
+    @cached_property
+    def shown_tools(self) -> frozenset[str]:
+        return self._supplying(lambda fact: bool(fact.spec.read_by))
+
+    @cached_property
+    def hears(self) -> bool:
+        return any(source.user for fact in self.facts.values() for source in fact.sources)
+
+    def _supplying(self, test: Callable[[Fact], bool]) -> frozenset[str]:
+        readers = self.readers.items()
+        return frozenset(tool for tool, pairs in readers if any(test(fact) for fact, _ in pairs))
+
+    def guarded(self, tool: str, kind: Kind = "commit") -> Commit:
+        return (self.commits if kind == "commit" else self.reads)[tool]
 
     @cached_property
     def longest_max_age(self) -> float:
@@ -192,7 +248,7 @@ class Rulebook:
     def role(self, tool: str) -> ToolRole:
         if tool in self.commits:
             return "commit"
-        if tool in self.readers:
+        if tool in self.readers or tool in self.reads:
             return "source"
         if any(fnmatchcase(tool, pattern) for pattern in self.spec.unguarded):
             return "unguarded"

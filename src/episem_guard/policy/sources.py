@@ -59,8 +59,10 @@ def compile_source(
     return Source(
         spec=spec,
         location=location,
-        tool=spec.tool or spec.commit or "",
+        tool=spec.tool or spec.commit or "user",
+        user=spec.user,
         is_commit=spec.commit is not None,
+        read_when=_read_when(document, policy, spec),
         subset=spec.commit is not None or spec.match == "subset",
         args=args,
         parse=parse,
@@ -81,13 +83,17 @@ def compile_source(
 def _check_keys(
     document: Document, policy: PolicySpec, spec: SourceSpec, location: Location, schema: Any
 ) -> None:
-    if (spec.tool is None) == (spec.commit is None):
-        document.fail(location, "a source needs exactly one of `tool` and `commit`")
-    if spec.tool in policy.commits:
+    if sum(origin is not None for origin in (spec.tool, spec.commit, spec.user)) != 1:
+        document.fail(location, "a source needs exactly one of `tool`, `commit` and `user`")
+    if spec.user:
+        _check_user_keys(document, spec, location)
+        return
+    if spec.tool in policy.commits and policy.commits[spec.tool].read_when is None:
         document.fail(
             (*location, "tool"),
             f"'{spec.tool}' is a commit, and the guard must never call one to read a fact."
-            f" To use its reply as evidence, write `commit: {spec.tool}`",
+            f" To use its reply as evidence, write `commit: {spec.tool}`. If some of its calls"
+            " only read, give the commit `read_when`",
         )
     if spec.commit is not None and spec.commit not in policy.commits:
         cause = f"'{spec.commit}' is not among the commits.{hint(spec.commit, policy.commits)}"
@@ -111,6 +117,20 @@ def _check_keys(
         )
 
 
+def _check_user_keys(document: Document, spec: SourceSpec, location: Location) -> None:
+    if spec.when is None:
+        document.fail(location, "a `user` source needs `when`, to say which messages count")
+    for key in sorted(spec.model_fields_set - {"user", "parse", "when", "value", "complete"}):
+        if getattr(spec, key) != SourceSpec.model_fields[key].default:
+            document.fail((*location, key), "this is for a tool's call, not the user; remove it")
+
+
+def _read_when(document: Document, policy: PolicySpec, spec: SourceSpec) -> Expression | None:
+    name = spec.tool or spec.commit or ""
+    text = policy.commits[name].read_when if name in policy.commits else None
+    return Namespace(document, ["args"]).optional(text, ("commits", name, "read_when"))
+
+
 def _on_error(
     document: Document, fact: FactSpec, spec: OnErrorSpec | None, location: Location
 ) -> OnError | None:
@@ -130,7 +150,7 @@ def _parse(
     document: Document, spec: SourceSpec, location: Location, readers: Iterable[Expression | None]
 ) -> Parse:
     if not isinstance(spec.parse, RegexSpec):
-        return spec.parse
+        return spec.parse or ("text" if spec.user else None)
     options = re2.Options()
     options.log_errors = False
     try:

@@ -109,6 +109,8 @@ class SourceSpec(Strict):
     """A read tool, which the guard may call."""
     commit: str | None = None
     """In place of `tool`: a commit whose own reply is evidence. Never called to recover."""
+    user: Literal["last", "any"] | None = None
+    """In place of `tool`: the text of the user's latest message, or of any. Needs `when`."""
     args: dict[str, ExpressionText] | None = None
     """The call's arguments. By default, the subject's parameters by name."""
     match: Literal["exact", "subset"] = "exact"
@@ -144,6 +146,10 @@ class FactSpec(Strict):
     """The JSON Schema of the value."""
     max_age: Duration = "5m"
     """How long a reading counts. With 0s, the guard reads it again for every commit."""
+    keep: Literal["first"] | None = None
+    """The first value read in a thread stands for good, and is never stale."""
+    read_by: Literal["agent"] | None = None
+    """Only what the model itself was shown counts. The guard never fetches it."""
     sensitive: bool = False
     """Keep its value and subject out of traces and messages to the model."""
     sources: list[SourceSpec] = Field(alias="from")
@@ -151,12 +157,50 @@ class FactSpec(Strict):
 
 
 class RuleSpec(Strict):
-    """A condition of a commit."""
+    """A condition of a commit or a guarded read."""
 
     require: ExpressionText
     """What must be true."""
     message: str | None = None
     """What the model is told when it is false."""
+    message_expression: ExpressionText | None = None
+    """The same, computed, with sensitive values masked. If it is unknown, `message` is used."""
+
+
+Rules = dict[
+    str, Annotated[RuleSpec, BeforeValidator(_rule, json_schema_input_type=RuleSpec | str | bool)]
+]
+
+
+class ConfirmSpec(Strict):
+    """When a person must approve even an allowed call."""
+
+    when: ExpressionText = "true"
+    """A person is asked when this is true or unknown."""
+    message: str | None = None
+    """What the person is asked."""
+    message_expression: ExpressionText | None = None
+    """The same, computed, with sensitive values masked. If it is unknown, `message` is used."""
+
+
+def _confirm(value: Any) -> Any:
+    if not isinstance(value, bool | dict):
+        raise ValueError("this should be true, false, or a condition as in {when: EXPRESSION}")
+    return ConfirmSpec.model_validate(value) if isinstance(value, dict) else value
+
+
+class ReadSpec(Strict):
+    """A tool without side effects, whose reply the model gets only if the rules allow it."""
+
+    description: str | None = None
+    let: dict[Name, ExpressionText] = {}
+    """Named expressions, evaluated only if used."""
+    rules: Rules = {}
+    """All must be true for the model to get the reply."""
+    optional: bool = False
+    """The agent need not have this tool."""
+    sensitive: list[str] = []
+    """Arguments to keep out of traces and messages to the model."""
 
 
 class CommitSpec(Strict):
@@ -165,10 +209,9 @@ class CommitSpec(Strict):
     description: str | None = None
     let: dict[Name, ExpressionText] = {}
     """Named expressions, evaluated only if used."""
-    rules: dict[
-        str,
-        Annotated[RuleSpec, BeforeValidator(_rule, json_schema_input_type=RuleSpec | str | bool)],
-    ] = {}
+    read_when: ExpressionText | None = None
+    """A call whose arguments make this true is a read, so the tool can be a source."""
+    rules: Rules = {}
     """All must be true for the tool to run."""
     changes: list[ExpressionText] | None = None
     """The facts that go stale once it ran. By default, all in its scope."""
@@ -180,8 +223,8 @@ class CommitSpec(Strict):
     """History, staleness and the lock span every thread with this value."""
     history_window: Duration | None = None
     """Its rules see only this much of `history`, which keeps a long-lived scope cheap."""
-    confirm: bool = False
-    """A person must approve even an allowed call."""
+    confirm: Annotated[bool | ConfirmSpec, BeforeValidator(_confirm)] = False
+    """A person must approve even an allowed call: always, or `when` a condition holds."""
     optional: bool = False
     """The agent need not have this tool."""
     sensitive: list[str] = []
@@ -199,6 +242,7 @@ class PolicySpec(Strict):
     placeholders: list[Annotated[str | int | float, BeforeValidator(_placeholder)]] = []
     """Values that mean "no value", such as "N/A". A reply's field that holds one is absent."""
     facts: dict[Name, FactSpec] = {}
+    reads: dict[str, ReadSpec] = {}
     commits: dict[str, CommitSpec] = {}
     unguarded: list[str] = []
     """Tools that may always run: exact names or globs."""
