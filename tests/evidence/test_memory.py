@@ -4,6 +4,7 @@ import pytest
 
 from episem_guard import PolicyError
 from episem_guard.api import rulebook_of
+from episem_guard.evidence.conversation import Conversation
 from episem_guard.evidence.findings import Evidence
 from episem_guard.evidence.memory import ERASED_REPLY, Memory
 from episem_guard.evidence.replies import Moment, Reply
@@ -166,6 +167,20 @@ def test_a_message_that_is_lost_could_have_said_anything(heard, texts, is_known)
     said = texts and [Reply("user", {}, capture(t) if t else NO_REPLY, Moment.now()) for t in texts]
     finding = live({"a": fact({}, heard)}, Memory(said=said)).find(Need("a", ()), START)
     assert (bool(finding.records), finding.leads) == (is_known, [])
+
+
+def test_a_message_from_someone_else_ends_the_latest_and_is_not_among_any():
+    rulebook = rulebook_of(
+        policy_of(
+            {"last": "a()", "any": "who() == 'u_1'"},
+            {"a": fact("boolean", YES), "who": fact("string", USER_ID)},
+        )
+    )
+    conversation = Conversation(rulebook, {})
+    conversation.hear("yes, u_1", START)
+    conversation.hear(None, START)
+    decision = conversation.judge(rulebook.commits["act"], {}, START).decision
+    assert [rule.verdict for rule in decision.rules] == ["unknown", "allow"]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from episem_guard.evidence.decision import Judgement, changes_of, judge, outcome_of
 from episem_guard.evidence.findings import Evidence
-from episem_guard.evidence.memory import Changes, Memory
+from episem_guard.evidence.memory import NOT_THE_USER, Changes, Memory
 from episem_guard.evidence.replies import Moment, Reply
 from episem_guard.evidence.returned import NO_REPLY, Returned, capture
 from episem_guard.expression.unknown import Unknown
@@ -56,11 +56,10 @@ class Conversation:
         self._spent: list[tuple[datetime, Changes]] = []
         self._remember()
 
-    def hear(self, text: str, at: datetime) -> None:
-        """The user said this."""
-        insort(
-            self._said, Reply("user", {}, capture(text), Moment(at, 0)), key=lambda m: m.began.at
-        )
+    def hear(self, text: str | None, at: datetime) -> None:
+        """None is a message that has no text, or is not known to be the user's."""
+        returned = NOT_THE_USER if text is None else capture(text)
+        insort(self._said, Reply("user", {}, returned, Moment(at, 0)), key=lambda m: m.began.at)
         if self._said[-1].began.at == at:
             self._spent = [(ended, changes) for ended, changes in self._spent if ended > at]
         self._remember()

@@ -7,7 +7,7 @@ from typing import Any
 
 from episem_guard.evidence.reading import read
 from episem_guard.evidence.replies import Moment, Reply
-from episem_guard.evidence.returned import NO_REPLY, Problem
+from episem_guard.evidence.returned import NO_REPLY, Problem, Returned
 from episem_guard.expression.unknown import Need
 from episem_guard.policy.model import Fact, Source
 
@@ -16,6 +16,9 @@ Changes = Iterable[tuple[str, tuple[Any, ...] | None]] | None
 
 ERASED_REPLY = Reply("", {}, NO_REPLY, Moment(datetime.min.replace(tzinfo=UTC), 0))
 """Stands among the kept replies for one whose contents were dropped."""
+
+NOT_THE_USER = Returned(problem=Problem("omitted", "the message is not known to be the user's"))
+"""Stands for such a message, or one with no text. It ends a `last`, and `any` passes it over."""
 
 _DEAF = Problem("unread", "it comes from the user's words, and this host cannot hear the user")
 _SILENT = Problem("unread", "it comes from the user's words, and they have said nothing; ask them")
