@@ -1,7 +1,7 @@
 """What a journal costs: as a budget fills, over the memory journal, and under many conversations.
 
 PostgreSQL is measured if EPISEM_TEST_POSTGRES holds the URL of a server, in a schema that is then
-dropped. Run alone, it prints its rows: `python bench/speed/journals.py [growth|overhead|crowd]`.
+dropped. Run alone, it prints its rows: `python bench/speed/journals.py [PART...]`.
 """
 
 import asyncio
@@ -14,6 +14,7 @@ import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from datetime import timedelta
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -36,6 +37,9 @@ from workload import (
 )
 
 from episem_guard import EvidenceGuard, Policy
+from episem_guard.api import rulebook_of
+from episem_guard.journal.base import Claim, Entry
+from episem_guard.journal.memory import MemoryJournal
 from episem_guard.scripted import ScriptedModel
 
 BUDGET = Policy.parse("""
@@ -55,6 +59,7 @@ _EPISODES, _TOOL_SECONDS = 1000, 0.2
 
 def measure() -> Iterator[Row]:
     yield from growth()
+    yield from expired()
     yield from overhead()
     yield from crowd()
 
@@ -136,6 +141,29 @@ def _size(url: str | None) -> int:
         return int(database.execute(query).fetchall()[0][0])
 
 
+def expired() -> Iterator[Row]:
+    """The memory journal alone, since an agent would take minutes to fill it."""
+    with closing(EvidenceGuard(BUDGET)) as guard:
+        agent(EPISODE[-1:], guard).invoke(REQUEST, context={"org": "any"})
+        (receipt,) = guard.receipts()
+    journal, rulebook = MemoryJournal(), rulebook_of(BUDGET)
+
+    def commit(scope: str) -> None:
+        hold = journal.claim(
+            Claim([scope], rulebook, rulebook.commits["pay"], scope, None, {scope: 0})
+        )
+        old = receipt.model_copy(update={"id": uuid4().hex, "at": receipt.at - timedelta(days=2)})
+        hold.begin(Entry(old, rulebook.text))
+        hold.finish("executed", None)
+
+    for _ in range(100_000):
+        commit("old")
+    name = "memory, the journal's part of a commit after 100,000 expired ones against few"
+    yield compare(
+        name, partial(commit, "old"), partial(commit, "new"), rounds=40, calls=10, goal=1.5
+    )
+
+
 def overhead() -> Iterator[Row]:
     for kind in KINDS[1:]:
         with ExitStack() as stack:
@@ -191,7 +219,7 @@ def _new_thread() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    parts = {"growth": growth, "overhead": overhead, "crowd": crowd}
+    parts = {"growth": growth, "expired": expired, "overhead": overhead, "crowd": crowd}
     for part in sys.argv[1:] or parts:
         for row in parts[part]():
             print(f"{row.name}: {row.figures}, {row.ratio:.2f}{'' if row.is_met else ' MISSED'}")
