@@ -12,7 +12,9 @@ class StoredPolicies:
     def of(self, receipt: Receipt) -> Rulebook | None:
         """None if its policy is gone, has been altered, or lacks what the receipt names."""
         rulebook = self._archive.rulebook(receipt.policy.digest)
-        if rulebook is None or receipt.tool not in rulebook.commits:
+        if rulebook is None:
+            return None
+        if receipt.tool not in (rulebook.commits if receipt.kind == "commit" else rulebook.reads):
             return None
         for record in receipt.facts:
             fact = rulebook.facts.get(record.name)

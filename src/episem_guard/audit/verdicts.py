@@ -22,7 +22,7 @@ _LONG_NUMBER = re.compile(r"[0-9.]{16}")
 class Rehearing:
     def __init__(self, rulebook: Rulebook, receipt: Receipt) -> None:
         self._rulebook, self._receipt = rulebook, receipt
-        self.commit = rulebook.commits[receipt.tool]
+        self.commit = rulebook.guarded(receipt.tool, receipt.kind)
         self.history = receipt.inputs.history_for_rules()
         self._findings: dict[Need, Finding] = {}
         for record in receipt.facts:
@@ -37,6 +37,12 @@ class Rehearing:
             self._rulebook, commit, args, self._find, inputs.now, inputs.context, self.history
         ).decision
 
+    @property
+    def lacks_history(self) -> bool:
+        """Whether some of the arguments in its history have been dropped."""
+        calls = (call for some in (self.history or {}).values() for call in some)
+        return any(call["args"] is DROPPED_ARGUMENTS for call in calls)
+
     def _find(self, need: Need, now: datetime) -> Finding:
         if need not in self._findings:
             return Finding.missing(need, "unread")
@@ -50,30 +56,36 @@ class Rehearing:
 
 def objections(rulebook: Rulebook, receipt: Receipt) -> Iterator[str]:
     """What is wrong with a receipt on its own. No objection quotes a value."""
-    if receipt.inputs.evaluated:
-        yield from _to_verdict(Rehearing(rulebook, receipt), receipt)
-    elif receipt.verdict == "allow":
-        yield "its verdict is allow, but its rules were never evaluated"
-    if receipt.mode == "shadow" or receipt.outcome == "withheld":
+    had_to_hold = receipt.mode == "enforce" and receipt.outcome != "withheld"
+    if not receipt.inputs.evaluated:
+        if receipt.verdict == "allow":
+            yield "its verdict is allow, but its rules were never evaluated"
+        if had_to_hold:
+            yield f"it ran although its verdict is {receipt.verdict}"
         return
-    answer = receipt.approval and receipt.approval.decision
-    if receipt.verdict == "deny" or not receipt.inputs.evaluated:
-        yield f"it ran although its verdict is {receipt.verdict}"
+    rehearing = Rehearing(rulebook, receipt)
+    derived = rehearing.decide()
+    yield from _to_verdict(rehearing, receipt, derived)
+    if not had_to_hold:
+        return
+    answer, confirm = receipt.approval and receipt.approval.decision, rehearing.commit.confirm
+    if receipt.verdict == "deny":
+        yield "it ran although its verdict is deny"
     elif answer == "reject":
         yield "it ran although a person rejected it"
     elif receipt.verdict == "unknown" and not _is_approved(receipt):
         yield "it ran with neither an allow nor an approval that covers it"
-    elif rulebook.commits[receipt.tool].spec.confirm and not (
-        answer == "edit" or _is_approved(receipt)
-    ):
-        yield "it ran without the confirmation that the policy requires"
+    elif confirm and derived.confirm and not (answer == "edit" or _is_approved(receipt)):
+        if rehearing.lacks_history and confirm.when.text != "true":
+            yield UNDERIVED
+        else:
+            yield "it ran without the confirmation that the policy requires"
 
 
-def _to_verdict(rehearing: Rehearing, receipt: Receipt) -> Iterator[str]:
+def _to_verdict(rehearing: Rehearing, receipt: Receipt, derived: Decision) -> Iterator[str]:
     history = rehearing.history or {}
     if any(len(history[tool]) != len(c) for tool, c in (receipt.inputs.history or {}).items()):
         yield "the history that it refers to is not the one that it read"
-    derived = rehearing.decide()
     if (derived.verdict, _verdicts(derived)) == (receipt.verdict, _verdicts(receipt)):
         return
     verdicts = {rule.verdict for rule in receipt.rules}
@@ -99,8 +111,7 @@ def _is_explained(
     rehearing: Rehearing, receipt: Receipt, rule: Rule, then: RuleResult, now: RuleResult
 ) -> bool:
     """Whether there is a known reason for a rule to be judged otherwise than it was."""
-    calls = (call for some in (rehearing.history or {}).values() for call in some)
-    if now.verdict == "unknown" and any(call["args"] is DROPPED_ARGUMENTS for call in calls):
+    if now.verdict == "unknown" and rehearing.lacks_history:
         return True
     if receipt.format != 1 or then.verdict == "unknown":
         return receipt.format == 1

@@ -181,7 +181,8 @@ class _Job:
     def _is_counted(self, receipt: Receipt) -> bool:
         rulebook = self._archive.rulebook(receipt.policy.digest)
         age = self._now - microseconds(receipt.at)
-        return receipt.outcome in ("executed", "in_doubt") and any(
+        may_have_run = receipt.kind == "commit" and receipt.outcome in ("executed", "in_doubt")
+        return may_have_run and any(
             receipt.tool in reader.history_read and age <= history.window_of(reader)
             for reader in (rulebook.commits.values() if rulebook else ())
         )
