@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from episem_guard.expression.compiler import Names, compile_node
 from episem_guard.expression.syntax import Parser, environment
+from episem_guard.expression.texts import NUMERIC, UNLIKE
 from episem_guard.expression.unknown import Need, Unknown, as_evidence
 
 TIME = "timestamp('2030-01-31T09:30:15Z')"
@@ -30,7 +31,7 @@ GRAMMAR = {
     "D": (
         ["d.x", "0.5", "(-2.25)", "3.0"],
         [
-            *("<D> + <D>", "<D> - <D>", "<D> * <D>", "<D> / 4.0", "-<D>", "double(<I>)"),
+            *("<D> + <D>", "<D> - <D>", "<D> * <D>", "<D> / 4.0", "-<D>", "double(<I> % 1000000)"),
             *("math.floor(<D>)", "math.round(<D>)", "math.least(<D>, <D>)"),
         ],
     ),
@@ -39,7 +40,7 @@ GRAMMAR = {
         [
             *(
                 "<S> + <S>",
-                "'n' + string(<I>)",
+                "string(<I>)",
                 "<S>.upperAscii()",
                 "<S>.trim()",
                 "<S>.substring(<I>)",
@@ -47,7 +48,7 @@ GRAMMAR = {
             *(
                 "<S>.replace('a', <S>)",
                 "<S>.split(' ').join('-')",
-                "'t' + string(<T>)",
+                "string(<T>)",
                 "string(<P>)",
             ),
             *("'%s/%d'.format([<S>, <I>])", "string(bytes(<S>) + b'!')"),
@@ -94,6 +95,8 @@ DATA = st.fixed_dictionaries(
 SAMPLE = {"i": 1, "j": -5, "x": 2.5, "b": True, "s": "a", "t": "1999-12-31T00:00:00Z"}
 SAMPLE |= {"l": [3, 1, 3], "m": {"a": 1, "b": 2}, "rows": [{"n": 2}, {"n": 1}]}
 ERROR = "an error"
+DEPARTS = object()
+"""The guard does not put numbers or dates in alphabetical order."""
 
 
 def filled(template, fill):
@@ -120,6 +123,8 @@ def both(text, data):
     program = compile_node(parser.parse(text), Names(frozenset("d")))
     ours = program({"d": as_evidence(data, Need("d", ()), has_all_keys=True)})
     theirs = stock.compile(text).eval(data={"d": data})
+    if isinstance(ours, Unknown) and ours.error in (NUMERIC.error, UNLIKE.error):
+        ours = DEPARTS
     return (
         ERROR if isinstance(ours, Unknown) else ours,
         ERROR if theirs.type() == cel.Type.ERROR else theirs.plain_value(),
@@ -149,6 +154,8 @@ def test_generated_expressions_give_the_same_value_or_both_fail():
         for kind in "BBBBIILSDMTP":
             text = expression(random, kind, depth=3)
             ours, theirs = both(text, data)
+            if ours is DEPARTS:
+                continue
             assert is_same(ours, theirs), text
             seen[theirs == ERROR] += 1
 

@@ -1,9 +1,11 @@
 """No function is a way round a key that may be missing, or a value that cannot be read."""
 
+import json
+
 import pytest
 from pydantic import SecretStr
 
-from episem_guard import PolicyError
+from episem_guard import Ledger, Policy, PolicyError
 from episem_guard.data.values import DISPUTED, Hidden, Unusable
 from episem_guard.expression.unknown import Need, Unknown, as_evidence
 from tests.evidence.support import Scene, fact, source
@@ -152,3 +154,17 @@ def test_null_is_a_value_only_where_it_is_marked_as_one():
 )
 def test_odd_values_are_right_or_unknown(text, expected):
     assert value(text, a=1) == expected
+
+
+@pytest.mark.parametrize(
+    ("computed", "rule"),
+    [("json(result.text)", "x().by != 'ann'"), ("result.text", "json(x()).by != 'ann'")],
+)
+@pytest.mark.parametrize(("reviewer", "verdict"), [("bob", "allow"), ("[REDACTED]", "unknown")])
+def test_placeholders_apply_to_what_json_reads(computed, rule, reviewer, verdict):
+    document = {"version": 2, "name": "test", "placeholders": ["[REDACTED]"]}
+    document["facts"] = {"x": fact({}, source(value=computed))}
+    policy = Policy.parse(json.dumps({**document, "commits": {"act": {"rules": {"only": rule}}}}))
+    ledger = Ledger()
+    ledger.record("read", {}, {"text": json.dumps({"by": reviewer})})
+    assert policy.decide("act", {}, ledger).verdict == verdict

@@ -119,6 +119,14 @@ def test_a_source_may_divide_a_long_reply():
     assert Scene("x() < 0.5", facts).record("read", {"total": A_THIRD_OF_TEN}).outcome() == "allow"
 
 
+@pytest.mark.parametrize(
+    ("computed", "outcome"), [("decimal(result.n)", "allow"), ("decimal(result.n) / 3", "invalid")]
+)
+def test_a_fact_that_is_a_decimal_stays_exact_or_is_invalid(computed, outcome):
+    scene = Scene("x() + x() + x() == 0.3", {"x": fact({}, source(value=computed))})
+    assert scene.record("read", {"n": "0.10"}).outcome() == outcome
+
+
 def test_a_fact_may_be_named_like_a_function_that_was_added():
     assert Scene("decimal() == 2", {"decimal": fact({})}).record("read", 2).outcome() == "allow"
 

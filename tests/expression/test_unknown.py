@@ -147,6 +147,7 @@ def test_an_error_is_reported_without_the_value():
     [
         "x().all(a, x().all(b, a == b))",
         "x().all(a, a in x())",
+        "x().all(a, size(lists.range(a + 100000)) > 0)",
         "x().all(a, sum(x() + [a]) >= 0)",
     ],
 )

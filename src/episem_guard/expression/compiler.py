@@ -176,7 +176,7 @@ def _function(node: Node, names: Names) -> Callable[..., Any]:
 
 def _metered(operand: Program, frame: Frame) -> Any:
     """Going through a whole list inside a loop is a nested loop too, though a quicker one."""
-    value = operand(frame)
+    value = spend(0, frame) or operand(frame)
     return (isinstance(value, list) and spend(len(value) // 8, frame)) or value
 
 
