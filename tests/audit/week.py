@@ -59,10 +59,10 @@ def answered(receipt, decision, reviewer):
     return receipt.model_copy(update={"approval": approval, "outcome": outcome})
 
 
-def write(url, receipts):
+def write(url, receipts, policy_text=TEXT):
     with closing(open_journal(url)) as journal:
         for receipt in receipts:
-            made = replace(entry(), receipt=receipt, policy_text=TEXT)
+            made = replace(entry(), receipt=receipt, policy_text=policy_text)
             if receipt.outcome == "withheld":
                 journal.note(made)
                 continue

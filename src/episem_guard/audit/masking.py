@@ -16,7 +16,7 @@ def masked(rulebook: Rulebook | None, receipt: Receipt) -> Receipt:
         return receipt
     if rulebook is None:
         return _without_values(receipt)
-    marks = [commit.spec.sensitive for commit in rulebook.commits.values()]
+    marks = [each.spec.sensitive for each in (*rulebook.commits.values(), *rulebook.reads.values())]
     if not any(marks) and not any(fact.spec.sensitive for fact in rulebook.facts.values()):
         return receipt
     return _Masker(rulebook, receipt).receipt()
@@ -27,7 +27,9 @@ def _without_values(receipt: Receipt) -> Receipt:
     return receipt.model_copy(
         update={
             "args": dict.fromkeys(receipt.args, MASK),
-            "rules": [_with(rule, error=rule.error and MASK) for rule in receipt.rules],
+            "rules": [
+                _with(rule, error=rule.error and MASK, message=None) for rule in receipt.rules
+            ],
             "facts": [_with(fact, subject={}, value=MASK, args={}) for fact in receipt.facts],
             "missing": [_with(fact, subject={}) for fact in receipt.missing],
             "inputs": _with(receipt.inputs, context=MASK, history={}),
@@ -41,7 +43,7 @@ def _without_values(receipt: Receipt) -> Receipt:
 class _Masker:
     def __init__(self, rulebook: Rulebook, receipt: Receipt) -> None:
         self._rulebook, self._receipt = rulebook, receipt
-        self._redactor = Redactor(rulebook, receipt.tool, receipt.args, receipt.facts)
+        self._redactor = Redactor(rulebook, receipt.tool, receipt.args, receipt.facts, receipt.kind)
 
     def receipt(self) -> Receipt:
         receipt, redactor = self._receipt, self._redactor
@@ -88,6 +90,8 @@ class _Masker:
     def _args(self, tool: str, args: dict[str, Any]) -> Any:
         if tool in self._rulebook.commits:
             args = Redactor(self._rulebook, tool, args, ()).args()
+        if tool in self._rulebook.reads:
+            args = Redactor(self._rulebook, tool, args, (), "read").args()
         return self._redactor.scrub(args)
 
     def _missing(self, facts: list[MissingFact]) -> list[MissingFact]:
@@ -97,7 +101,7 @@ class _Masker:
         tool = self._receipt.tool
         missing = self._missing(approval.missing)
         # Before an edit, the sensitive arguments had other values.
-        earlier = Redactor(self._rulebook, tool, approval.args, ())
+        earlier = Redactor(self._rulebook, tool, approval.args, (), self._receipt.kind)
         description, message = self._redactor.scrub(
             earlier.scrub([approval.description, approval.message])
         )

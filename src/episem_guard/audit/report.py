@@ -138,8 +138,22 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"text": printable, "heading": heading, "wrappable": _wrappable}
-    for name in ("answer", "attempt", "cause", "doubt", "error", "rescoped", "shown", "when"):
+    for name in (
+        "answer",
+        "attempt",
+        "cause",
+        "doubt",
+        "error",
+        "rescoped",
+        "shown",
+        "source",
+        "when",
+    ):
         environment.filters[name] = getattr(wording, name)
-    environment.globals |= {"call": wording.call, "age": wording.age, "counted": counted}
+    environment.globals |= {
+        "call": wording.call,
+        "provenance": wording.provenance,
+        "counted": counted,
+    }
     environment.globals |= {"OUTCOMES": OUTCOMES, "VERDICTS": VERDICTS, "TITLES": TITLES}
     return environment

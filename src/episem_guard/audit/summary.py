@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 from episem_guard.audit.tally import Key, Tally
 from episem_guard.audit.timeline import Timeline
+from episem_guard.audit.verdicts import Rehearing
 from episem_guard.audit.wording import deciding_rules, when
 from episem_guard.data.text import counted
 from episem_guard.evidence.records import Verdict
@@ -81,7 +82,13 @@ class Summary:
         if receipt.verdict != "allow":
             return "would_stop"
         rulebook = self._policy_of(receipt)
-        asks = rulebook is not None and rulebook.commits[receipt.tool].spec.confirm
+        confirm = rulebook and rulebook.guarded(receipt.tool, receipt.kind).spec.confirm
+        if not rulebook or not confirm:
+            return "would_run"
+        if confirm is True:
+            return "would_ask"
+        # A receipt holds what the condition read, but not its result.
+        asks = not receipt.dropped and Rehearing(rulebook, receipt).decide().confirm
         return "would_ask" if asks else "would_run"
 
     def sentence(self) -> str:

@@ -30,7 +30,11 @@ class ReceiptView:
 
     @property
     def commit(self) -> Commit | None:
-        return None if self.rulebook is None else self.rulebook.commits[self.receipt.tool]
+        return (
+            None
+            if self.rulebook is None
+            else self.rulebook.guarded(self.receipt.tool, self.receipt.kind)
+        )
 
 
 def view_of(rulebook: Rulebook | None, receipt: Receipt, *, show_sensitive: bool) -> ReceiptView:

@@ -10,7 +10,7 @@ from episem_guard.data.text import counted, printable
 
 if TYPE_CHECKING:
     from episem_guard.audit.verification import Verification
-    from episem_guard.evidence.records import RuleResult
+    from episem_guard.evidence.records import FactRecord, RuleResult
     from episem_guard.journal.receipt import Approval, Failure, Receipt
     from episem_guard.journal.scoping import ScopeChange
 
@@ -33,6 +33,18 @@ def age(earlier: datetime, now: datetime) -> str:
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
+
+
+def source(fact: "FactRecord") -> str:
+    return "the user's message" if fact.origin == "user" else call(fact.tool, fact.args)
+
+
+def provenance(fact: "FactRecord", now: datetime) -> str:
+    earlier = f"{age(fact.observed_at, now)} earlier"
+    if fact.origin == "user":
+        return f"said {earlier}"
+    note = {"kept": ", and kept since", "shown": ", and shown to the model"}.get(fact.origin, "")
+    return f"read by the {'guard' if fact.recovered else 'agent'} {earlier}{note}"
 
 
 def deciding_rules(receipt: "Receipt") -> list["RuleResult"]:

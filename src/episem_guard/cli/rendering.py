@@ -7,7 +7,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from episem_guard.audit.wording import age, answer, attempt, call, error, shown, when
+from episem_guard.audit.wording import answer, attempt, call, error, provenance, shown, source, when
 from episem_guard.data.text import counted, printable
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def render_receipt(receipt: "Receipt") -> RenderableType:
             Text.assemble(
                 _word(rule.verdict),
                 " " * (8 - len(rule.verdict)),
-                printable(f"{rule.name}: {rule.error}" if rule.error else rule.name),
+                printable(": ".join(filter(None, (rule.name, rule.error, rule.message)))),
             )
             for rule in receipt.rules
         ],
@@ -72,11 +72,9 @@ def _verdict(receipt: "Receipt") -> Text:
 def _facts(receipt: "Receipt") -> list[Text]:
     lines = []
     for fact in receipt.facts:
-        reader = "guard" if fact.recovered else "agent"
-        earlier = age(fact.observed_at, receipt.inputs.now)
         lines += [
             Text(f"{call(fact.name, fact.subject)} = {shown(fact.value)}"),
-            Text(f"  {reader} called {call(fact.tool, fact.args)} {earlier} earlier", "dim"),
+            Text(f"  from {source(fact)}, {provenance(fact, receipt.inputs.now)}", "dim"),
         ]
     return lines
 

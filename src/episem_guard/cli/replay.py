@@ -1,6 +1,7 @@
 """`episem-guard replay`."""
 
 import json
+import sys
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,21 +32,24 @@ def replay(
             metavar="OLD_POLICY", help="Show only verdicts that differ under this policy."
         ),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per commit.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per call.")] = False,
 ) -> None:
     """Judge the commits in recorded conversations. No tool or model is called."""
     from episem_guard.api import rulebook_of
     from episem_guard.policy.errors import PolicyError
+    from episem_guard.replay.judging import Setting
     from episem_guard.replay.run import Broken, Replay
     from episem_guard.replay.summary import Summary, json_line, text_line
 
     try:
         old = rulebook_of(against) if against else None
-        run = Replay(rulebook_of(policy), old, _clock(now), _context(context))
+        run = Replay(rulebook_of(policy), old, Setting(_clock(now), _context(context), {}))
     except PolicyError as error:
         refuse(error)
     summary = Summary(comparing=old is not None)
-    for replayed in tracked(run.over(files), "Conversations replayed"):
+    results = run.over(files)
+    # Elsewhere, standard error is left to the errors in the files.
+    for replayed in tracked(results, "Replayed") if sys.stderr.isatty() else results:
         if isinstance(replayed, Broken):
             summary.broken += 1
             typer.echo(f"error: {printable(str(replayed))}", err=True)

@@ -40,6 +40,15 @@ class Answer(NamedTuple):
     is_error: bool = False
 
 
+class Words(NamedTuple):
+    """A message in the user's role."""
+
+    text: str | None
+    """None if it has no text, or someone else may have written it."""
+    may_be_a_tools: bool = False
+    """In LangChain, a tool can add such a message beside its reply."""
+
+
 Event = Request | Answer
 
 
@@ -125,6 +134,7 @@ def _request(tool: str, call_id: str | None, args: Any) -> Request:
 
 def _answer(block: dict[str, Any]) -> Answer:
     content = next((block[key] for key in _OUTPUT_KEYS if key in block), None)
+    content = block.get("error") if content is None else content
     has_ended_well = block.get("status") in (None, "completed", "success")
     is_error = bool(block.get("is_error") or block.get("error")) or not has_ended_well
     return Answer(None, _call_id(block), as_content(content), is_error=is_error)

@@ -7,15 +7,18 @@ from langchain_core.messages import (
     AIMessage,
     BaseMessage,
     FunctionMessage,
+    HumanMessage,
     ToolMessage,
     convert_to_messages,
     messages_from_dict,
 )
 
+from episem_guard.evidence.returned import texts_in
 from episem_guard.replay.calls import (
     Answer,
     Event,
     Request,
+    Words,
     as_content,
     as_identifier,
     read_block,
@@ -35,6 +38,8 @@ class Message(NamedTuple):
     events: list[Event]
     """In order, since a provider that runs a tool puts its reply in the same message."""
     unread: list[Unread]
+    words: Words | None = None
+    is_assistants: bool = False
 
 
 def read_message(raw: Any) -> Message:
@@ -53,15 +58,29 @@ def read_message(raw: Any) -> Message:
     message = _converted(raw, envelope, fields, has_calls=bool(listed))
     is_assistants = isinstance(message, AIMessage)
     if isinstance(message, ToolMessage | FunctionMessage):
-        events, unread = Message([_answer(message, fields)], [])
+        events, unread, *_ = Message([_answer(message, fields)], [])
     else:
-        events, unread = _read_blocks(fields, listed, is_assistants=is_assistants)
+        events, unread, *_ = _read_blocks(fields, listed, is_assistants=is_assistants)
         unread += _unread_keys(fields, listed)
     # The host runs the listed calls once the message, with all that the provider ran, has ended.
     events += listed
     if not is_assistants and any(isinstance(event, Request) for event in events):
         raise BrokenRecordError("it has tool calls, but is not the assistant's")
-    return Message(events, unread)
+    words = _words(message, fields, events) if isinstance(message, HumanMessage) else None
+    return Message(events, unread, words, is_assistants)
+
+
+def _words(message: HumanMessage, fields: dict[str, Any], events: list[Event]) -> Words | None:
+    content = as_content(fields.get("content"))
+    parts = content if isinstance(content, list) else [content]
+    texts = [text for part in parts for text in texts_in(part if type(part) is str else [part])]
+    if events:
+        # Anthropic's replies come in the user's role, and a host may put its own text beside them.
+        return Words(None) if texts else None
+    # Summaries, and what other middleware writes, name their source.
+    if not texts or "lc_source" in message.additional_kwargs:
+        return Words(None)
+    return Words("\n".join(texts), may_be_a_tools="role" not in fields)
 
 
 def _converted(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from episem_guard.evidence.records import Decision
 from episem_guard.policy.model import Rulebook
 from episem_guard.replay.errors import BrokenRecordError
 from episem_guard.replay.forms import Recording, recordings_in
-from episem_guard.replay.judging import judge_transcript
+from episem_guard.replay.judging import Ruling, Setting, judge_transcript
 from episem_guard.replay.records import read_records
 from episem_guard.replay.repeats import Repeats
 from episem_guard.replay.transcript import Exchange, read_transcript
@@ -38,7 +37,7 @@ class Broken(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Judged:
-    """A call that either policy takes for a commit."""
+    """A call that either policy has rules for."""
 
     place: Place
     exchange: Exchange
@@ -47,6 +46,7 @@ class Judged:
     """None if only the old policy judges the tool."""
     was: str | None
     """The old policy's verdict, when there is one to compare with."""
+    is_read: bool
 
     @property
     def is_finding(self) -> bool:
@@ -64,10 +64,8 @@ class Replayed:
 
 
 class Replay:
-    def __init__(
-        self, rulebook: Rulebook, old: Rulebook | None, now: datetime, context: Any
-    ) -> None:
-        self._rulebook, self._old, self._now, self._context = rulebook, old, now, context
+    def __init__(self, rulebook: Rulebook, old: Rulebook | None, setting: Setting) -> None:
+        self._rulebook, self._old, self._setting = rulebook, old, setting
         self._commits = {*rulebook.commits, *(old.commits if old else ())}
         self._repeats = Repeats()
         self._tool_runs: dict[tuple[str, str], Place] = {}
@@ -109,18 +107,21 @@ class Replay:
     def _recording(self, place: Place, recording: Recording) -> Replayed:
         rulebook, old = self._rulebook, self._old
         transcript = read_transcript(recording, self._commits)
-        decisions = judge_transcript(rulebook, transcript, self._now, self._context)
-        before = judge_transcript(old, transcript, self._now, self._context) if old else {}
+        rulings = judge_transcript(rulebook, transcript, self._setting)
+        before = judge_transcript(old, transcript, self._setting) if old else {}
         continues = self._repeats.begin(recording.thread)
         calls, unclassified = [], []
         for exchange in transcript.exchanges:
-            request, verdict = exchange.request, _verdict(rulebook, exchange, decisions)
+            request, verdict = exchange.request, _verdict(rulebook, exchange, rulings)
             was = _verdict(old, exchange, before) if old else None
-            is_judged = exchange in decisions or exchange in before
+            is_judged = exchange in rulings or exchange in before
             is_unclassified = verdict == "unclassified" and not request.is_built_in
             if (is_judged or is_unclassified) and self._repeats.is_new(request, verdict, was):
                 if is_judged:
-                    calls.append(Judged(place, exchange, verdict, decisions.get(exchange), was))
+                    ruling = rulings.get(exchange)
+                    is_read = (ruling or before[exchange]).is_read
+                    decision = ruling.decision if ruling else None
+                    calls.append(Judged(place, exchange, verdict, decision, was, is_read))
                 if is_unclassified:
                     unclassified.append(request.tool)
         return Replayed(
@@ -128,7 +129,7 @@ class Replay:
         )
 
 
-def _verdict(rulebook: Rulebook, exchange: Exchange, decisions: dict[Exchange, Decision]) -> str:
-    if exchange in decisions:
-        return decisions[exchange].verdict
+def _verdict(rulebook: Rulebook, exchange: Exchange, rulings: dict[Exchange, Ruling]) -> str:
+    if exchange in rulings:
+        return rulings[exchange].decision.verdict
     return "unclassified" if rulebook.role(exchange.request.tool) == "unclassified" else "unguarded"

@@ -8,6 +8,7 @@ from datetime import datetime
 from rich.table import Table
 
 from episem_guard.audit.tally import Tally
+from episem_guard.data.stored import for_display
 from episem_guard.data.text import counted, printable
 from episem_guard.replay.run import Judged, Replayed
 
@@ -23,6 +24,7 @@ def json_line(call: Judged) -> str:
         "transcript": place.transcript,
         "message": call.exchange.message,
         "tool": request.tool,
+        "kind": "read" if call.is_read else "commit",
         **({"was": call.was} if call.was else {}),
         "verdict": call.verdict,
         **decision,
@@ -31,7 +33,7 @@ def json_line(call: Judged) -> str:
         "file": str(place.file),
         "line": place.line,
     }
-    return json.dumps(line, default=datetime.isoformat)
+    return json.dumps(for_display(line), default=datetime.isoformat)
 
 
 def text_line(call: Judged) -> str:
@@ -40,7 +42,7 @@ def text_line(call: Judged) -> str:
     causes = []
     if call.decision and call.verdict != "allow":
         causes = [
-            f"{rule.name} ({rule.error})" if rule.error else rule.name
+            f"{rule.name} ({said})" if (said := rule.error or rule.message) else rule.name
             for rule in call.decision.rules
             if rule.verdict == call.verdict
         ]
@@ -61,6 +63,8 @@ class Summary:
         self._stray_replies = 0
         self._unfinished = 0
         self._verdicts: Counter[str] = Counter()
+        self._read_verdicts: Counter[str] = Counter()
+        self._confirmations = 0
         self._unclassified: Counter[str] = Counter()
         self._by_tool = Tally(("tool",), _VERDICTS)
         self._by_rule = Tally(("tool", "rule"), _VERDICTS[1:])
@@ -80,11 +84,12 @@ class Summary:
     def _count(self, call: Judged) -> None:
         tool = call.exchange.request.tool
         self.findings += call.is_finding
-        self._verdicts[call.verdict] += 1
+        (self._read_verdicts if call.is_read else self._verdicts)[call.verdict] += 1
         self._by_tool.add((tool,), call.verdict)
         if call.was and call.is_finding:
             self._by_flip.add((tool, call.was, call.verdict), "calls")
         if call.decision:
+            self._confirmations += call.verdict == "allow" and call.decision.confirm
             for rule in call.decision.rules:
                 if rule.verdict != "allow":
                     self._by_rule.add((tool, rule.name), rule.verdict)
@@ -100,7 +105,14 @@ class Summary:
         scope = f"{commits} in {counted(self._conversations, 'conversation')}"
         if self._comparing:
             return f"{scope}: {counted(self.findings, 'verdict')} would change."
-        return f"{scope}: {', '.join(f'{self._verdicts[name]:,} {name}' for name in _VERDICTS)}."
+        lines = [f"{scope}: {_by_verdict(self._verdicts)}."]
+        if self._confirmations:
+            lines.append(
+                f"{counted(self._confirmations, 'allowed commit')} would wait for a person."
+            )
+        if reads := self._read_verdicts:
+            lines.append(f"{counted(reads.total(), 'guarded read')}: {_by_verdict(reads)}.")
+        return "\n".join(lines)
 
     def warnings(self) -> Iterator[str]:
         if self._unclassified:
@@ -122,3 +134,7 @@ class Summary:
             )
         if self.broken:
             yield f"the replay is incomplete: {counted(self.broken, 'error')} in its input."
+
+
+def _by_verdict(counts: Counter[str]) -> str:
+    return ", ".join(f"{counts[name]:,} {name}" for name in _VERDICTS)

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from episem_guard.replay.calls import Answer, Event, Request
+from episem_guard.replay.calls import Answer, Event, Request, Words
 from episem_guard.replay.errors import BrokenRecordError
 from episem_guard.replay.forms import Recording
 from episem_guard.replay.messages import read_message
@@ -32,24 +32,25 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
-    steps: list[Step]
+    steps: list[Step | Words]
     stray_replies: int
     """How many replies answer no call. They are never evidence."""
 
     @property
     def exchanges(self) -> list[Exchange]:
-        return [exchange for step in self.steps for exchange in step.begun]
+        return [exchange for step in self.steps if type(step) is Step for exchange in step.begun]
 
 
 def read_transcript(recording: Recording, commits: Collection[str]) -> Transcript:
     refuse_hidden_commits(recording.unread, commits)
     if len(recording.messages) > MAX_MESSAGES:
         raise BrokenRecordError(f"it holds more than the limit of {MAX_MESSAGES:,} messages")
-    steps, stray_replies = [], 0
+    steps: list[Step | Words] = []
+    stray_replies, is_tools_turn = 0, False
     waiting: dict[str | None, deque[Exchange]] = {}
     for position, raw in enumerate(recording.messages):
         try:
-            events, unread = read_message(raw)
+            events, unread, words, is_assistants = read_message(raw)
             refuse_hidden_commits(unread, commits)
             if sum(isinstance(event, Request) for event in events) > MAX_CALLS_IN_A_MESSAGE:
                 raise BrokenRecordError(f"it makes over {MAX_CALLS_IN_A_MESSAGE:,} tool calls")
@@ -63,6 +64,10 @@ def read_transcript(recording: Recording, commits: Collection[str]) -> Transcrip
             stray_replies += len(answers) - len(ended)
             if begun or ended:
                 steps.append(Step(begun, ended))
+        if is_assistants:
+            is_tools_turn = bool(events) and isinstance(events[-1], Request)
+        if words and recording.has_user:
+            steps.append(Words(None) if words.may_be_a_tools and is_tools_turn else words)
     return Transcript(steps, stray_replies)
 
 
