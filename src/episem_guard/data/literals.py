@@ -1,16 +1,21 @@
 """A Python literal, as a tool's `str(rows)` prints it, read without running anything."""
 
 import ast
+import warnings
 from decimal import Decimal
 from typing import Any
 
 from episem_guard.data.values import exact, plain, without_repeats
 
+_ORIGIN = "<episem reply>"
+# Python warns of odd source code, such as `1if`. `catch_warnings` is not safe between threads.
+warnings.filterwarnings("ignore", module=_ORIGIN)
+
 
 def read_literal(text: str) -> Any:
     """Plain data with exact numbers. Raises whatever `ast.literal_eval` does."""
     text = text.removeprefix("\ufeff").strip()
-    return plain(ast.literal_eval(_Lossless(text).visit(ast.parse(text, mode="eval"))))
+    return plain(ast.literal_eval(_Lossless(text).visit(ast.parse(text, _ORIGIN, "eval"))))
 
 
 class _Lossless(ast.NodeTransformer):

@@ -84,7 +84,7 @@ class Evidence:
         self._pending_size = 0
         self._changed: dict[Need | str | None, int] = {}
         self._read_after = BEGINNING.tick
-        self._memory = Memory()
+        self._memory, self._memory_size = Memory(), 0
         self._shown: ReplyStore | None = None
         self._findings: dict[Need, tuple[Finding, datetime, Moment]] = {}
         self._subjects: dict[str, dict[Need, None]] = {}
@@ -92,7 +92,7 @@ class Evidence:
     @property
     def size(self) -> int:
         """Roughly the bytes that its replies take."""
-        return self.store.size + self._pending_size
+        return self.store.size + self._pending_size + self._memory_size
 
     def add(self, reply: Reply) -> None:
         # Left for the next decision, so that a read costs the agent next to nothing.
@@ -127,6 +127,8 @@ class Evidence:
 
     def remember(self, memory: Memory) -> None:
         self._memory, self._shown = memory, None
+        replies = (*memory.kept, *memory.shown, *(memory.said or ()))
+        self._memory_size = sum(reply.returned.size for reply in replies)
         self._findings.clear()
 
     def find(self, need: Need, now: datetime) -> Finding:

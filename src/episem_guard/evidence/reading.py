@@ -20,18 +20,19 @@ from episem_guard.data.values import (
 from episem_guard.evidence import details
 from episem_guard.evidence.parsing import (
     MisfitError,
+    Parsed,
     ScalarText,
     as_result,
     looks_like_error,
     parsed,
 )
 from episem_guard.evidence.replies import Moment, Reply
-from episem_guard.evidence.returned import NO_CONTENT, Problem
+from episem_guard.evidence.returned import NO_CONTENT, Problem, Returned
 from episem_guard.evidence.values import BLANKS, checked, marked, states_null
 from episem_guard.expression.compiler import Frame
 from episem_guard.expression.texts import as_time
 from episem_guard.expression.unknown import Unknown
-from episem_guard.policy.model import Expression, Fact, Source
+from episem_guard.policy.model import Expression, Fact, Parse, Source
 from episem_guard.policy.sources import ANY_TEXT, RESULT, key_types
 
 _logger = logging.getLogger("episem_guard")
@@ -117,15 +118,13 @@ class _Reader:
     frame: Frame
 
     def read(self) -> Reading:
-        source, returned = self.source, self.reply.returned
-        try:
-            forms, documents, may_be_entry, has_notice = self._once(
-                None, parsed, returned, source.parse
-            )
-        except MisfitError as error:
-            return _refused(Problem("invalid", details.of_misfit(self.fact, source, error.text)))
-        except UnreadableError as error:
-            return _refused(Problem("invalid", f"the reply cannot be read: {error}"))
+        source = self.source
+        made = self._once(None, _parsed_or_error, self.reply.returned, source.parse)
+        if isinstance(made, MisfitError):
+            return _refused(Problem("invalid", details.of_misfit(self.fact, source, made.text)))
+        if isinstance(made, UnreadableError):
+            return _refused(Problem("invalid", f"the reply cannot be read: {made}"))
+        forms, documents, may_be_entry, has_notice = made
         if has_notice and key_types(source.value.tree) != {int}:
             return _refused(_NOTICE)
         readings = [self._read(form, place) for place, form in enumerate(forms)]
@@ -225,6 +224,15 @@ class _Reader:
         if key not in made:
             made[key] = make(*given)
         return made[key]
+
+
+def _parsed_or_error(returned: Returned, parse: Parse) -> Parsed | UnreadableError:
+    """A failure can take as long as a success, so it is worth remembering too."""
+    try:
+        return parsed(returned, parse)
+    except UnreadableError as error:
+        error.__traceback__ = error.__context__ = None
+        return error
 
 
 @lru_cache(maxsize=1024)
