@@ -61,6 +61,11 @@ _POLICIES = [
     "  - {tool: t, value: result, parse: {regex: '(?P<a>.)'}, on_error: {when: true, value: 0}}",
     _FACT + "schema: {items: {}}\n  from:\n  - tool: t\n    value: result\n    args: {a: 1}\n"
     "    complete: true\n    next: {a: 2}\n    as_of: now\n    retries: 1",
+    _FACT + "schema: {}\n  keep: first\n  from: [{user: last, when: result == 'y', value: 1}]",
+    _FACT + "schema: {}\n  read_by: agent\n  from: [{tool: t, value: result}]\n"
+    "reads: {t: {let: {a: f()}, rules: {r: {require: a == 1, message_expression: string(a)}}}}",
+    "commits:\n act:\n  read_when: args.id == 'r'\n  rules: {r: true}\n"
+    "  confirm: {when: args.amount > 1, message_expression: \"'%.2f'.format([args.amount])\"}",
     "facts: {f: {of: {a: string}, schema: {}, from: [{commit: act, when: true, value: a}]}}\n"
     "commits: {act: {changes: [f(args.id)], rules: {r: f(args.id)}}}",
 ]
