@@ -241,7 +241,7 @@ def test_the_sources_count_as_tools_that_the_model_cannot_call(check):
     findings = check(GIT, "--tools", f"{HERE}:AGENT", "--sources", f"{HERE}:SOURCES")
     assert codes(findings) == [("advice", "unused-source")]
     findings = check(GIT, "--tools", f"{HERE}:SOURCES", "--sources", f"{HERE}:AGENT")
-    assert ("error", "guard-only-commit") in codes(findings)
+    assert ("error", "guard-only-tool") in codes(findings)
 
 
 DELEGATING = [declared("delegate", ["subagent_type"])]

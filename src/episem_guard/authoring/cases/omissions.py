@@ -33,7 +33,13 @@ def telling_fields(
     """The replies behind a decision, each with the fields whose loss must not help the call."""
     # Silencing one side of a conflict leaves the fact known, from the other side.
     disputed = [rulebook.facts[gap.name] for gap in decision.missing if gap.reason == "conflict"]
-    tools = _tools(_facts(rulebook, decision)) - _tools(disputed)
+    facts = _facts(rulebook, decision)
+    # Likewise, without the first value of a kept fact, the next one is the first.
+    kept = [fact for fact in facts if fact.spec.keep]
+    disputed += [
+        f for f in kept if sum(r.tool in _tools([f]) for r in situation.replies.values()) > 1
+    ]
+    tools = _tools(facts) - _tools(disputed)
     whole = [
         found
         for fact in decision.facts
@@ -62,7 +68,7 @@ def _is_among(holder: dict[str, Any], whole: list[dict[str, Any]]) -> bool:
 
 
 def _tools(facts: Iterable[Fact]) -> set[str]:
-    return {source.tool for fact in facts for source in fact.sources}
+    return {source.tool for fact in facts for source in fact.sources if not source.user}
 
 
 def _silent_on(rulebook: Rulebook, fact: Fact, reply: PastCall) -> PastCall:

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from episem_guard.authoring.cases.situation import PastCall, Situation, data_in
-from episem_guard.authoring.cases.spec import CallSpec, CaseFileSpec, CaseSpec, Setting
+from episem_guard.authoring.cases.situation import PastCall, Situation, UserMessage, data_in
+from episem_guard.authoring.cases.spec import CallSpec, CaseFileSpec, CaseSpec, ReplySpec, Setting
 from episem_guard.data.paths import FieldPath, field_paths, with_field, without
 from episem_guard.data.spelling import hint
 from episem_guard.policy.document import Document, Location, read_text
-from episem_guard.policy.model import Rulebook
+from episem_guard.policy.model import Commit, Rulebook
 
 SUFFIX = ".cases.yaml"
 _MAX_FIELDS = 2_000
@@ -62,14 +62,19 @@ class _Reader:
     document: Document
     rulebook: Rulebook
 
+    @property
+    def _guarded(self) -> list[Commit]:
+        return [*self.rulebook.commits.values(), *self.rulebook.reads.values()]
+
     def case(self, outer: Situation, spec: CaseSpec, location: Location) -> Case:
         situation = self.overlay(outer, spec, location)
         if not situation.call:
-            self.document.fail(location, "no commit is called; add `call: TOOL` here or above")
+            self.document.fail(location, "no tool is called; add `call: TOOL` here or above")
         if spec.expect == "allow" and (spec.rule or spec.missing or spec.detail):
             cause = "an allowed call has no `rule`, `missing` or `detail`; remove it"
             self.document.fail(location, cause)
-        rules = self.rulebook.commits[situation.call].spec.rules
+        guarded = [tool for tool in self._guarded if tool.name == situation.call]
+        rules = [rule.name for tool in guarded for rule in tool.rules]
         for rule in spec.rule:
             self._expect(rule, rules, f"a rule of {situation.call}", (*location, "rule"))
         for fact in spec.missing:
@@ -85,7 +90,11 @@ class _Reader:
     def overlay(self, outer: Situation, spec: Setting, location: Location) -> Situation:
         call = spec.call or outer.call
         if spec.call:
-            self._expect(call, self.rulebook.commits, "a commit", (*location, "call"))
+            names = [tool.name for tool in self._guarded]
+            self._expect(call, names, "a commit or a guarded read", (*location, "call"))
+        if spec.user and not self.rulebook.hears:
+            self.document.fail((*location, "user"), "no fact has a `user` source; remove this")
+        said = tuple(UserMessage(message.text, message.age) for message in spec.user or ())
         history = [
             self._commit(entry, call, (*location, "history", position))
             for position, entry in enumerate(spec.history)
@@ -98,6 +107,7 @@ class _Reader:
             context=outer.context | spec.context,
             replies=replies,
             history=(*outer.history, *history),
+            user=outer.user if spec.user is None else said,
             call=call,
             args=(outer.args if outer.call in ("", call) else {}) | spec.args,
         )
@@ -110,7 +120,7 @@ class _Reader:
         self._expect(tool, self.rulebook.commits, "a commit", location)
         return PastCall(tool, spec.args, spec.result, spec.raised, spec.age)
 
-    def _reply(self, name: str, spec: CallSpec, outer: Situation, location: Location) -> PastCall:
+    def _reply(self, name: str, spec: ReplySpec, outer: Situation, location: Location) -> PastCall:
         if name in _RESERVED or "." in name:
             self.document.fail(location, "`set` could not name this reply; rename it, with `tool`")
         given = {key: getattr(spec, key) for key in spec.model_fields_set}
@@ -121,7 +131,8 @@ class _Reader:
             self.document.fail(location, f"this reply has no `result` or `error`.{advice}")
         inherited = outer.replies.get(name, PastCall(name))
         reply = replace(inherited, **given)
-        if reply.tool in self.rulebook.commits:
+        commit = self.rulebook.commits.get(reply.tool)
+        if commit and not commit.read_when:
             self.document.fail(location, f"'{reply.tool}' is a commit; move it to `history`")
         self._expect(reply.tool or "", self.rulebook.readers, "the source of any fact", location)
         return reply

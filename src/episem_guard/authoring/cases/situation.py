@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, Literal
 
 from episem_guard.api import Ledger, Policy
 from episem_guard.data.values import UnreadableError
@@ -21,6 +21,7 @@ class PastCall:
     result: Any = None
     error: dict[str, str] | None = None
     age: timedelta = timedelta()
+    by: Literal["agent", "guard"] = "agent"
 
     @property
     def outcome(self) -> Any:
@@ -30,11 +31,18 @@ class PastCall:
 
 
 @dataclass(frozen=True)
+class UserMessage:
+    text: str
+    age: timedelta
+
+
+@dataclass(frozen=True)
 class Situation:
     now: datetime = _DEFAULT_NOW
     context: dict[str, Any] = field(default_factory=dict)
     replies: dict[str, PastCall] = field(default_factory=dict)
     history: tuple[PastCall, ...] = ()
+    user: tuple[UserMessage, ...] = ()
     call: str = ""
     args: dict[str, Any] = field(default_factory=dict)
 
@@ -50,8 +58,13 @@ class Situation:
 
     def decide(self, policy: Policy) -> Decision:
         ledger = Ledger()
-        for call in sorted([*self.history, *self.replies.values()], key=lambda call: -call.age):
-            ledger.record(call.tool, call.args, call.outcome, at=self.now - call.age)
+        events: list[PastCall | UserMessage] = [*self.history, *self.user, *self.replies.values()]
+        for event in sorted(events, key=lambda event: -event.age):
+            at = self.now - event.age
+            if isinstance(event, UserMessage):
+                ledger.hear(event.text, at=at)
+            else:
+                ledger.record(event.tool, event.args, event.outcome, at=at, by=event.by)
         return policy.decide(self.call, self.args, ledger, now=self.now, context=self.context)
 
 

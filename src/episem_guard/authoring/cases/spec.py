@@ -29,6 +29,7 @@ def _age(value: Any) -> timedelta:
     return timedelta(seconds=seconds(value))
 
 
+Age = Annotated[timedelta, BeforeValidator(_age)]
 Names = Annotated[
     list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
@@ -52,7 +53,7 @@ class CallSpec(Strict):
     args: dict[str, Any] = Field(default_factory=dict)
     result: Any = None
     error: Annotated[ErrorSpec | None, BeforeValidator(_error)] = None
-    age: Annotated[timedelta, BeforeValidator(_age)] = timedelta()
+    age: Age = timedelta()
 
     @model_validator(mode="after")
     def _one_outcome(self) -> "CallSpec":
@@ -65,13 +66,30 @@ class CallSpec(Strict):
         return None if self.error is None else self.error.model_dump()
 
 
+class ReplySpec(CallSpec):
+    by: Literal["agent", "guard"] = "agent"
+
+
+class MessageSpec(Strict):
+    """Something that the user said."""
+
+    text: str
+    age: Age = timedelta()
+
+
+def _messages(value: Any) -> Any:
+    listed = value if isinstance(value, list) else [value]
+    return [each if isinstance(each, dict) else {"text": each} for each in listed]
+
+
 class Setting(Strict):
     """What a file gives its groups, and either gives its cases."""
 
     now: Annotated[datetime, BeforeValidator(_moment)] | None = None
     context: dict[str, Any] = Field(default_factory=dict)
-    replies: dict[str, CallSpec] = Field(default_factory=dict)
+    replies: dict[str, ReplySpec] = Field(default_factory=dict)
     history: list[CallSpec] = Field(default_factory=list)
+    user: Annotated[list[MessageSpec], BeforeValidator(_messages)] | None = None
     call: str | None = None
     args: dict[str, Any] = Field(default_factory=dict)
     set: dict[str, Any] = Field(default_factory=dict)
@@ -83,6 +101,8 @@ class CaseSpec(Setting):
     rule: Names = Field(default_factory=list)
     missing: Names = Field(default_factory=list)
     detail: str | None = None
+    confirm: bool | None = None
+    message: str | None = None
 
 
 class GroupSpec(Setting):

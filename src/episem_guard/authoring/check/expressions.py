@@ -8,6 +8,7 @@ from episem_guard.authoring.check.findings import Reporter
 from episem_guard.authoring.check.inference import Inference
 from episem_guard.authoring.check.operations import Site
 from episem_guard.authoring.check.shapes import Shape, list_of
+from episem_guard.authoring.check.structure import evaluated, guarded_tools, messages_of
 from episem_guard.authoring.signatures import Signature
 from episem_guard.expression.flow import free_names
 from episem_guard.policy.model import Commit, Expression, Fact, Rulebook, Source
@@ -24,7 +25,7 @@ def check_expressions(reporter: Reporter, rulebook: Rulebook, tools: _Tools) -> 
         for source in fact.sources:
             _check_source(reporter, fact, source, tools)
     history = Shape(label="history", parts={name: _calls(name, tools) for name in rulebook.commits})
-    for commit in rulebook.commits.values():
+    for commit in guarded_tools(rulebook):
         variables = {**_NOW, "args": _arguments(commit.name, tools), "history": history}
         _check_commit(Inference(reporter, variables, rulebook.facts, commit.lets), commit)
 
@@ -41,12 +42,18 @@ def _calls(name: str, tools: _Tools) -> Shape:
 def _check_commit(inference: Inference, commit: Commit) -> None:
     for rule in commit.rules:
         inference.condition(rule.require)
+    if commit.confirm:
+        inference.condition(commit.confirm.when, -1)
+    if commit.read_when:
+        inference.condition(commit.read_when)
+    for message in messages_of(commit):
+        inference.message(message)
     for expression in filter(None, (commit.scope, commit.failed_when)):
         inference.shape(expression)
     if commit.failed_on_error:
         variables = {**inference.variables, "error": _ERROR}
         Inference(inference.reporter, variables).condition(commit.failed_on_error)
-    expressions = [*commit.lets.values(), *(rule.require for rule in commit.rules)]
+    expressions = [*commit.lets.values(), *evaluated(commit)]
     used = set().union(*(free_names(expression.tree) for expression in expressions))
     for name in commit.lets.keys() - used:
         inference.shape(commit.lets[name])
@@ -63,7 +70,7 @@ def _check_source(reporter: Reporter, fact: Fact, source: Source, tools: _Tools)
         result = Shape(returns, "reply", source.tool, "result", may_be_partial, may_be_partial)
         return Inference(reporter, {**_NOW, **subject, "result": result})
 
-    value = inference(may_be_partial=source.complete is None).shape(source.value)
+    value = inference(may_be_partial=not (source.complete or source.user)).shape(source.value)
     _check_fit(Site(reporter, source.value.location), fact, value)
     others = inference(may_be_partial=False)
     for test in filter(None, (source.when, source.complete)):
@@ -76,13 +83,15 @@ def _check_source(reporter: Reporter, fact: Fact, source: Source, tools: _Tools)
         after_error.condition(source.on_error.when)
         answer = source.on_error.value
         _check_fit(Site(reporter, answer.location), fact, after_error.shape(answer))
+    if source.on_empty:
+        _check_fit(Site(reporter, source.on_empty.location), fact, others.shape(source.on_empty))
 
 
 def _result_schema(source: Source, tools: _Tools) -> Mapping[str, Any]:
-    if source.parse is None:
+    if source.parse is None and not source.user:
         return tools[source.tool].returns if source.tool in tools else {}
-    if isinstance(source.parse, str):
-        return {"type": "string"} if source.parse == "text" else {}
+    if source.parse is None or isinstance(source.parse, str):
+        return {"type": "string"} if source.parse in (None, "text") else {}
     groups = {name: {"type": "string"} for name in source.parse.groupindex}
     return {"type": "object", "properties": groups}
 

@@ -54,6 +54,8 @@ class Reporter:
     findings: Findings
     document: Document
     version: int
+    skipped: tuple[str, ...] = ()
+    """The codes that it does not report."""
 
     @property
     def from_version_2(self) -> Severity:
@@ -69,6 +71,8 @@ class Reporter:
     def report(
         self, severity: Severity, location: Location, code: str, cause: str, fix: str
     ) -> None:
+        if code in self.skipped:
+            return
         # A rule with a message has its expression one level down.
         line = self.document.line((*location, "require"))
         self.findings.add(line, severity, code, f"{dotted(location)}: {cause}", fix)

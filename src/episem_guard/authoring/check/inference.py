@@ -13,6 +13,7 @@ from episem_guard.policy.model import Expression, Fact
 
 _CONSTANTS = {bool: "boolean", int: "integer", float: "number", str: "string"}
 _CHOICES = ("_||_", "_?_:_", "!_")
+_PARTS = ("partial-collection", "partial-text")
 _Bound = Mapping[str, Shape]
 
 
@@ -37,8 +38,16 @@ class Inference:
             self._known[expression, sign] = self._visit(expression.tree, site, {}, sign)
         return self._known[expression, sign]
 
-    def condition(self, expression: Expression) -> None:
-        Site(self.reporter, expression.location).expect_test(self.shape(expression, 1))
+    def condition(self, expression: Expression, sign: int = 1) -> None:
+        Site(self.reporter, expression.location).expect_test(self.shape(expression, sign))
+
+    def message(self, expression: Expression) -> None:
+        """It decides nothing, so part of a collection or of a text will do."""
+        quiet = replace(self, reporter=replace(self.reporter, skipped=_PARTS), _known={})
+        if quiet.shape(expression).kind not in (None, "string"):
+            Site(self.reporter, expression.location).mismatch(
+                "a message must be text", "Write it as \"'At most %s.'.format([limit()])\"."
+            )
 
     def _visit(self, node: Node, site: Site, bound: _Bound, sign: int) -> Shape:
         if node.kind == "constant":
@@ -82,10 +91,9 @@ class Inference:
         schema = fact.spec.value_schema
         label = f"{fact.name}({', '.join(fact.parameters)})"
         is_whole = fact.is_list or schema.get("x-complete") is True
-        is_vouched_for = all(source.complete for source in fact.sources) or is_whole_text(schema)
+        is_vouched_for = all(s.complete or s.user for s in fact.sources) or is_whole_text(schema)
         shape = Shape(schema, "fact", fact.name, label, not is_whole, not is_vouched_for)
-        steps = (node.name for source in fact.sources for node in source.value.tree.walk())
-        return replace(shape, may_be_decimal="decimal" in steps)
+        return replace(shape, may_be_decimal=fact.is_exact)
 
     def _loop(self, node: Node, site: Site, bound: _Bound, sign: int) -> Shape:
         over, start, *_, result = node.children

@@ -6,7 +6,7 @@ from copy import copy
 from typing import Any, TypeVar
 
 from episem_guard.authoring.check.findings import Findings
-from episem_guard.policy.commits import compile_commit
+from episem_guard.policy.commits import compile_commit, compile_read
 from episem_guard.policy.document import Document
 from episem_guard.policy.errors import PolicyError
 from episem_guard.policy.facts import compile_fact
@@ -14,7 +14,7 @@ from episem_guard.policy.model import Fact
 from episem_guard.policy.spec import PolicySpec
 
 _MAX_ERRORS = 50
-_SECTIONS = ("facts", "commits")
+_SECTIONS = ("facts", "reads", "commits")
 _ADVICE_BEGINS = re.compile(r"(?<=[^ ])(?:\. (?=[A-Z])|; (?=[a-z]))")
 _Result = TypeVar("_Result")
 
@@ -67,15 +67,16 @@ class _PartLoader:
                 facts[name] = fact
         if len(facts) < len(spec.facts):
             return
-        for name, commit in spec.commits.items():
-            if self.attempt(compile_commit, document, spec, facts, name) is None:
-                for key, rule in commit.rules.items():
-                    alone = _changed(spec, "commits", name, rules={key: rule})
-                    self.attempt(compile_commit, document, alone, facts, name)
+        for section, compile_entry in (("reads", compile_read), ("commits", compile_commit)):
+            for name, entry in getattr(spec, section).items():
+                if self.attempt(compile_entry, document, spec, facts, name) is None:
+                    for key, rule in entry.rules.items():
+                        alone = _changed(spec, section, name, rules={key: rule})
+                        self.attempt(compile_entry, document, alone, facts, name)
 
 
 def _entries(data: Any) -> Iterator[dict[str, Any]]:
-    """The top of a policy, then a policy for each fact and commit."""
+    """The top of a policy, then a policy for each fact, read and commit."""
     if not isinstance(data, dict):
         return
     if data.get("version", 1) not in (1, 2):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from episem_guard.authoring.check.conversation import check_conversation
 from episem_guard.authoring.check.errors import check_errors
 from episem_guard.authoring.check.expressions import check_expressions
 from episem_guard.authoring.check.findings import Finding, Findings, Reporter
@@ -24,6 +25,7 @@ def check_policy(text: str, file: str, tools: Mapping[str, Signature] | None) ->
     reporter = Reporter(findings, rulebook.document, rulebook.spec.version)
     check_structure(reporter, rulebook)
     check_expressions(reporter, rulebook, tools or {})
+    check_conversation(reporter, rulebook)
     check_errors(reporter, rulebook, tools or {})
     check_scopes(reporter, rulebook, tools or {})
     if tools is not None:

@@ -7,11 +7,11 @@ from episem_guard.authoring.check.findings import Reporter
 from episem_guard.expression.flow import free_names
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.document import Location
-from episem_guard.policy.model import Commit, Rulebook
+from episem_guard.policy.model import Commit, Expression, Rulebook
 
 
 def check_structure(reporter: Reporter, rulebook: Rulebook) -> None:
-    used = facts_read(rulebook.commits.values())
+    used = facts_read(guarded_tools(rulebook))
     for name, fact in rulebook.facts.items():
         if name not in used:
             fix = "Use it in a rule, or delete it and list its tool under `unguarded`."
@@ -23,7 +23,7 @@ def check_structure(reporter: Reporter, rulebook: Rulebook) -> None:
                 "no tool supplies this fact, so a call that needs it is never allowed unaided",
                 'Add a source, or let a person decide with EvidenceGuard(on_unknown="ask").',
             )
-    for commit in rulebook.commits.values():
+    for commit in guarded_tools(rulebook):
         _check_commit(reporter, commit)
     for position, pattern in enumerate(rulebook.spec.unguarded):
         if not pattern.strip("*"):
@@ -43,6 +43,21 @@ def report_delegation(reporter: Reporter, location: Location, tool: str) -> None
     )
 
 
+def guarded_tools(rulebook: Rulebook) -> list[Commit]:
+    return [*rulebook.reads.values(), *rulebook.commits.values()]
+
+
+def messages_of(commit: Commit) -> list[Expression]:
+    worded = [*commit.rules, commit.confirm]
+    return [part.message_expression for part in worded if part and part.message_expression]
+
+
+def evaluated(commit: Commit) -> list[Expression]:
+    """The expressions from which facts and `let` names are reached."""
+    asking = [commit.confirm.when] if commit.confirm else []
+    return [*(rule.require for rule in commit.rules), *asking, *messages_of(commit)]
+
+
 def facts_read(commits: Iterable[Commit]) -> set[str]:
     """The names called by the rules, directly or through `let`."""
     trees = [tree for commit in commits for tree in _reached(commit).values()]
@@ -51,7 +66,7 @@ def facts_read(commits: Iterable[Commit]) -> set[str]:
 
 def _reached(commit: Commit) -> dict[str | int, Node]:
     """The rules by position, and the `let` expressions that they lead to by name."""
-    reached: dict[str | int, Node] = dict(enumerate(rule.require.tree for rule in commit.rules))
+    reached: dict[str | int, Node] = dict(enumerate(part.tree for part in evaluated(commit)))
     pending = list(reached.values())
     while pending:
         for name in (free_names(pending.pop()) & commit.lets.keys()) - reached.keys():
@@ -61,8 +76,12 @@ def _reached(commit: Commit) -> dict[str | int, Node]:
 
 
 def _check_commit(reporter: Reporter, commit: Commit) -> None:
+    if commit.kind == "read" and not commit.rules:
+        cause = "this read has no rules, so the model gets every reply"
+        fix = "Add `rules`, or take it out of `reads`."
+        reporter.advise(("reads", commit.name), "no-rules", cause, fix)
     # With `changes` alone, it is listed so that what it changes goes stale.
-    if not commit.rules and not commit.spec.confirm and commit.changes is None:
+    if not commit.rules and not commit.confirm and commit.changes is None:
         cause = "this commit has no rules, so every call is allowed"
         fix = (
             "Add `rules`, or `confirm: true` to have a person approve each call. If it may always"

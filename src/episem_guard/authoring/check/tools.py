@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from episem_guard.authoring.check.findings import Reporter, Severity
-from episem_guard.authoring.check.structure import facts_read, report_delegation
+from episem_guard.authoring.check.structure import facts_read, guarded_tools, report_delegation
 from episem_guard.authoring.signatures import Signature
 from episem_guard.data.spelling import hint
 from episem_guard.expression.syntax import Node
@@ -20,12 +20,14 @@ class ToolCheck:
     tools: Mapping[str, Signature]
 
     def run(self) -> None:
-        commits = self.rulebook.commits.values()
+        commits = guarded_tools(self.rulebook)
         needed = facts_read(c for c in commits if c.name in self.tools or not c.spec.optional)
         for commit in commits:
             self._commit(commit)
         for fact in self.rulebook.facts.values():
             for source in fact.sources:
+                if source.user:
+                    continue
                 if source.tool in self.tools:
                     self._source(fact, source, self.tools[source.tool])
                 elif fact.name in needed and not source.is_commit:
@@ -40,11 +42,16 @@ class ToolCheck:
                 self._classify(self.tools[name])
 
     def _guard_only(self, tool: Signature) -> None:
-        if tool.name in self.rulebook.commits:
-            cause = f"{tool.name} is among the sources, so the model cannot call it"
+        readers = self.rulebook.readers.get(tool.name, ())
+        places: list[Location] = [
+            *((f"{c.kind}s", c.name) for c in guarded_tools(self.rulebook) if c.name == tool.name),
+            *(source.location for fact, source in readers if fact.spec.read_by),
+        ]
+        for location in places:
+            cause = f"{tool.name} is among the sources, so the model can never call it"
             fix = "Give it to the agent as a tool, and take it out of the sources."
-            self.reporter.error(("commits", tool.name), "guard-only-commit", cause, fix)
-        elif tool.name not in self.rulebook.readers:
+            self.reporter.error(location, "guard-only-tool", cause, fix)
+        if not readers and not places:
             cause = f"no fact reads the source '{tool.name}', so it is never called"
             fix = f"Write `tool: {tool.name}` in a fact's `from`, or take it out of the sources."
             self.reporter.advise(("facts",), "unused-source", cause, fix)
@@ -63,7 +70,7 @@ class ToolCheck:
         )
 
     def _commit(self, commit: Commit) -> None:
-        location, tool = ("commits", commit.name), self.tools.get(commit.name)
+        location, tool = (f"{commit.kind}s", commit.name), self.tools.get(commit.name)
         if tool is None:
             meant = hint(commit.name, self._unclassified() if commit.spec.optional else self.tools)
             if meant or not commit.spec.optional:
@@ -72,6 +79,13 @@ class ToolCheck:
                 cause = f"there is no tool '{commit.name}'"
                 self.reporter.report(severity, location, "unknown-tool", cause, fix)
             return
+        if (
+            commit.kind == "read"
+            and tool.seems_to_change
+            and tool.name not in self.rulebook.commits
+        ):
+            cause = f"{tool.name} seems to have side effects, and a read has no lock or history"
+            self.reporter.advise(location, "risky-read", cause, "If it has, move it to `commits`.")
         for position, name in enumerate(commit.spec.sensitive):
             if not tool.takes(name):
                 cause = f"{tool.name} takes no '{name}', so this hides nothing"
@@ -80,7 +94,7 @@ class ToolCheck:
 
     def _absent_source(self, fact: Fact, source: Source) -> None:
         meant = hint(source.tool, self._unclassified())
-        has_other = any(other.tool in self.tools for other in fact.sources)
+        has_other = any(other.user or other.tool in self.tools for other in fact.sources)
         outcome = "this source is skipped" if has_other else f"{fact.name} is always unknown"
         self.reporter.report(
             "advice" if has_other else "error",
@@ -100,7 +114,7 @@ class ToolCheck:
         if source.is_commit:
             return
         self._call(fact, source, tool)
-        if tool.seems_to_change:
+        if tool.seems_to_change and not source.read_when:
             cause = f"{tool.name} seems to have side effects, and the guard calls sources unasked"
             fix = f"If it has, add it under `commits` and write `commit: {tool.name}` here."
             self.reporter.advise((*source.location, "tool"), "risky-source", cause, fix)
@@ -112,6 +126,8 @@ class ToolCheck:
 
     def _call(self, fact: Fact, source: Source, tool: Signature) -> None:
         """Whether the guard can make the call. With `subset`, the agent's own calls still count."""
+        if source.subset and (fact.spec.read_by or fact.spec.keep):
+            return  # As with a login, the model is meant to make it.
         severity: Severity = "advice" if source.subset else "error"
         given = list(fact.parameters if source.args is None else source.args)
         strays = [name for name in given if not tool.takes(name)]
@@ -146,7 +162,11 @@ class ToolCheck:
                 self.reporter.advise(location, "broad-glob", cause, fix)
 
     def _unguarded_writer(self, tool: Signature, location: Location) -> None:
-        facts = list(self.rulebook.facts)
+        facts = [
+            name
+            for name, fact in self.rulebook.facts.items()
+            if not fact.spec.keep and not all(source.user for source in fact.sources)
+        ]
         self.reporter.report(
             self.reporter.from_version_2 if facts else "advice",
             location,
