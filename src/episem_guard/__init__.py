@@ -1,4 +1,4 @@
-"""LangChain middleware that treats a missing fact as unknown, never as permission."""
+"""A guard for agents' tools that treats a missing fact as unknown, never as permission."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,14 +7,21 @@ if TYPE_CHECKING:
     from episem_guard.api import Ledger, Policy
     from episem_guard.evidence.records import Decision
     from episem_guard.guard.idempotency import idempotency_key
+    from episem_guard.guard.outcome import Outcome
     from episem_guard.hosts.langchain.middleware import EvidenceGuard
+    from episem_guard.hosts.python import Conversation, Guard
+    from episem_guard.journal.base import JournalError
     from episem_guard.journal.receipt import Receipt
     from episem_guard.policy.errors import PolicyError
 
 __all__ = [
+    "Conversation",
     "Decision",
     "EvidenceGuard",
+    "Guard",
+    "JournalError",
     "Ledger",
+    "Outcome",
     "Policy",
     "PolicyError",
     "Receipt",
@@ -22,9 +29,13 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Conversation": "hosts.python",
     "Decision": "evidence.records",
     "EvidenceGuard": "hosts.langchain.middleware",
+    "Guard": "hosts.python",
+    "JournalError": "journal.base",
     "Ledger": "api",
+    "Outcome": "guard.outcome",
     "Policy": "api",
     "PolicyError": "policy.errors",
     "Receipt": "journal.receipt",

@@ -10,7 +10,7 @@ from langchain.tools import ToolRuntime
 from langchain_core.tools import tool
 
 from episem_guard import Policy
-from episem_guard.hosts.langchain import threads
+from episem_guard.guard import threads
 from episem_guard.scripted import call
 from tests.agent.bank import READS, Bank, answers, guard, pay, payments
 

@@ -93,7 +93,7 @@ def test_each_call_has_its_own_idempotency_key(bank):
         idempotency_key()
 
 
-@pytest.mark.parametrize("broken", ["try_hold", "recall", "_add"])
+@pytest.mark.parametrize("broken", ["claim", "_add"])
 @pytest.mark.parametrize("enforce", [True, False])
 def test_without_the_journal_nothing_runs_except_in_shadow_mode(bank, monkeypatch, broken, enforce):
     monkeypatch.setattr(MemoryJournal, broken, lambda *_: 1 / 0)

@@ -159,7 +159,7 @@ def test_a_single_input_tool_is_read(bank):
     assert len(bank.paid) == 1
 
 
-@pytest.mark.parametrize(("amount", "verdict"), [(42800, "allow"), ("42800", "unknown")])
+@pytest.mark.parametrize(("amount", "verdict"), [(42800, "allow"), ("42800", "deny")])
 def test_a_tool_with_only_a_json_schema_gets_no_benefit_of_the_doubt(bank, amount, verdict):
     schema = {"type": "object", "properties": {"amount": {"type": "number"}}}
     paying = StructuredTool(

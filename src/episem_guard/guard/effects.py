@@ -2,16 +2,17 @@
 
 import asyncio
 import os
-import threading
 import time
-from collections.abc import Awaitable, Callable, Generator, Sequence
+from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
-_BLOCKING_THREADS = 16
+_JOURNAL_THREADS = 16
+# The loop keeps only weak references to its tasks.
+_winding_up: set[asyncio.Task[Any]] = set()
 
 
 class Effect(NamedTuple):
@@ -66,65 +67,69 @@ def wait_for(future: Future[None], seconds: float) -> Effect:
     )
 
 
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    # Not the loop's own pool, which slow tools can fill. Threads do not survive a fork.
-    return ThreadPoolExecutor(_BLOCKING_THREADS, thread_name_prefix="episem-journal")
+def in_a_thread(work: Callable[[], Any]) -> Effect:
+    """Blocking work. If its caller is cancelled after it has begun, it goes on alone."""
+    return Effect(work, partial(asyncio.to_thread, work))
 
 
-def off_the_loop(work: Callable[[], Any]) -> Effect:
-    """Blocking work. A cancelled caller still waits for it, so that no lock is left behind."""
+def on_a_loop(work: Callable[[], Awaitable[Any]]) -> Effect:
+    """Async work. For a blocking caller it gets a loop and a thread of its own."""
 
-    async def in_a_thread() -> Any:
-        running = asyncio.wrap_future(_pool(os.getpid()).submit(work))
+    async def awaited() -> Any:
+        return await work()
+
+    return Effect(lambda: off_any_loop(lambda: asyncio.run(awaited())), work)
+
+
+def off_any_loop(work: Callable[[], T]) -> T:
+    """Waits for work that may not run on a loop's thread. LangGraph Server refuses I/O there."""
+    with ThreadPoolExecutor(1) as thread:
+        done = thread.submit(copy_context().run, work)
+    return done.result()
+
+
+def to_its_end(work: Callable[[], Any]) -> Effect:
+    """Brief blocking work that a cancelled caller still waits for, so that it knows the state."""
+
+    async def off_the_loop() -> Any:
+        running = asyncio.wrap_future(_journal_threads(os.getpid()).submit(work))
         try:
             return await asyncio.shield(running)
         except asyncio.CancelledError:
             await asyncio.wait([running])
             raise
 
-    return Effect(work, in_a_thread)
+    return Effect(work, off_the_loop)
 
 
-def abandonable(steps: Steps[Any]) -> Effect:
-    """Blocking steps that may never end. In the loop's own pool they would starve other tools."""
-
-    def work(outcome: Future[Any]) -> None:
-        if outcome.set_running_or_notify_cancel():
-            try:
-                outcome.set_result(run_blocking(steps))
-            except BaseException as error:
-                outcome.set_exception(error)
-
-    def in_a_daemon() -> Awaitable[Any]:
-        outcome: Future[Any] = Future()
-        threading.Thread(target=copy_context().run, args=(work, outcome), daemon=True).start()
-        return asyncio.wrap_future(outcome)
-
-    return Effect(partial(run_blocking, steps), in_a_daemon)
+@cache
+def _journal_threads(process: int) -> ThreadPoolExecutor:
+    # Not the loop's own pool, which slow tools can fill. Threads do not survive a fork.
+    return ThreadPoolExecutor(_JOURNAL_THREADS, thread_name_prefix="episem-journal")
 
 
-def together(jobs: Sequence[Steps[None]], seconds: float) -> Effect:
-    """Run jobs concurrently, and stop waiting for them after a time."""
+def cancelled_once(steps: Steps[Any]) -> Effect:
+    """Steps that get to clean up. anyio, and so Starlette, cancels again at every `await`."""
 
-    def in_threads() -> None:
-        deadline = time.monotonic() + seconds
-        # Daemons, so that a tool that never returns cannot keep the process alive.
-        threads = [
-            threading.Thread(target=copy_context().run, args=(run_blocking, job), daemon=True)
-            for job in jobs
-        ]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join(max(0.0, deadline - time.monotonic()))
-
-    async def in_tasks() -> None:
-        tasks = [asyncio.create_task(run_async(job)) for job in jobs]
+    async def in_a_task() -> Any:
+        task = asyncio.create_task(run_async(steps))
         try:
-            await asyncio.wait(tasks, timeout=seconds)
-        finally:
-            for task in tasks:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            _winding_up.add(task)
+            task.add_done_callback(_winding_up.discard)
+            # A loop that is shutting down has cancelled it already.
+            if not task.cancelling():
                 task.cancel()
+            await asyncio.wait([task])
+            raise
 
-    return Effect(in_threads, in_tasks)
+    return Effect(partial(run_blocking, steps), in_a_task)
+
+
+def within(context: Context, steps: Steps[Any]) -> Effect:
+    """Steps that run in a copy of the context, and so leave no variable behind."""
+    return Effect(
+        lambda: context.copy().run(run_blocking, steps),
+        lambda: asyncio.create_task(run_async(steps), context=context.copy()),
+    )

@@ -7,9 +7,9 @@ from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import TypeVar
 
-from episem_guard.guard.effects import Steps, off_the_loop, sleep, wait_for
+from episem_guard.guard.effects import Steps, sleep, to_its_end, wait_for
 from episem_guard.guard.scopes import Queues, ScopeError
-from episem_guard.journal.base import Hold, Journal
+from episem_guard.journal.base import Claim, Entry, Hold, Journal
 
 T = TypeVar("T")
 _FIRST_POLL, _LONGEST_POLL = 0.002, 0.1
@@ -17,49 +17,67 @@ _FIRST_POLL, _LONGEST_POLL = 0.002, 0.1
 enclosing_leases: ContextVar[tuple["Lease", ...]] = ContextVar("episem_leases", default=())
 
 
+def using(journal: Journal, work: Callable[[], T]) -> Steps[T]:
+    """Do something with the journal without blocking an event loop."""
+    result: T = (yield to_its_end(work)) if journal.is_durable else work()
+    return result
+
+
 class Lease:
+    """Its state is set by the work itself, since the caller may be cancelled meanwhile."""
+
     def __init__(self, journal: Journal, queues: Queues) -> None:
-        self.journal, self._queues = journal, queues
+        self._journal, self._queues = journal, queues
         self._places: dict[str, Future[None]] = {}
         self.hold: Hold | None = None
+        self.has_intent = False
 
-    def use(self, work: Callable[[], T]) -> Steps[T]:
-        """Do something with the journal without blocking an event loop."""
-        result: T = (yield off_the_loop(work)) if self.journal.is_durable else work()
-        return result
-
-    def acquire(self, scopes: list[str], seconds: float) -> Steps[None]:
+    def acquire(self, claim: Claim, seconds: float) -> Steps[Hold]:
         for outer in enclosing_leases.get():
-            if outer._queues is self._queues and not outer._places.keys().isdisjoint(scopes):
+            if outer._queues is self._queues and not outer._places.keys().isdisjoint(claim.scopes):
                 raise ScopeError(
                     "it was called from inside another commit in the same scope, which it would"
                     " wait for without end; classify the outer tool as unguarded"
                 )
         deadline = time.monotonic() + seconds
         busy = ScopeError(f"another commit held its scope for more than {seconds:g} s")
-        for scope in scopes:
+        for scope in claim.scopes:
             place = self._places[scope] = self._queues.join(scope)
             if not place.done():
                 yield wait_for(place, max(0.0, deadline - time.monotonic()))
             if not place.done():
                 raise busy
         pause = _FIRST_POLL
-        while not (yield from self.use(lambda: self._try_hold(scopes))):
+        while (hold := (yield from using(self._journal, lambda: self._claim(claim)))) is None:
             if time.monotonic() > deadline:
                 raise busy
             yield sleep(random.uniform(0, pause))
             pause = min(2 * pause, _LONGEST_POLL)
+        return hold
 
-    def _try_hold(self, scopes: list[str]) -> bool:
-        # Stored here and not by the caller, who may have been cancelled meanwhile.
-        self.hold = self.journal.try_hold(scopes)
-        return self.hold is not None
+    def _claim(self, claim: Claim) -> Hold | None:
+        self.hold = self._journal.claim(claim)
+        return self.hold
 
-    def release(self) -> Steps[None]:
+    def declare(self, entry: Entry) -> Steps[None]:
+        """Write the intent to run."""
+
+        def begin() -> None:
+            if self.hold is None:
+                raise ScopeError("its scopes are not held")
+            self.hold.begin(entry)
+            self.has_intent = True
+
+        return using(self._journal, begin)
+
+    def release(
+        self, last_write: Callable[[Hold], None] = lambda hold: hold.release()
+    ) -> Steps[None]:
+        """`last_write` must free the hold, even if it raises."""
+        hold, self.hold = self.hold, None
         try:
-            if self.hold is not None:
-                yield from self.use(self.hold.release)
+            if hold is not None:
+                yield from using(self._journal, lambda: last_write(hold))
         finally:
-            self.hold = None
             while self._places:
                 self._queues.leave(*self._places.popitem())

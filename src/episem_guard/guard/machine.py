@@ -1,69 +1,97 @@
-"""The state machine that every commit passes through."""
+"""The state machine that every commit passes through: its stages, and every route between them."""
 
 import asyncio
 from collections.abc import Callable
-from contextvars import Context, ContextVar, copy_context
+from contextvars import Context, copy_context
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal, Protocol, TypedDict
+from typing import Any, Literal
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.pregel import Pregel
-from langgraph.types import Command
+from langgraph.runtime import Runtime
 from langsmith import tracing_context
 
-from episem_guard.guard.effects import Effect, Steps, run_async, run_blocking
-
-Stage = Literal["evaluate", "query", "act", "withhold", "ask"]
-
-TRANSITIONS: dict[Stage, tuple[str, ...]] = {
-    "evaluate": ("query", "act", "withhold", "ask"),
-    "query": ("evaluate",),
-    "act": ("withhold", END),
-    "ask": ("withhold", END),
-    "withhold": (END,),
-}
+from episem_guard.guard import refusals, stages
+from episem_guard.guard.approval import covers
+from episem_guard.guard.attempt import Attempt, is_refused
+from episem_guard.guard.effects import Effect, Steps, within
+from episem_guard.guard.stages import State
 
 
-class Traveller(Protocol):
-    def enter(self, stage: Stage) -> Steps[Stage | None]:
-        """Do the work of a stage, and name the next one."""
+@dataclass(frozen=True, slots=True)
+class Run:
+    attempt: Attempt
+    variables: Context
+    """The host's context variables, in which each stage runs."""
 
 
-class _State(TypedDict):
-    """Empty: what a stage leaves for the next is neither checkpointed nor traced."""
+@cache
+def graph(*, is_async: bool) -> CompiledStateGraph[State, Run]:
+    builder = StateGraph(State, context_schema=Run)
+    for name in ("lock", "repeat", "evaluate", "query", "act", "ask", "withhold"):
+        builder.add_node(name, _node(getattr(stages, name), is_async))
+
+    def route(stage: str, choose: Callable[[State, Attempt], str], *ends: str) -> None:
+        builder.add_conditional_edges(stage, _edge(choose, is_async), list(ends))
+
+    builder.add_edge(START, "lock")
+    route("lock", after_lock, "repeat", "evaluate")
+    route("evaluate", after_evaluate, "query", "act", "ask", "withhold")
+    builder.add_edge("query", "evaluate")
+    route("act", unless_excused, "withhold", END)
+    route("ask", unless_excused, "withhold", END)
+    builder.add_edge("repeat", END)
+    builder.add_edge("withhold", END)
+    # With checkpoints, a resumed run would act on an old evaluation.
+    return builder.compile(checkpointer=False, name="episem_commit")
 
 
-_current: ContextVar[tuple[Traveller, Context]] = ContextVar("episem_traveller")
+def after_lock(state: State, attempt: Attempt) -> Literal["repeat", "evaluate"]:
+    return "repeat" if "recorded" in state else "evaluate"
 
 
-def traverse(traveller: Traveller, context: Context, max_queries: int) -> Effect:
-    """Each stage runs in a copy of `context`, and the graph itself in an empty one.
+def after_evaluate(state: State, attempt: Attempt) -> Literal["query", "act", "ask", "withhold"]:
+    judgement, options, review = state["judgement"], attempt.options, attempt.review
+    decision = judgement.decision
+    if state["queries"]:
+        return "query"
+    if not options.enforce:
+        return "act"
+    if review.is_rejected or decision.verdict == "deny" or is_refused(judgement):
+        return "withhold"
+    if decision.verdict == "unknown":
+        is_models_turn = state["advice"] and not refusals.is_unchanged(attempt, judgement)
+        if options.on_unknown == "withhold" or is_models_turn:
+            return "withhold"
+    if review.was_garbled:
+        return "ask"
+    if review.approval is not None:
+        return "act" if covers(review.approval, attempt.args, decision) else "ask"
+    return "act" if decision.verdict == "allow" and not decision.confirm else "ask"
 
-    As a subgraph it would be checkpointed, and a resumed run would act on an old evaluation.
-    """
-    config: RunnableConfig = {"recursion_limit": 2 * max_queries + 10}
 
-    def blocking() -> None:
-        _current.set((traveller, context))
-        for _ in _runnable(is_async=False).stream(True, config, stream_mode=[]):
-            pass
+def unless_excused(state: State, attempt: Attempt) -> str:
+    return "withhold" if "excuse" in state else END
 
-    async def on_the_loop() -> None:
-        _current.set((traveller, context))
-        async for _ in _runnable(is_async=True).astream(True, config, stream_mode=[]):
-            pass
 
+def traverse(attempt: Attempt, start: State, variables: Context) -> Effect:
+    """Gives the final state. The graph runs in an empty context, so it is not the agent's child."""
+    options: dict[str, Any] = {
+        "config": {"recursion_limit": 2 * attempt.options.max_queries + 10},
+        "context": Run(attempt, variables),
+    }
     return Effect(
-        lambda: _untraced().copy().run(blocking),
-        lambda: asyncio.create_task(on_the_loop(), context=_untraced().copy()),
+        lambda: _empty().copy().run(lambda: graph(is_async=False).invoke(start, **options)),
+        lambda: asyncio.create_task(
+            graph(is_async=True).ainvoke(start, **options), context=_empty().copy()
+        ),
     )
 
 
 @cache
-def _untraced() -> Context:
-    """An empty context, in which LangSmith would not start a trace of its own for the machine."""
+def _empty() -> Context:
+    """A context in which LangSmith would not start a trace of its own for the machine."""
 
     def capture() -> Context:
         with tracing_context(enabled=False):
@@ -72,34 +100,23 @@ def _untraced() -> Context:
     return Context().run(capture)
 
 
-@cache
-def graph(*, is_async: bool) -> CompiledStateGraph[_State]:
-    builder = StateGraph(_State)
-    for stage, destinations in TRANSITIONS.items():
-        builder.add_node(stage, _node(stage, is_async), destinations=destinations)
-    return builder.add_edge(START, "evaluate").compile(name="episem_commit")
+def _node(stage: Callable[[State, Attempt], Steps[State]], is_async: bool) -> Any:
+    def blocking(state: State, runtime: Runtime[Run]) -> Any:
+        return within(runtime.context.variables, stage(state, runtime.context.attempt)).run()
+
+    async def on_the_loop(state: State, runtime: Runtime[Run]) -> Any:
+        return await within(runtime.context.variables, stage(state, runtime.context.attempt)).arun()
+
+    return on_the_loop if is_async else blocking
 
 
-@cache
-def _runnable(*, is_async: bool) -> Pregel[Any]:
-    """The input goes straight to `evaluate`: LangGraph's own first step has nothing to do."""
-    machine = graph(is_async=is_async)
-    (entrance,) = machine.nodes["evaluate"].triggers
-    return machine.copy({"input_channels": entrance, "auto_validate": False})
+def _edge(choose: Callable[[State, Attempt], str], is_async: bool) -> Any:
+    """In an async run, LangGraph would send a plain function to a thread."""
 
+    def blocking(state: State, runtime: Runtime[Run]) -> str:
+        return choose(state, runtime.context.attempt)
 
-def _node(stage: Stage, is_async: bool) -> Callable[..., Any]:
-    def onward(following: Stage | None) -> Command[Stage] | None:
-        assert (following or END) in TRANSITIONS[stage]
-        return None if following is None else Command(goto=following)
-
-    def blocking(state: _State) -> Any:
-        traveller, context = _current.get()
-        return onward(context.copy().run(run_blocking, traveller.enter(stage)))
-
-    async def on_the_loop(state: _State) -> Any:
-        traveller, context = _current.get()
-        steps = run_async(traveller.enter(stage))
-        return onward(await asyncio.create_task(steps, context=context.copy()))
+    async def on_the_loop(state: State, runtime: Runtime[Run]) -> str:
+        return blocking(state, runtime)
 
     return on_the_loop if is_async else blocking

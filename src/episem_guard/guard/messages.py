@@ -1,29 +1,26 @@
-"""What the guard says to the model and to reviewers. The model never sees a fact's value."""
+"""What the guard says to the model and to reviewers. Only a policy's own message holds a value."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from episem_guard.data.spelling import hint
-from episem_guard.evidence.records import Decision, MissingFact, Reason
+from episem_guard.data.stored import for_display
+from episem_guard.evidence.records import Decision, MissingFact
 from episem_guard.evidence.redaction import Redactor
 from episem_guard.evidence.replies import Call
+from episem_guard.guard.recovery import Advice
 from episem_guard.journal.receipt import Approval, Receipt
 from episem_guard.policy.model import Commit, Rulebook
 
 _MAX_LISTED = 20
 _MAX_SUBJECT = 200
-_REASONS: dict[Reason, str] = {
-    "unread": "no source has been read",
-    "omitted": "the reply left it out",
-    "partial": "only part of the list was returned",
-    "invalid": "the reply was not of the expected form",
-    "stale": "the last reading is out of date",
-    "failed": "the tool gave an error or timed out; the subject may not exist",
-    "conflict": "its sources disagree",
-}
 NOT_UNDERSTOOD = (
     '\nThe last answer was not understood. Its form is {"decisions": [{"type": "approve"}]}.'
+)
+NOTHING_CHANGED = (
+    "\nThis same call was withheld before, and nothing has changed since."
+    " Repeating it will not help."
 )
 _GIVE_UP = "Do not assume what is unknown. Tell the user what could not be confirmed, or escalate."
 
@@ -34,7 +31,7 @@ def denied(commit: Commit, decision: Decision, redactor: Redactor) -> str:
     for rule in decision.rules:
         if rule.verdict == "deny":
             # A tool's own validator may quote the argument that it rejects.
-            explanation = redactor.scrub(rule.error) or messages.get(rule.name)
+            explanation = redactor.scrub(rule.error) or rule.message or messages.get(rule.name)
             lines.append(f"Broken rule: {rule.name}" + (f": {explanation}" if explanation else ""))
     advice = (
         "Do not repeat or split this call. Correct a mistaken argument, or tell the user why not."
@@ -47,36 +44,63 @@ def undecided(
     commit: Commit,
     decision: Decision,
     redactor: Redactor,
-    calls: Sequence[Call],
+    advice: Advice,
 ) -> str:
-    lines = [_opening(commit, decision), *_gaps(rulebook, decision, redactor)]
-    if not calls:
-        return "\n".join([*lines, _GIVE_UP])
-    lines.append(f"Make these calls, then call {commit.name} again if it is still permitted:")
-    lines += [f"- {call.tool} {_json(call.args)}" for call in calls[:_MAX_LISTED]]
-    return "\n".join(lines)
+    lines = [_opening(commit, decision), *_gaps(rulebook, commit, decision, redactor)]
+    then = f"then call {commit.name} again if it is still permitted"
+    if advice.asks_user:
+        facts = ", ".join(sorted(advice.asks_user))
+        lines.append(f"Only the user can supply {facts}. Ask them, wait for their answer, {then}.")
+    for call, lacking in advice.open_calls.values():
+        given = f" with {quoted(call.args)}" if call.args else ""
+        needs = f", giving it {', '.join(lacking)}" if lacking else ""
+        lines.append(f"Call {call.tool}{given} yourself{needs}, {then}.")
+    if advice.calls:
+        lines += [f"Make these calls, {then}:", *_listed(advice.calls.values())]
+    elif advice.guesses:
+        lines += [f"If you have these tools, call them, {then}:", *_listed(advice.guesses.values())]
+    return "\n".join(lines if advice else [*lines, _GIVE_UP])
+
+
+def _listed(calls: Iterable[Call]) -> list[str]:
+    return [f"- {call.tool} {quoted(call.args)}" for call in calls][:_MAX_LISTED]
 
 
 def question(rulebook: Rulebook, commit: Commit, decision: Decision) -> str:
     """For a reviewer, who has to see sensitive subjects to judge them."""
-    if decision.verdict == "allow":
-        return f"{commit.name} meets every rule of the policy, and needs your confirmation."
-    opening = f"The guard could not confirm that {commit.name} is permitted."
-    return "\n".join([opening, *_gaps(rulebook, decision, None)])
+    lines = [decision.question] if decision.question else []
+    if decision.verdict != "allow":
+        lines.append(f"The guard could not confirm that {commit.name} is permitted.")
+        lines += _gaps(rulebook, commit, decision, None)
+    met = f"{commit.name} meets every rule of the policy, and needs your confirmation."
+    return "\n".join(lines or [met])
+
+
+def with_call(description: str, tool: str, args: dict[str, Any]) -> str:
+    return f"{description}\nThe call: {tool} {quoted(args)}"
+
+
+def waiting(tool: str) -> str:
+    return f"{tool} has not run: it is waiting for a person's approval."
 
 
 def rejected(tool: str, approval: Approval) -> str:
-    reason = f" Their reason: {_json(approval.message)}" if approval.message else ""
+    reason = f" Their reason: {quoted(approval.message)}" if approval.message else ""
     return (
         f"{tool} was withheld and did not run: a reviewer rejected it.{reason} Do not try it again."
     )
 
 
-def needs_own_turn(tool: str) -> str:
-    return (
-        f"{tool} was withheld and did not run: it needs a person's approval, which cannot be asked"
-        " for beside other calls. Call it again on its own."
-    )
+def cannot_ask(tool: str, why: str) -> str:
+    return f"{tool} was withheld and did not run: it needs a person's approval, {why}"
+
+
+def unusable(tool: str, why: str) -> str:
+    return f"{tool} was withheld and did not run: {why}."
+
+
+def guard_only(tool: str) -> str:
+    return unusable(tool, "it is not one of the agent's tools")
 
 
 def unrecorded(tool: str) -> str:
@@ -87,7 +111,7 @@ def unrecorded(tool: str) -> str:
 
 
 def edited(redactor: Redactor) -> str:
-    return f"A reviewer changed the arguments to {_json(redactor.args())}.\n"
+    return f"A reviewer changed the arguments to {quoted(redactor.args())}.\n"
 
 
 def already_attempted(receipt: Receipt) -> str:
@@ -108,7 +132,7 @@ def already_attempted(receipt: Receipt) -> str:
 def unclassified(rulebook: Rulebook, tool: str) -> str:
     advice = hint(tool, [*rulebook.commits, *rulebook.readers, *rulebook.spec.unguarded])
     return (
-        f"{_json(tool)} was withheld and did not run: the policy does not classify it.{advice}"
+        f"{quoted(tool)} was withheld and did not run: the policy does not classify it.{advice}"
         " To use it, a developer must list it under `commits`, as a fact's source, or under"
         f" `unguarded` in the policy '{rulebook.name}'."
     )
@@ -130,8 +154,10 @@ def _opening(commit: Commit, decision: Decision) -> str:
     return f"{commit.name} was withheld and did not run. Verdict: {decision.verdict}."
 
 
-def _gaps(rulebook: Rulebook, decision: Decision, redactor: Redactor | None) -> list[str]:
-    lines = [_missing(rulebook, fact, redactor) for fact in decision.missing[:_MAX_LISTED]]
+def _gaps(
+    rulebook: Rulebook, commit: Commit, decision: Decision, redactor: Redactor | None
+) -> list[str]:
+    lines = [_missing(rulebook, commit, fact, redactor) for fact in decision.missing[:_MAX_LISTED]]
     if len(decision.missing) > _MAX_LISTED:
         lines.append(f"And {len(decision.missing) - _MAX_LISTED} more missing facts.")
     undecided_rules = [rule for rule in decision.rules if rule.verdict == "unknown"]
@@ -141,14 +167,20 @@ def _gaps(rulebook: Rulebook, decision: Decision, redactor: Redactor | None) -> 
     return [*lines, f"Undecided rules: {', '.join(rule.name for rule in undecided_rules)}."]
 
 
-def _missing(rulebook: Rulebook, fact: MissingFact, redactor: Redactor | None) -> str:
+def _missing(
+    rulebook: Rulebook, commit: Commit, fact: MissingFact, redactor: Redactor | None
+) -> str:
     subject = fact.subject if redactor is None else redactor.subject(fact)
-    about = ", ".join(f"{name}={_json(value)[:_MAX_SUBJECT]}" for name, value in subject.items())
+    about = ", ".join(f"{name}={quoted(value)[:_MAX_SUBJECT]}" for name, value in subject.items())
     fields = f", field {', '.join(fact.fields)}" if fact.fields else ""
+    detail = f", {fact.detail.rstrip('.')}" if fact.detail else ""
     description = rulebook.facts[fact.name].spec.description
-    line = f"Missing fact: {fact.name}({about}){fields}: {fact.reason}, {_REASONS[fact.reason]}."
+    line = f"Missing fact: {fact.name}({about}){fields}: {fact.reason}{detail}."
+    if commit.kind == "read" and fact.name in commit.secret_values:
+        # Even the reason would say something of the reply.
+        line = f"Missing fact: {fact.name}({about})."
     return f"{line} {description}" if description else line
 
 
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def quoted(value: Any) -> str:
+    return json.dumps(for_display(value), ensure_ascii=False)

@@ -3,10 +3,12 @@
 import json
 import threading
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 
 from episem_guard.expression.compiler import Frame
+from episem_guard.expression.flow import fields_read
 from episem_guard.policy.model import Commit, Rulebook
 
 
@@ -24,7 +26,20 @@ class Scopes:
     """Where other commits make its evidence stale."""
 
 
-def scopes_of(rulebook: Rulebook, commit: Commit, thread: str, frame: Frame) -> Scopes:
+def scopes_of(
+    rulebook: Rulebook,
+    commit: Commit,
+    thread: str,
+    frame: Frame,
+    parameters: Callable[[str], frozenset[str]],
+) -> Scopes:
+    """`parameters` gives the names of a tool's arguments."""
+    for name in sorted(commit.history_read - {commit.name}):
+        if _is_lost_on(commit, rulebook.commits[name], parameters):
+            raise ScopeError(
+                f"its rules count earlier calls of {name}, whose arguments do not say which"
+                " of its scopes they belong to; a developer must give both commits the same scope"
+            )
     own, held, watched = thread, {thread}, {thread}
     for other in rulebook.commits.values():
         if other.scope is None:
@@ -40,12 +55,22 @@ def scopes_of(rulebook: Rulebook, commit: Commit, thread: str, frame: Frame) -> 
                 own = scope
         elif other is commit:
             raise ScopeError(f"its scope, {other.scope.text}, is not a string or an integer here")
-        elif is_counted and commit.scope is None:
+        elif is_counted and not _is_lost_on(other, commit, parameters):
             raise ScopeError(
                 f"{other.name} counts it within {other.scope.text}, which has no value here;"
-                f" give {commit.name} a scope of its own"
+                " a developer must give both commits the same scope"
             )
     return Scopes(own, sorted(held), watched)
+
+
+def _is_lost_on(
+    counting: Commit, counted: Commit, parameters: Callable[[str], frozenset[str]]
+) -> bool:
+    """Whether one commit is scoped by arguments that another, scoped by its own, does not have."""
+    if counting.scope is None or counted.scope is None or counting.scope.tree == counted.scope.tree:
+        return False
+    needed = fields_read(counting.scope.tree, "args")
+    return needed is not None and not needed <= parameters(counted.name)
 
 
 def _scope(value: object) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from opentelemetry import context, metrics, trace
 
+from episem_guard.data.stored import for_display
 from episem_guard.evidence.records import FactRecord, MissingFact
 from episem_guard.evidence.redaction import Redactor
 from episem_guard.journal.receipt import Receipt
@@ -63,11 +64,18 @@ class Span:
     """A span about one tool call. It records no exception: their messages can hold anything."""
 
     def __init__(
-        self, telemetry: Telemetry, operation: str, tool: str, call_id: str | None
+        self,
+        telemetry: Telemetry,
+        operation: str,
+        tool: str,
+        call_id: str | None,
+        thread_id: str | None,
     ) -> None:
         self._telemetry = telemetry
         self._began = time.perf_counter()
         attributes = {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": call_id or ""}
+        if thread_id is not None:
+            attributes["gen_ai.conversation.id"] = thread_id
         if operation == "execute_tool":
             attributes["gen_ai.operation.name"] = operation
         started = telemetry.start_span(f"{operation} {tool}", attributes=attributes)
@@ -90,14 +98,17 @@ class Span:
 
     @_harmless
     def mark(self, verdict: str, outcome: str, receipt_id: str | None = None) -> None:
-        """For a call that leaves no new receipt: it is paused, or was answered from the journal."""
+        """For a call that leaves no new receipt, such as one that is paused or repeated."""
         self._span.set_attributes({"episem.verdict": verdict, "episem.outcome": outcome})
         if receipt_id is not None:
             self._span.set_attribute("episem.receipt.id", receipt_id)
 
     def conclude(self, receipt: Receipt) -> None:
         self._describe(receipt)
-        self._count(receipt)
+        if receipt.error is not None:
+            self.fail(receipt.error.type)
+        if receipt.kind == "commit":
+            self._count(receipt)
 
     @_harmless
     def _count(self, receipt: Receipt) -> None:
@@ -129,7 +140,9 @@ class Span:
             span.set_attribute("episem.approval", receipt.approval.decision)
         redactor = None
         if telemetry.with_values:
-            redactor = Redactor(telemetry.rulebook, receipt.tool, receipt.args, receipt.facts)
+            redactor = Redactor(
+                telemetry.rulebook, receipt.tool, receipt.args, receipt.facts, receipt.kind
+            )
             span.set_attribute("gen_ai.tool.call.arguments", _json(redactor.args()))
         for fact in receipt.facts:
             span.add_event("episem.fact", _provenance(fact) | _identity(fact, redactor))
@@ -158,4 +171,4 @@ def _identity(fact: FactRecord | MissingFact, redactor: Redactor | None) -> dict
 
 
 def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(for_display(value), ensure_ascii=False)

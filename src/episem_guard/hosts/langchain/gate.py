@@ -13,10 +13,10 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from episem_guard.guard.effects import Steps, run_async, run_blocking
-from episem_guard.hosts.langchain.invocation import Invocation
-from episem_guard.hosts.langchain.tools import with_methods
+from episem_guard.hosts.langchain.internals import with_methods
 
-Keeper = Callable[[Invocation], Steps[Any]]
+Admit = Callable[[BaseTool, ToolCall, RunnableConfig | None], Steps[Any]]
+"""Takes the place of the tool's `invoke`."""
 _MARK = "_episem_gate"
 _METHODS = ("invoke", "ainvoke", "run", "arun")
 
@@ -25,39 +25,39 @@ _METHODS = ("invoke", "ainvoke", "run", "arun")
 class GatedRequest(ToolCallRequest):
     """`override` keeps a request's class, so any tool that is put into it gets a gate."""
 
-    keeper: Keeper | None = field(default=None, repr=False)
+    admit: Admit | None = field(default=None, repr=False)
 
     def __init__(self, **fields: Any) -> None:
         self.__dict__.update(fields)
         self.tool = fields["tool"]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "tool" and value is not None and self.keeper is not None:
-            value = _gated(value, self.keeper, self.tool_call["id"])
+        if name == "tool" and value is not None and self.admit is not None:
+            value = _gated(value, self.admit, self.tool_call["id"])
         self.__dict__[name] = value
 
 
-def _gated(tool: BaseTool, keeper: Keeper, call_id: str | None) -> BaseTool:
+def _gated(tool: BaseTool, admit: Admit, call_id: str | None) -> BaseTool:
     earlier = tool.__dict__.get(_MARK)
-    if earlier is not None and earlier.keeper is keeper:
+    if earlier is not None and earlier.admit is admit:
         # It may be somebody's changed copy of our gate: keep their changes, under a new one.
         fields = {k: v for k, v in tool.__dict__.items() if k != _MARK and k not in _METHODS}
         tool = with_methods(earlier.tool, **fields)
-    gate = _Gate(tool, keeper, call_id)
+    gate = _Gate(tool, admit, call_id)
     return with_methods(tool, **{_MARK: gate}, **{name: getattr(gate, name) for name in _METHODS})
 
 
 @dataclass(slots=True)
 class _Gate:
     tool: BaseTool
-    keeper: Keeper
+    admit: Admit
     call_id: str | None
 
     def invoke(self, input: Any, config: RunnableConfig | None = None) -> Any:
-        return run_blocking(self._admit(input, config))
+        return run_blocking(self._pass(input, config))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None) -> Any:
-        return await run_async(self._admit(input, config))
+        return await run_async(self._pass(input, config))
 
     def run(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise RuntimeError(
@@ -67,9 +67,9 @@ class _Gate:
 
     arun = run
 
-    def _admit(self, given: Any, config: RunnableConfig | None) -> Steps[Any]:
+    def _pass(self, given: Any, config: RunnableConfig | None) -> Steps[Any]:
         is_call = isinstance(given, dict) and given.get("type") == "tool_call"
         if not is_call:
             given = ToolCall(name=self.tool.name, args=given, id=self.call_id, type="tool_call")
-        output = yield from self.keeper(Invocation(self.tool, given, config))
+        output = yield from self.admit(self.tool, given, config)
         return output.content if isinstance(output, ToolMessage) and not is_call else output

@@ -1,35 +1,38 @@
 """`EvidenceGuard`, the middleware."""
 
-import logging
-from collections.abc import Awaitable, Callable
-from functools import partial
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cache, partial
 from os import PathLike
-from typing import Any, Literal
+from typing import Any, Literal, cast
+from uuid import uuid4
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
+from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.runtime import Runtime
 from langgraph.types import Command
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
-from episem_guard.api import Policy, rulebook_of
-from episem_guard.data.spelling import hint
+from episem_guard.api import Policy
 from episem_guard.guard import messages
+from episem_guard.guard.calls import admit, check_commits_exist, unclassified
 from episem_guard.guard.effects import Steps, run_async, run_blocking
-from episem_guard.guard.telemetry import Telemetry
-from episem_guard.hosts.langchain.attempt import Attempt
-from episem_guard.hosts.langchain.execution import error_message
-from episem_guard.hosts.langchain.invocation import Invocation
-from episem_guard.hosts.langchain.reads import observe
-from episem_guard.hosts.langchain.settings import Options, Shared
-from episem_guard.hosts.langchain.site import Site
-from episem_guard.hosts.langchain.threads import Threads
-from episem_guard.journal.opening import open_journal
+from episem_guard.guard.memory import Memos
+from episem_guard.guard.outcome import Outcome
+from episem_guard.guard.settings import Options, set_up
+from episem_guard.guard.tools import tools_of
+from episem_guard.hosts.langchain import hearing, internals
+from episem_guard.hosts.langchain.host import NO_CHECKPOINTER, LangChainHost
+from episem_guard.hosts.langchain.invocation import ToolInvocation, unwatched
+from episem_guard.hosts.langchain.nesting import Lookout
+from episem_guard.hosts.langchain.standalone import as_tool
 from episem_guard.journal.receipt import Receipt
 
 Output = ToolMessage | Command[Any]
-_logger = logging.getLogger("episem_guard")
 
 
 class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
@@ -49,6 +52,13 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
         trace_values: Put arguments, subjects and values that are not sensitive into spans.
         tracer_provider: By default, OpenTelemetry's global one.
         meter_provider: By default, OpenTelemetry's global one.
+        sources: Functions or tools that only the guard can call. The model never sees them.
+
+    Example:
+        ```python
+        guard = EvidenceGuard("payments.yaml", journal="sqlite:///receipts.db")
+        agent = create_agent(model, tools, middleware=[guard])
+        ```
     """
 
     def __init__(
@@ -66,8 +76,10 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
         trace_values: bool = False,
         tracer_provider: TracerProvider | None = None,
         meter_provider: MeterProvider | None = None,
+        sources: Sequence[Callable[..., Any] | BaseTool] = (),
     ) -> None:
         super().__init__()
+        internals.check_installation()
         options = Options(
             recovery,
             on_unknown,
@@ -76,17 +88,25 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
             query_timeout,
             recovery_timeout,
             lock_timeout,
+            trace_values,
+            tracer_provider,
+            meter_provider,
         )
-        rulebook = rulebook_of(policy)
-        telemetry = Telemetry(rulebook, tracer_provider, meter_provider, with_values=trace_values)
-        self._shared = Shared(
-            rulebook, options, open_journal(journal), telemetry, Threads(rulebook)
-        )
-        self._required = {name for name, c in rulebook.commits.items() if not c.spec.optional}
+        self._sources = {each.name: each for each in sources if isinstance(each, BaseTool)}
+        self._shared = set_up(policy, options, journal, tools_of(map(as_tool, sources), "sources"))
+        if self._shared.rulebook.hears:
+            self.__class__ = _listening(cast(Any, type(self)))
 
     def receipts(self, thread_id: str | None = None) -> list[Receipt]:
-        """One for each attempted commit, oldest first."""
+        """One for each attempted commit and each withheld read, oldest first."""
         return self._shared.journal.receipts(None if thread_id is None else str(thread_id))
+
+    def hear(self, thread_id: str, text: str) -> None:
+        """Note what the user said, for an agent that is a node of your own graph.
+
+        A top-level `create_agent` needs no such call.
+        """
+        run_blocking(Memos(str(thread_id)).hear(self._shared.journal, text, uuid4().hex))
 
     def close(self) -> None:
         """Give back the journal's connections."""
@@ -95,51 +115,80 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Output]
     ) -> Output:
-        return run_blocking(self._receive(Site(self._shared, request, handler)))
+        """LangChain's hook. Give it to a `ToolNode` in a graph that you build yourself."""
+        return run_blocking(self._receive(request, handler))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Output]]
     ) -> Output:
-        return await run_async(self._receive(Site(self._shared, request, handler)))
+        """The async form of `wrap_tool_call`."""
+        return await run_async(self._receive(request, handler))
 
-    def _receive(self, site: Site) -> Steps[Output]:
-        self._check_commits_exist(site)
-        call, tool = site.request.tool_call, site.request.tool
-        role = self._shared.rulebook.role(call["name"])
+    def _receive(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Steps[Output]:
+        rulebook, call = self._shared.rulebook, request.tool_call
+        name, present = call["name"], (*request.runtime.tools, request.tool)
+        check_commits_exist(rulebook, {tool.name for tool in present if tool})
+        if name in self._shared.sources:
+            return _error(call, name, messages.guard_only(name))
         if self._shared.options.enforce:
-            if role == "unclassified":
-                return self._unclassified(call, call["name"])
-            if role == "commit" and tool is None:
-                return error_message(call, call["name"], messages.unregistered(call["name"]))
-        output: Output = yield site.forward(partial(self._admit, site))
-        return output
+            if rulebook.role(name) == "unclassified":
+                return _error(call, name, unclassified(rulebook, name))
+            if request.tool is None and (name in rulebook.commits or name in rulebook.reads):
+                return _error(call, name, messages.unregistered(name))
+        host = LangChainHost(self._shared, self._sources, request, handler)
+        output: Output = yield host.forward(partial(self._at_the_gate, host))
+        return hearing.marked(output) if rulebook.hears else output
 
-    def _admit(self, site: Site, invocation: Invocation) -> Steps[Any]:
+    def _at_the_gate(
+        self, host: LangChainHost, tool: BaseTool, call: ToolCall, config: RunnableConfig | None
+    ) -> Steps[Any]:
         """The last step before a tool, after every other middleware has had its say."""
-        name = invocation.tool.name
-        role = self._shared.rulebook.role(name)
-        if role == "commit":
-            return (yield from Attempt(site, invocation).run())
-        if role == "source":
-            evidence = site.thread.evidence
-            return (yield from observe(invocation, evidence, evidence.add))
-        if role == "unclassified":
-            refusal = self._unclassified(invocation.call, name)
-            if self._shared.options.enforce:
-                return refusal
-        return (yield invocation.unwatched())
-
-    def _unclassified(self, call: ToolCall, tool: str) -> ToolMessage:
         rulebook = self._shared.rulebook
-        _logger.warning("the policy %r does not classify the tool %r", rulebook.name, tool)
-        return error_message(call, tool, messages.unclassified(rulebook, tool))
-
-    def _check_commits_exist(self, site: Site) -> None:
-        """A misspelt commit would leave the real tool to whatever else the policy says of it."""
-        present = {tool.name for tool in (*site.request.runtime.tools, site.request.tool) if tool}
-        for name in sorted(self._required - present):
-            self._shared.rulebook.document.fail(
-                ("commits", name),
-                f"the agent has no tool '{name}'.{hint(name, present)}"
-                " Correct the name, or write `optional: true` if this agent does without it",
+        if rulebook.role(tool.name) == "unguarded" and tool.name not in self._shared.sources:
+            config = merge_configs(config, {"callbacks": [Lookout(tool.name, rulebook.commits)]})
+            return (yield unwatched(tool, call, config))
+        host = host.serving(tool.name)
+        outcome = yield from admit(host, ToolInvocation(tool, call, config))
+        if outcome.status == "paused":
+            yield from host.pause()
+        if outcome._instead == messages.cannot_ask(tool.name, NO_CHECKPOINTER):
+            raise RuntimeError(
+                f"'{tool.name}' needs a person's approval, but the agent cannot pause without"
+                " a checkpointer. Give create_agent a checkpointer, and invoke a thread_id."
             )
+        return _rendered(outcome, call, tool.name)
+
+
+def _error(call: ToolCall, tool: str, text: str) -> ToolMessage:
+    return ToolMessage(text, tool_call_id=call["id"] or "", name=tool, status="error")
+
+
+def _rendered(outcome: Outcome, call: ToolCall, tool: str) -> Any:
+    output, notice = outcome.result, outcome._notice
+    if outcome._instead is not None:
+        return _error(call, tool, outcome._instead)
+    if not notice or not isinstance(output, ToolMessage):
+        return output
+    content = output.content
+    parts = (
+        notice + content
+        if isinstance(content, str)
+        else [{"type": "text", "text": notice}, *content]
+    )
+    return output.model_copy(update={"content": parts})
+
+
+@cache
+def _listening(kind: Any) -> Any:
+    """A hook adds a node to every agent, so only a policy with `user` sources gets this one."""
+
+    def before_agent(self: EvidenceGuard, state: Any, runtime: Runtime[Any]) -> Any:
+        run_blocking(hearing.hear_input(self._shared, state, runtime))
+        return kind.before_agent(self, state, runtime)
+
+    async def abefore_agent(self: EvidenceGuard, state: Any, runtime: Runtime[Any]) -> Any:
+        await run_async(hearing.hear_input(self._shared, state, runtime))
+        return await kind.abefore_agent(self, state, runtime)
+
+    hooks = {"before_agent": before_agent, "abefore_agent": abefore_agent}
+    return type(kind.__name__, (kind,), hooks)

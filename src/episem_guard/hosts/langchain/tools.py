@@ -1,107 +1,51 @@
-"""What the guard needs to know of a LangChain tool, worked out once for each kind."""
+"""What the guard needs to know of a LangChain tool."""
 
-from collections.abc import Callable, Mapping
-from functools import lru_cache
-from inspect import Signature, isfunction
+import inspect
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, StructuredTool
-from langchain_core.tools.base import (
-    FILTERED_ARGS,
-    _get_runnable_config_param,
-    _is_injected_arg_type,
-    get_all_basemodel_annotations,
-)
-from langchain_core.utils._signature import _signature_parameters
-from pydantic import BaseModel
+from langchain_core.tools import BaseTool
 
 from episem_guard.data.values import is_usable, plain_arguments
+from episem_guard.guard.arguments import parameters_of
+from episem_guard.guard.host import Parameters
+from episem_guard.hosts.langchain import internals
+from episem_guard.hosts.langchain.internals import with_methods
+
+__all__ = ["is_blocking", "parameters", "with_methods"]
+
+_MAX_KINDS = 1024
+_known: dict[Any, Parameters] = {}
 
 
-def with_methods(tool: BaseTool, /, **methods: Any) -> BaseTool:
-    """A copy of a tool of any class, with some of its methods replaced."""
-    # Not `model_copy`, which would part the copy from the tool's private state, and takes longer.
-    changed = object.__new__(type(tool))
-    object.__setattr__(changed, "__dict__", tool.__dict__ | methods)
-    for slot in ("__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__"):
-        object.__setattr__(changed, slot, getattr(tool, slot))
-    return changed
+def is_blocking(tool: BaseTool) -> bool:
+    return getattr(tool, "coroutine", True) is None or not internals.has_async_form(type(tool))
 
 
-def is_sync_only(tool: BaseTool) -> bool:
-    return getattr(tool, "coroutine", True) is None or all(
-        getattr(type(tool), name) is getattr(BaseTool, name)
-        for name in ("ainvoke", "arun", "_arun")
-    )
+def parameters(tool: BaseTool) -> Parameters:
+    """Without those that LangGraph injects. Worked out once for each kind of tool."""
+    if isinstance(tool.args_schema, dict):
+        return parameters_of(tool.args_schema)
+    kind = type(tool), tool.args_schema, getattr(tool, "func", None) is None
+    if (known := _known.get(kind)) is None:
+        if len(_known) >= _MAX_KINDS:
+            _known.clear()
+        known = _known[kind] = _parameters(tool)
+    return known
 
 
-def default_arguments(tool: BaseTool) -> Mapping[str, Any]:
-    schema = tool.args_schema
-    if isinstance(schema, dict):
-        described = schema.get("properties", {}).items()
-        return {k: v["default"] for k, v in described if isinstance(v, dict) and "default" in v}
-    if schema is None:
-        return _function_defaults(type(tool)._run)
-    return _model_defaults(schema)
-
-
-@lru_cache(maxsize=1024)
-def _function_defaults(function: Callable[..., Any]) -> Mapping[str, Any]:
-    declared = _declaration(function)
-    skipped = {*FILTERED_ARGS, *declared[1]}
-    return {
-        name: default
-        for name, parameter in declared[0].parameters.items()
-        if name not in skipped and parameter.default is not parameter.empty
-        if is_usable(default := plain_arguments({name: parameter.default})[name])
-    }
-
-
-@lru_cache(maxsize=1024)
-def _model_defaults(schema: type) -> Mapping[str, Any]:
-    if not issubclass(schema, BaseModel):
-        return {}
-    return plain_arguments(
-        {
-            name: field.default
-            for name, field in schema.model_fields.items()
-            if not field.is_required() and field.default_factory is None
-        }
-    )
-
-
-def without_injected(tool: BaseTool, args: dict[str, Any]) -> dict[str, Any]:
-    """The arguments that a caller chose, and not LangGraph."""
-    schema = tool.args_schema if isinstance(tool.args_schema, type) else None
-    injected = tool._injected_args_keys | _injected_fields(schema)
-    return {name: value for name, value in args.items() if name not in injected}
-
-
-@lru_cache(maxsize=1024)
-def _injected_fields(schema: type[BaseModel] | None) -> frozenset[str]:
-    fields = {} if schema is None else get_all_basemodel_annotations(schema)
-    return frozenset(name for name, kind in fields.items() if _is_injected_arg_type(kind))
-
-
-def function_of(tool: BaseTool) -> Callable[..., Any]:
-    """What a blocking call runs. `@tool` adds only a step that inspects the function again."""
-    if type(tool) is StructuredTool and "_run" not in tool.__dict__ and isfunction(tool.func):
-        parameters = _declaration(tool.func)[0].parameters
-        if "callbacks" not in parameters and "run_manager" not in parameters:
-            return tool.func
-    return tool._run
-
-
-def standing_in_for(method: Any, replacement: Callable[..., Any]) -> Callable[..., Any]:
-    """LangChain reads a tool method's signature to see what to pass it, on every call."""
-    signature, hints = _declaration(getattr(method, "__func__", method))
-    replacement.__dict__["__signature__"], replacement.__annotations__ = signature, hints
-    return replacement
-
-
-@lru_cache(maxsize=1024)
-def _declaration(function: Callable[..., Any]) -> tuple[Signature, dict[str, Any]]:
-    names = _signature_parameters(function).values()
-    config = _get_runnable_config_param(function)
-    return Signature(list(names)), {} if config is None else {config: RunnableConfig}
+def _parameters(tool: BaseTool) -> Parameters:
+    fields = getattr(tool.args_schema, "model_fields", None)
+    if fields is None:
+        declared = inspect.signature(internals.functions_of(tool)[0]).parameters.values()
+        named = [p for p in declared if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        own = [p for p in named if p.name not in ("run_manager", "callbacks", "config")]
+        names, required = [p.name for p in own], {p.name for p in own if p.default is p.empty}
+        defaults = {p.name: p.default for p in own if p.default is not p.empty}
+    else:
+        names = list(fields)
+        required = {n for n, f in fields.items() if f.is_required() and not f.validation_alias}
+        static = {n: f for n, f in fields.items() if not f.is_required() and not f.default_factory}
+        defaults = {name: field.default for name, field in static.items()}
+    chosen = frozenset(internals.without_injected(tool, dict.fromkeys(names)))
+    usable = {k: v for k, v in plain_arguments(defaults).items() if k in chosen and is_usable(v)}
+    return Parameters(chosen, chosen & required, usable)

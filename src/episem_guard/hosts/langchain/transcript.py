@@ -1,13 +1,12 @@
-"""The two things that the guard takes from the conversation. Neither can count for a commit."""
+"""What the guard takes from the messages in graph state. None of it can count for a commit."""
 
-import hashlib
-import json
 from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 
+from episem_guard.guard.idempotency import key_of
 from episem_guard.guard.messages import is_withholding
 
 
@@ -41,24 +40,37 @@ def run_key(origin: str, message: AIMessage | None, call: ToolCall, task: str) -
             if (each["name"], each["args"]) == (call["name"], call["args"])
         )
         place = [message.id, next(same, 0)]
-    return hashlib.sha256(json.dumps([origin, call["id"], *place]).encode()).hexdigest()[:32]
+    return key_of(origin, call["id"], *place)
 
 
 def successful_calls(
-    messages: Sequence[Any], tools: Container[str]
+    messages: Sequence[Any], is_commit: Callable[[str, dict[str, Any]], bool]
 ) -> dict[str, Counter[str | None]]:
-    """For each of these tools, the ids of the calls that the conversation shows as successes."""
+    """For each commit, the ids of the calls that the conversation shows as successes."""
     successes: set[tuple[str, int, str]] = set()
-    turn, names = 0, {}
+    turn = 0
+    calls: dict[str | None, ToolCall] = {}
     for message in messages:
         if isinstance(message, AIMessage):
             turn += 1
-            names = {call["id"]: call["name"] for call in message.tool_calls}
+            calls = {call["id"]: call for call in message.tool_calls}
         elif isinstance(message, ToolMessage) and message.status != "error":
-            name = message.name or names.get(message.tool_call_id)
-            if name is not None and name in tools and not is_withholding(name, message.content):
+            call = calls.get(message.tool_call_id) or ToolCall(name="", args={}, id=None)
+            name = message.name or call["name"]
+            if is_commit(name, call["args"]) and not is_withholding(name, message.content):
                 successes.add((name, turn, message.tool_call_id))
     ids: dict[str, Counter[str | None]] = defaultdict(Counter)
     for tool, _, call_id in successes:
         ids[tool][call_id] += 1
     return ids
+
+
+def may_be_users(message: Any) -> bool:
+    """LangChain marks the messages that its middleware writes, and the guard those of tools."""
+    return isinstance(message, HumanMessage) and "lc_source" not in message.additional_kwargs
+
+
+def is_latest(messages: Sequence[Any], message_id: str | None, text: Any) -> bool:
+    """False if a later message, as from `update_state`, could be the user's."""
+    last = next(filter(may_be_users, reversed(messages)), None)
+    return last is None or last.id == message_id or last.text == text

@@ -1,0 +1,94 @@
+"""The guard's own calls to sources: side by side, out of the client's sight, and for a time."""
+
+import asyncio
+import logging
+from concurrent.futures import wait
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+from episem_guard.data.values import plain
+from episem_guard.evidence.replies import Call, Moment, Reply
+from episem_guard.evidence.returned import NO_REPLY
+from episem_guard.guard.effects import Effect, Steps, run_async, run_blocking
+from episem_guard.guard.host import Host, Invocation
+from episem_guard.guard.replies import Observed, observe, take_in
+from episem_guard.guard.telemetry import Span
+
+_logger = logging.getLogger("episem_guard")
+
+
+def make_queries(host: Host, calls: list[Call], seconds: float) -> Steps[list[Reply]]:
+    """Each call ends with a reply: the tool's, or a failure. One that comes late is dropped."""
+    queries = [_Query(host, call) for call in calls]
+
+    def in_threads() -> None:
+        jobs = [query.daemons.submit(partial(run_blocking, query.run())) for query in queries]
+        for late in wait(jobs, seconds).not_done:
+            late.cancel()
+
+    async def in_tasks() -> None:
+        jobs = [asyncio.create_task(run_async(query.run())) for query in queries]
+        try:
+            await asyncio.wait(jobs, timeout=seconds)
+        finally:
+            for job in jobs:
+                job.cancel()
+
+    try:
+        yield Effect(in_threads, in_tasks)
+        replies = [query.conclude() for query in queries]
+    finally:
+        for query in queries:
+            query.span.end()
+    for reply in replies:
+        yield from take_in(host, reply)
+    return replies
+
+
+class _Query:
+    def __init__(self, host: Host, call: Call) -> None:
+        self._host, self._call = host, call
+        self._id = f"episem_{uuid4().hex[:16]}"
+        self.span = Span(host.shared.telemetry, "execute_tool", call.tool, self._id, host.thread.id)
+        self.daemons = host.shared.daemons[call.tool]
+        self._reply: Reply | None = None
+        self._error = "timeout"
+
+    def run(self) -> Steps[None]:
+        self.span.make_current()
+        try:
+            yield from self._host.query(
+                self._call.tool, plain(self._call.args), self._id, self._watch
+            )
+            self._error = "tool_error"
+        except Exception as error:
+            self._error = type(error).__name__
+
+    def _watch(self, invocation: Invocation) -> Steps[Any]:
+        invocation = invocation.quiet()
+        if invocation.tool != self._call.tool:
+            raise RuntimeError("a middleware replaced the tool in a query of the guard's")
+        if self._host.is_commit(invocation):
+            _logger.warning("a query to %r does not meet its `read_when`", invocation.tool)
+            raise RuntimeError("the guard never runs a commit to read a fact")
+        read = partial(run_blocking, observe(invocation))
+        observed: Observed
+        if invocation.is_blocking:
+            # In the loop's own pool, a source that hangs would starve the other tools.
+            observed = yield Effect(read, lambda: asyncio.wrap_future(self.daemons.submit(read)))
+        else:
+            observed = yield from observe(invocation)
+        self._reply = observed.reply
+        return observed.pass_on()
+
+    def conclude(self) -> Reply:
+        call = self._call
+        reply = self._reply or Reply(call.tool, call.args, NO_REPLY, Moment.now(), self._id)
+        reply.recovered = True
+        if reply.returned.failed:
+            # An error in reply, such as "no such invoice", is an everyday answer.
+            level = logging.INFO if self._error == "tool_error" else logging.WARNING
+            _logger.log(level, "the guard's query to %r failed: %s", call.tool, self._error)
+            self.span.fail(self._error)
+        return reply

@@ -1,0 +1,146 @@
+"""Tools that the guard calls itself: plain functions, and tools that have only a JSON Schema."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from pydantic import ConfigDict, validate_call
+
+from episem_guard.data.values import is_usable, plain, plain_arguments
+from episem_guard.guard.arguments import held_to, parameters_of
+from episem_guard.guard.effects import Effect, in_a_thread, on_a_loop
+from episem_guard.guard.host import Invocation, Parameters
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    parameters: Parameters
+    invocation: Callable[[Mapping[str, Any], str | None], Invocation]
+    """Makes a call from its arguments and its id."""
+
+
+class _Bound(NamedTuple):
+    args: dict[str, Any]
+    """As rules read them."""
+    call: Callable[[], Any]
+
+
+def tools_of(given: Iterable[Any], option: str) -> dict[str, Tool]:
+    """By name. Each is a function or a `Tool`."""
+    tools: dict[str, Tool] = {}
+    for each in given:
+        tool = each if isinstance(each, Tool) else _function_tool(each, option)
+        if tools.setdefault(tool.name, tool) is not tool:
+            raise ValueError(f"two of the {option} are named {tool.name!r}; rename one")
+    return tools
+
+
+def schema_tool(
+    name: str, schema: Mapping[str, Any], run: Callable[[dict[str, Any]], Awaitable[Any]]
+) -> Tool:
+    """`run` gets the arguments as the caller gave them, once they have met the schema."""
+
+    def bind(args: Mapping[str, Any]) -> _Bound:
+        return _Bound(held_to(schema, args), partial(run, plain_arguments(args)))
+
+    parameters = parameters_of(schema)
+    return Tool(name, parameters, partial(_Call, name, parameters, bind, False))
+
+
+def _function_tool(function: Any, option: str) -> Tool:
+    inner = function.func if isinstance(function, partial) else function
+    name = getattr(function, "__name__", None) or getattr(inner, "__name__", "")
+    if not callable(function) or not name.isidentifier():
+        raise TypeError(
+            f"each of the {option} must be a named function or a LangChain tool, not {function!r}"
+        )
+    if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
+        raise TypeError(f"{name} is a generator, which would run after the guard; return a list")
+    signature = inspect.signature(function, eval_str=True)
+    fixed = getattr(function, "keywords", {})
+    declared = [
+        p if p.kind is p.VAR_KEYWORD else p.replace(kind=p.KEYWORD_ONLY)
+        for p in signature.parameters.values()
+        if p.kind is not p.VAR_POSITIONAL and p.name not in fixed
+    ]
+    by_position = [p.name for p in signature.parameters.values() if p.kind is p.POSITIONAL_ONLY]
+    named = [p for p in declared if p.kind is p.KEYWORD_ONLY]
+    # A default with no JSON form, such as a client, is the function's own business.
+    defaults = {
+        p.name: value
+        for p in named
+        if p.default is not p.empty and is_usable(value := plain(p.default))
+    }
+
+    def bind(**args: Any) -> _Bound:
+        judged = {k: v for k, v in args.items() if k in defaults or v is not _default(signature, k)}
+        keywords = {k: v for k, v in args.items() if k not in by_position}
+        call = partial(function, *(args[k] for k in by_position), **keywords)
+        return _Bound(plain_arguments(judged), call)
+
+    bind.__name__ = bind.__qualname__ = name
+    bind.__dict__["__signature__"] = inspect.Signature(declared)
+    bind.__annotations__ = {p.name: p.annotation for p in declared if p.annotation is not p.empty}
+    validated = validate_call(config=ConfigDict(arbitrary_types_allowed=True))(bind)
+    required = frozenset(p.name for p in named if p.default is p.empty)
+    parameters = Parameters(frozenset(p.name for p in named), required, defaults)
+    is_blocking = not inspect.iscoroutinefunction(inspect.unwrap(inner)) and not (
+        inspect.iscoroutinefunction(function)
+    )
+    make = partial(_Call, name, parameters, lambda args: validated(**args), is_blocking)
+    return Tool(name, parameters, make)
+
+
+def _default(signature: inspect.Signature, name: str) -> Any:
+    return getattr(signature.parameters.get(name), "default", signature.empty)
+
+
+class _Call(Invocation):
+    def __init__(
+        self,
+        tool: str,
+        parameters: Parameters,
+        bind: Callable[[Mapping[str, Any]], _Bound],
+        is_blocking: bool,
+        given: Mapping[str, Any],
+        call_id: str | None,
+    ) -> None:
+        self.tool, self.parameters, self.is_blocking = tool, parameters, is_blocking
+        self.given, self.id = dict(given), call_id
+        self._bind = bind
+        self._bound: _Bound | None = None
+
+    def _validated(self) -> _Bound:
+        self._bound = self._bound or self._bind(self.given)
+        return self._bound
+
+    def args(self) -> dict[str, Any]:
+        return self._validated().args
+
+    def edited(self, args: Mapping[str, Any]) -> Invocation:
+        return _Call(self.tool, self.parameters, self._bind, self.is_blocking, args, self.id)
+
+    def run(self) -> Effect:
+        def begin() -> Any:
+            call = self._validated().call
+            self.has_begun = True
+            return call()
+
+        def blocking() -> Any:
+            result = begin()
+            # As from a plain decorator around an async function.
+            return on_a_loop(lambda: result).run() if inspect.isawaitable(result) else result
+
+        return in_a_thread(blocking) if self.is_blocking else on_a_loop(begin)
+
+    def stored(self, output: Any) -> dict[str, Any]:
+        return {"result": plain(output)}
+
+    def restored(self, stored: dict[str, Any]) -> Any:
+        return plain(stored["result"])
+
+    def needs_input(self, output: Any) -> bool:
+        return type(output).__name__ == "InputRequiredResult"
