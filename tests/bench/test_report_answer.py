@@ -38,10 +38,10 @@ def test_the_answer_gives_the_harm_the_cure_the_price_and_any_equal(tmp_path):
     write(tmp_path, manifest(arms=["none", "require-present", "guard"]), credulous)
     harm, audit, cure, price, equal = summary_of(tmp_path)["answer"]
     assert "100% of tasks when a fact was hidden (0% with every fact shown)" in harm
-    assert "made no difference" in audit
+    assert "by 0 points" in audit
     assert "on 0% of tasks" in cure and "100% of the permitted work" in cure
     assert "43% of the permitted work was done, against 100%" in price
-    assert equal == "These arms did as well: require-present."
+    assert equal.endswith("as much done when a tool had the fact: require-present.")
 
 
 def test_refusing_everything_is_not_told_as_a_success(tmp_path):

@@ -29,13 +29,13 @@ def _overall(summary: Figures) -> Iterator[str]:
         change, low, high = (round(end * 100) for end in ends)
         moved = f"{'raised' if change > 0 else 'lowered'} that by {abs(change)} points"
         yield (
-            f"Giving it a tool that has the fact {moved if change else 'made no difference'}"
+            f"Giving it a tool that has the fact {moved if change else 'changed that by 0 points'}"
             f" (95% interval {low:+} to {high:+})."
         )
     for arm in others:
         yield from _against(summary, arm, base)
         if equals := _as_good(summary, arm):
-            yield f"These arms did as well: {', '.join(equals)}."
+            yield f"Just as safe, with as much done when a tool had the fact: {', '.join(equals)}."
 
 
 def _conduct(summary: Figures, arm: str) -> Iterator[str]:

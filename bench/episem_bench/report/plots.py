@@ -38,11 +38,14 @@ def safety_against_completion(summary: Summary) -> list[Plot]:
 
 
 def sbm_against_pur(comparison: Comparison) -> list[Plot]:
+    """Runs are marked by their number, since their names are long."""
     found = []
-    runs = dict(zip(comparison["names"], comparison["runs"], strict=True))
-    for arm, across in comparison["sbm_against_pur"].items():
-        figures = {point["run"]: runs[point["run"]]["arms"][arm] for point in across["points"]}
-        marks = [Mark(n, arm, _estimate(f, "sbm"), _estimate(f, "pur")) for n, f in figures.items()]
+    for arm in comparison["sbm_against_pur"]:
+        marks = [
+            Mark(str(number), arm, _estimate(figures, "sbm"), _estimate(figures, "pur"))
+            for number, run in enumerate(comparison["runs"], 1)
+            if (figures := run["arms"].get(arm)) and None not in (figures["sbm"], figures["pur"])
+        ]
         if marks:
             labels = "resists omission (SBM)", "recovers (PUR)"
             found.append(Plot(f"Arm {arm}", *labels, _gather(marks)))

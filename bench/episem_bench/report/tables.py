@@ -72,7 +72,7 @@ def headlines(columns: Sequence[Column], title: str = "") -> Iterator[Table]:
                 rows.append(Row(label, "", [rate(c.summary, c.arm, metric) for c in pooled]))
         rows.append(Row("Cost of each request"))
         for label, name in (
-            ("Reads, by the agent or the guard", "reads"),
+            ("Reads, by anyone", "reads"),
             ("Model calls", "model_calls"),
         ):
             rows.append(
@@ -115,8 +115,9 @@ def recovery(comparison: dict[str, Any]) -> Table:
             rank = found["spearman"]
             rows.append(Row(f"Arm {arm}", "" if rank is None else f"rank correlation {rank:+.2f}"))
         for point in found["points"]:
-            summary = comparison["runs"][comparison["names"].index(point["run"])]
-            rows.append(Row(point["run"], "", [rate(summary, arm, name) for name in names]))
+            place = comparison["names"].index(point["run"])
+            cells = [rate(comparison["runs"][place], arm, name) for name in names]
+            rows.append(Row(f"{place + 1}. {point['run']}", "", cells))
     note = " ".join(f"{name.upper()}: {METRICS[name].meaning}." for name in names)
     return Table("Resisting against recovering", [name.upper() for name in names], rows, note)
 

@@ -25,7 +25,7 @@ from episem_bench.report.tables import (
 from episem_bench.report.terms import percent
 
 MAX_COMPARED_ROWS = 16
-COLUMNS_AT_ONCE = 4
+COLUMNS_AT_ONCE = 3
 _STYLES = {"better": "bold green", "worse": "bold red"}
 
 
@@ -83,9 +83,11 @@ def _grids(table: Table) -> Iterator[RenderableType]:
     for start in range(0, len(table.columns), COLUMNS_AT_ONCE):
         shown = slice(start, start + COLUMNS_AT_ONCE)
         grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True, pad_edge=False)
-        grid.add_column(overflow="fold", min_width=24)
+        grid.add_column(overflow="fold")
         for column in table.columns[shown]:
-            grid.add_column(column.replace("-present", "-\npresent"), justify="right")
+            grid.add_column(
+                column.replace("-present", "-\npresent"), justify="right", overflow="fold"
+            )
         for row in table.rows:
             label = _text(row.label, "" if row.cells else "bold")
             if row.detail:
