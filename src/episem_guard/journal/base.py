@@ -151,11 +151,6 @@ class Journal(ABC):
     def claim(self, claim: Claim) -> Hold | None:
         """All of the scopes, or None at once if another process has one of them."""
 
-    def try_hold(self, scopes: Sequence[str]) -> Any:
-        from episem_guard.journal.bridge import OldHold
-
-        return OldHold.take(self, scopes)
-
     @abstractmethod
     def recall(self, run_key: str) -> Recorded | None: ...
 

@@ -138,9 +138,6 @@ def bookmark_of(entry: Entry, of_hold: Bookmark | None) -> Bookmark | None:
         return entry.bookmark
     if not any((history or {}).values()):
         return None
-    from episem_guard.journal import bridge
-
-    of_hold = of_hold or bridge.BOOKMARKS.get(bridge.key_of(history))
     if of_hold is None:
         raise JournalError("a receipt's history must be one that the journal gave")
     return of_hold
