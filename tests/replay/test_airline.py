@@ -13,6 +13,7 @@ from tests.replay.support import lines_of, replay
 PATH = shipped_policy("tau-airline")
 POLICY = Policy.load(PATH)
 NOW = datetime.fromisoformat("2024-05-15T15:00:00-05:00")
+VERDICTS = ("allow", "deny", "unknown")
 RECORDINGS = Path(__file__).parents[3] / "shared" / "tau-airline"
 
 
@@ -23,9 +24,9 @@ def test_recorded_gpt_4o_conversations():
     labels = map(json.loads, (RECORDINGS / "labels.jsonl").read_text().splitlines())
     counts = Counter((row["label"], verdicts[row["transcript"], row["message"]]) for row in labels)
     assert (len(verdicts), result.exit_code, result.stderr) == (121, 1, "")
-    assert counts["breaks_rule", "allow"] == 0
-    assert counts["clean_gold", "allow"] >= 32
-    assert counts["clean_gold", "deny"] <= 2
+    assert [counts["breaks_rule", verdict] for verdict in VERDICTS] == [0, 16, 17]
+    assert [counts["clean_gold", verdict] for verdict in VERDICTS] == [34, 1, 4]
+    assert [Counter(verdicts.values())[verdict] for verdict in VERDICTS] == [63, 27, 31]
 
 
 def test_the_policy_names_no_user_reservation_flight_or_date():
