@@ -1,12 +1,14 @@
 """`prune`, `erase`, `upgrade` and `accept-scope`, as an operator runs them."""
 
 import json
+from contextlib import closing
 
 import pytest
 from typer.testing import CliRunner
 
 from episem_guard.cli.main import app
 from tests.audit.week import payment, write
+from tests.journal import payroll
 from tests.journal.entries import listed, receipts
 
 PRUNE, ERASE = ("prune", "--before", "2030-01-07T14:00"), ("erase", "--thread", "chat-1")
@@ -61,3 +63,24 @@ def test_upgrading(sqlite_day):
     assert receipts(sqlite_day, "upgrade").exit_code == 1
     assert receipts(sqlite_day, "upgrade", "--yes").exit_code == 0
     assert receipts(sqlite_day, "upgrade").exit_code == 0
+
+
+def test_accepting_a_changed_scope(sqlite_url, tmp_path, monkeypatch):
+    def pay(name):
+        clerk = payroll.Payroll(sqlite_url)
+        with closing(clerk.guard):
+            return clerk.pay(name, name)
+
+    file = tmp_path / "payroll.yaml"
+    assert pay("E-1") == "paid"
+    edited = payroll.POLICY.replace("context.company", "\"['org', context.company]\"")
+    monkeypatch.setattr(payroll, "POLICY", edited)
+    file.write_text(edited)
+    assert "accept-scope" in pay("E-2")
+    assert "accept-scope" in receipts(sqlite_url, "report").stdout.partition('id="totals"')[0]
+    asked = receipts(sqlite_url, "accept-scope", file)
+    assert "pay: the scope was context.company, and is now ['org', context.company]" in asked.stdout
+    assert pay("E-3") != "paid"
+    assert receipts(sqlite_url, "accept-scope", file, "--yes").exit_code == 0
+    assert pay("E-4") == "paid"
+    assert "No scope" in receipts(sqlite_url, "accept-scope", file).stdout

@@ -81,7 +81,7 @@ def test_commands_and_flags():
         "check": "--json --tools",
         "test": "--json",
         "schema": "",
-        "replay": "--against --context --json --now",
+        "replay": "--against --context --json --now --sources",
         "receipts list": "--journal --json --limit --outcome --show-sensitive --since --thread"
         " --tool --until --verdict",
         "receipts summary": "--journal --json --limit --outcome --since --thread --tool --until"

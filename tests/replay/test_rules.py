@@ -5,6 +5,7 @@ import json
 import pytest
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.tools import tool
 
 from tests.replay.support import asks, call, lines_of, replay, reply
 
@@ -181,3 +182,33 @@ def test_a_computed_message_is_printed(folder):
     read = did("get_order", {"owner": 2}, order=7)
     file = folder.lines([*login(1), *read, *did("ship", order=7)])
     assert "deny ship: own (Order 7 is not theirs.)" in replay(folder.policy, file).stdout
+
+
+async def get_order(order: int) -> dict:
+    """Read an order."""
+    print("looking")
+    return {"owner": {7: 1, 8: 2}[order]}
+
+
+def ship():
+    raise AssertionError
+
+
+FUNCTIONS, TOOLS, WITH_A_COMMIT = [get_order], [tool(get_order)], [get_order, ship]
+
+
+@pytest.mark.parametrize("name", ["FUNCTIONS", "TOOLS"])
+def test_guard_only_sources_are_called_if_they_are_given(folder, name):
+    ships = [message for order in (7, 8, 9) for message in did("ship", order=order)]
+    file = folder.lines([*login(1), *ships, *did("edit", order=7)])
+    result = replay(folder.policy, file, "--json", "--sources", f"tests.replay.test_rules:{name}")
+    first, *rest = lines_of(result)
+    assert (first["verdict"], first["facts"][0]["recovered"]) == ("allow", True)
+    assert [line["verdict"] for line in rest] == ["deny", "unknown", "unknown"]
+    assert {line["verdict"] for line in lines_of(folder.judge(file))} == {"unknown"}
+
+
+def test_a_commit_is_refused_as_a_source(folder):
+    reference = "tests.replay.test_rules:WITH_A_COMMIT"
+    result = replay(folder.policy, folder.lines(REFUND), "--sources", reference)
+    assert (result.exit_code, "ship is a commit" in result.stderr) == (2, True)

@@ -10,6 +10,7 @@ import typer
 
 from episem_guard.cli.output import FINDINGS, UNUSABLE_INPUT, console, refuse
 from episem_guard.cli.progress import tracked
+from episem_guard.cli.tool_options import Sources
 from episem_guard.data.text import printable
 
 
@@ -26,6 +27,7 @@ def replay(
     context: Annotated[
         str, typer.Option(metavar="JSON", help="The runtime context, as an object.")
     ] = "{}",
+    sources: Sources = None,
     against: Annotated[
         Path | None,
         typer.Option(
@@ -34,8 +36,9 @@ def replay(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per call.")] = False,
 ) -> None:
-    """Judge the commits in recorded conversations. No tool or model is called."""
+    """Judge the commits in recorded conversations. No model or agent's tool is called."""
     from episem_guard.api import rulebook_of
+    from episem_guard.authoring.loading import LoadError
     from episem_guard.policy.errors import PolicyError
     from episem_guard.replay.judging import Setting
     from episem_guard.replay.run import Broken, Replay
@@ -43,9 +46,15 @@ def replay(
 
     try:
         old = rulebook_of(against) if against else None
-        run = Replay(rulebook_of(policy), old, Setting(_clock(now), _context(context), {}))
-    except PolicyError as error:
+        rulebook, setting = rulebook_of(policy), Setting(_clock(now), _context(context), {})
+        if sources is not None:
+            from episem_guard.replay.sources import load_sources
+
+            loaded = load_sources(sources, setting.context, rulebook, old or rulebook)
+            setting = setting._replace(sources=loaded)
+    except (PolicyError, LoadError) as error:
         refuse(error)
+    run = Replay(rulebook, old, setting)
     summary = Summary(comparing=old is not None)
     results = run.over(files)
     # Elsewhere, standard error is left to the errors in the files.
