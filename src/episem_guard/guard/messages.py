@@ -157,9 +157,15 @@ def _opening(commit: Commit, decision: Decision) -> str:
 def _gaps(
     rulebook: Rulebook, commit: Commit, decision: Decision, redactor: Redactor | None
 ) -> list[str]:
-    lines = [_missing(rulebook, commit, fact, redactor) for fact in decision.missing[:_MAX_LISTED]]
-    if len(decision.missing) > _MAX_LISTED:
-        lines.append(f"And {len(decision.missing) - _MAX_LISTED} more missing facts.")
+    missing = decision.missing
+    if commit.kind == "read":
+        # That a fact from the withheld reply is missing, or why, would say something of that reply.
+        missing = [fact for fact in missing if fact.name not in commit.secret_values]
+    lines = [_missing(rulebook, fact, redactor) for fact in missing[:_MAX_LISTED]]
+    if len(missing) > _MAX_LISTED:
+        lines.append(f"And {len(missing) - _MAX_LISTED} more missing facts.")
+    if decision.missing and not missing:
+        lines.append("A fact that its rules need could not be confirmed. Check the arguments.")
     undecided_rules = [rule for rule in decision.rules if rule.verdict == "unknown"]
     lines += [
         f"Cannot evaluate {rule.name}: {rule.error}." for rule in undecided_rules if rule.error
@@ -167,18 +173,13 @@ def _gaps(
     return [*lines, f"Undecided rules: {', '.join(rule.name for rule in undecided_rules)}."]
 
 
-def _missing(
-    rulebook: Rulebook, commit: Commit, fact: MissingFact, redactor: Redactor | None
-) -> str:
+def _missing(rulebook: Rulebook, fact: MissingFact, redactor: Redactor | None) -> str:
     subject = fact.subject if redactor is None else redactor.subject(fact)
     about = ", ".join(f"{name}={quoted(value)[:_MAX_SUBJECT]}" for name, value in subject.items())
     fields = f", field {', '.join(fact.fields)}" if fact.fields else ""
     detail = f", {fact.detail.rstrip('.')}" if fact.detail else ""
     description = rulebook.facts[fact.name].spec.description
     line = f"Missing fact: {fact.name}({about}){fields}: {fact.reason}{detail}."
-    if commit.kind == "read" and fact.name in commit.secret_values:
-        # Even the reason would say something of the reply.
-        line = f"Missing fact: {fact.name}({about})."
     return f"{line} {description}" if description else line
 
 

@@ -1,0 +1,30 @@
+import pytest
+
+from episem_guard import Policy
+from tests.hosts.drivers import ASYNC, BLOCKING
+
+
+async def _starter(kind):
+    drivers = []
+
+    def start(policy, tools, **options):
+        drivers.append(kind(Policy.parse(policy), tools, **options))
+        return drivers[-1]
+
+    start.kind = kind
+    yield start
+    for driver in drivers:
+        await driver.close()
+
+
+@pytest.fixture(params=BLOCKING + ASYNC, ids=lambda kind: kind.__name__)
+async def host(request):
+    """Starts a driver from a policy's text, plain functions and the guard's options."""
+    async for start in _starter(request.param):
+        yield start
+
+
+@pytest.fixture(params=ASYNC, ids=lambda kind: kind.__name__)
+async def async_host(request):
+    async for start in _starter(request.param):
+        yield start
