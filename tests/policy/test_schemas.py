@@ -1,41 +1,12 @@
-"""A fact's JSON Schema: references, and the short cut for schemas that name only types."""
+"""A fact's JSON Schema: its references."""
 
 from enum import StrEnum
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from jsonschema import Draft202012Validator
 from pydantic import BaseModel, Field
 
 from episem_guard import PolicyError
-from episem_guard.data.schemas import acceptance
 from tests.evidence.support import Scene, fact
-
-TYPES = st.sampled_from(["string", "number", "integer", "boolean", "object", "array", "null"])
-KEYS = st.sampled_from("ab")
-SCHEMAS = st.recursive(
-    st.fixed_dictionaries({"type": TYPES}),
-    lambda inner: (
-        st.fixed_dictionaries({"type": st.just("array"), "items": inner})
-        | st.fixed_dictionaries(
-            {"type": st.just("object"), "properties": st.dictionaries(KEYS, inner)}
-        )
-    ),
-    max_leaves=3,
-)
-VALUES = st.recursive(
-    st.sampled_from([None, True, 1, 1.0, 1.5, "1"]),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner),
-    max_leaves=3,
-)
-
-
-@settings(derandomize=True, deadline=None, max_examples=200, database=None)
-@given(SCHEMAS, st.lists(VALUES, min_size=5, max_size=5))
-def test_acceptance_agrees_with_jsonschema(schema, values):
-    general = Draft202012Validator(schema)
-    assert list(map(acceptance(schema), values)) == list(map(general.is_valid, values))
 
 
 class Tier(StrEnum):

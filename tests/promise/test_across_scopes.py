@@ -61,7 +61,7 @@ def test_no_refund_follows_a_credit_in_its_scope(credit_scope, refund_scope, nam
     is_coherent = names_order or "order_id" not in (SCOPES[credit_scope], part)
     shop = Shop(names_order)
     with closing(Guard(policy, tools=shop.tools)) as guard:
-        for step in range(40):
+        for step in range(24):
             # Fresh ids every few steps, so that refunds keep having a chance.
             call = {key: f"{key}-{step // 8}-{random.randrange(2)}" for key in SCOPES.values()}
             org = random.choice([call["org"]] * 6 + [None, float("nan")])

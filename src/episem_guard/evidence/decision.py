@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from episem_guard.data.values import UnreadableError, is_usable
-from episem_guard.evidence.findings import Finding
 from episem_guard.evidence.parsing import as_result, parsed
 from episem_guard.evidence.records import Decision, MissingFact, RuleResult, Verdict
 from episem_guard.evidence.returned import Returned
+from episem_guard.evidence.weighing import Finding
 from episem_guard.evidence.wording import computed_text
 from episem_guard.expression.compiler import LOOK_UP, Frame, as_subject
 from episem_guard.expression.operators import as_doubt

@@ -3,61 +3,35 @@
 import threading
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from episem_guard.data.values import Blank, leaves, plain
-from episem_guard.evidence.memory import ERASED_REPLY, Memory
-from episem_guard.evidence.memory import Changes as Changes
-from episem_guard.evidence.merging import ConflictError, merged
+from episem_guard.evidence.memory import ERASED_REPLY, Changes, Memory
+from episem_guard.evidence.merging import ConflictError
 from episem_guard.evidence.reading import read
-from episem_guard.evidence.records import FactRecord, Origin, Reason
 from episem_guard.evidence.replies import MAX_BYTES, Call, Moment, Reply, ReplyStore, tick
 from episem_guard.evidence.returned import NO_REPLY
 from episem_guard.evidence.survey import BEGINNING, Lead, Sighting, Survey
-from episem_guard.evidence.values import BLANKS
+from episem_guard.evidence.weighing import Finding as Finding
+from episem_guard.evidence.weighing import found, not_found
 from episem_guard.expression.compiler import as_subject
 from episem_guard.expression.syntax import Node
-from episem_guard.expression.unknown import Gap, Need, Unknown
+from episem_guard.expression.unknown import Need, Unknown
 from episem_guard.policy.model import Fact, Rulebook, Source
 
 _MAX_PENDING = 256
 _MAX_FINDINGS = 10_000
 _MAX_CHANGES = 10_000
 _WATCHED_SUBJECTS = 32
-_MOST_TELLING: tuple[Reason, ...] = ("conflict", "invalid", "partial", "failed", "stale", "omitted")
 _DISAGREE = "two current replies disagree; read both again"
 _FORGOTTEN = "a reply that could contradict the others was dropped to make room; read it again"
 _IRRECONCILABLE = "what the user said, or what commits replied, gives more than one value"
 _ERASED = "the record of this conversation was erased, so its first value is lost; start a new one"
 _NOT_KEPT = "it was read, but the reply could not be kept in the journal; read it again"
-_FIELD_ABSENT = "a rule reads a part of it that the reply left out, or holds as null"
+
 
 Conflicts = dict[Need, list[Lead]]
 """For each disputed fact, the reads that have to be made again."""
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    """A fact's value with its provenance, or an `Unknown` with its reason."""
-
-    value: Any
-    records: list[FactRecord] = field(default_factory=list)
-    reason: Reason = "omitted"
-    leads: list[Lead] = field(default_factory=list)
-    detail: str | None = None
-
-    @classmethod
-    def missing(
-        cls,
-        need: Need,
-        reason: Reason,
-        leads: Iterable[Lead] = (),
-        error: str | None = None,
-        detail: str | None = None,
-    ) -> "Finding":
-        return cls(Unknown(error, (Gap(need),)), [], reason, list(leads), detail)
 
 
 class Evidence:
@@ -84,15 +58,15 @@ class Evidence:
         self._pending_size = 0
         self._changed: dict[Need | str | None, int] = {}
         self._read_after = BEGINNING.tick
-        self._memory, self._memory_size = Memory(), 0
+        self._memory = Memory()
         self._shown: ReplyStore | None = None
         self._findings: dict[Need, tuple[Finding, datetime, Moment]] = {}
         self._subjects: dict[str, dict[Need, None]] = {}
 
     @property
     def size(self) -> int:
-        """Roughly the bytes that its replies take."""
-        return self.store.size + self._pending_size + self._memory_size
+        """Roughly the bytes that its replies take, without those in its `Memory`."""
+        return self.store.size + self._pending_size
 
     def add(self, reply: Reply) -> None:
         # Left for the next decision, so that a read costs the agent next to nothing.
@@ -127,8 +101,6 @@ class Evidence:
 
     def remember(self, memory: Memory) -> None:
         self._memory, self._shown = memory, None
-        replies = (*memory.kept, *memory.shown, *(memory.said or ()))
-        self._memory_size = sum(reply.returned.size for reply in replies)
         self._findings.clear()
 
     def find(self, need: Need, now: datetime) -> Finding:
@@ -181,7 +153,7 @@ class Evidence:
         if any(source.user for source in fact.sources):
             order = self._memory.said or ()
             first = min(survey.sightings, key=lambda s: order.index(s.reply), default=None)
-            return _found(fact, need, [first], []) if first else _not_found(fact, need, survey)
+            return found(fact, need, [first], []) if first else not_found(fact, need, survey)
         tools = {source.tool for source in fact.sources}
         for reply in self._memory.kept:
             if reply is ERASED_REPLY:
@@ -190,21 +162,21 @@ class Evidence:
                 frame = self._frame(fact, need, reply.began.at)
                 alone = Survey(fact, frame, self._store_of([reply]), self._memory)
                 if alone.sightings:
-                    return _found(fact, need, alone.sightings[:1], [])
+                    return found(fact, need, alone.sightings[:1], [])
         if survey.sightings:
             again = [Lead(s.source, self._call_of(s.reply), "unread") for s in survey.sightings]
             leads = (lead for lead in again if not lead.source.is_commit)
             return Finding.missing(need, "unread", leads, detail=_NOT_KEPT)
-        return _not_found(fact, need, survey)
+        return not_found(fact, need, survey)
 
     def _weigh(self, fact: Fact, need: Need, survey: Survey) -> Finding:
         if unsettled := self._unsettled(need, survey):
             return Finding.missing(need, "conflict", unsettled, detail=_DISAGREE)
         if not survey.sightings:
-            return _not_found(fact, need, survey)
+            return not_found(fact, need, survey)
         self._watch(need)
         try:
-            finding = _found(fact, need, survey.sightings, survey.leads)
+            finding = found(fact, need, survey.sightings, survey.leads)
         except ConflictError:
             reads = (s for s in survey.sightings if not (s.source.is_commit or s.source.user))
             disputed = list(map(self._disputed, reads))
@@ -271,28 +243,6 @@ class Evidence:
         return {**fact.subject(need.subject), "context": self.context, "now": now}
 
 
-def _found(fact: Fact, need: Need, sightings: list[Sighting], leads: list[Lead]) -> Finding:
-    """Raises `ConflictError` if the sightings disagree."""
-    value = merged((sighting.value for sighting in sightings), fact.spec.value_schema)
-    records = [_record(fact, need, sighting) for sighting in _contributors(sightings)]
-    blanks = (BLANKS[leaf].detail for leaf in leaves(value) if type(leaf) is Blank)
-    detail = next(blanks, _FIELD_ABSENT)
-    return Finding(fact.for_rules(value, need), records, "omitted", leads, detail)
-
-
-def _not_found(fact: Fact, need: Need, survey: Survey) -> Finding:
-    reason: Reason = next((each for each in _MOST_TELLING if each in survey.reasons), "unread")
-    error = next(iter(survey.errors), None)
-    detail = survey.reasons.get(reason) or error or _no_source(fact)
-    leads = (replace(lead, required=False) for lead in survey.leads)
-    return Finding.missing(need, reason, leads, error, detail)
-
-
-def _no_source(fact: Fact) -> str:
-    tools = " or ".join(dict.fromkeys(source.tool for source in fact.sources))
-    return f"only a reply of {tools} can supply it" if tools else "the policy gives it no source"
-
-
 def _subject_of(fact: Fact, source: Source, args: dict[str, Any]) -> Need | None:
     """Whom a call is about, if its arguments say so directly."""
     if source.args is not None:
@@ -305,29 +255,3 @@ def _subject_of(fact: Fact, source: Source, args: dict[str, Any]) -> Need | None
     values = [args.get(parameter) for parameter in fact.parameters]
     need = as_subject(fact.name, tuple(fact.spec.of.values()), values)
     return None if isinstance(need, Unknown) else need
-
-
-def _contributors(sightings: list[Sighting]) -> list[Sighting]:
-    """The first sighting, and each later one that fills a gap."""
-    chosen, value = sightings[:1], sightings[0].value
-    for sighting in sightings[1:]:
-        if (fuller := merged([value, sighting.value])) != value:
-            chosen.append(sighting)
-            value = fuller
-    return chosen
-
-
-def _record(fact: Fact, need: Need, sighting: Sighting) -> FactRecord:
-    reply = sighting.reply
-    origin: Origin = "kept" if fact.spec.keep else "shown" if fact.spec.read_by else "tool"
-    return FactRecord(
-        name=fact.name,
-        subject=fact.subject(need.subject),
-        value=plain(sighting.value),
-        tool=reply.tool,
-        args=plain(reply.args),
-        call_id=reply.call_id,
-        observed_at=reply.began.at,
-        recovered=reply.recovered,
-        origin="user" if sighting.source.user else origin,
-    )

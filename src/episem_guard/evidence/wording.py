@@ -4,9 +4,9 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 from episem_guard.data.text import printable
-from episem_guard.evidence.findings import Finding
 from episem_guard.evidence.merging import merged
 from episem_guard.evidence.redaction import MASK, Redactor
+from episem_guard.evidence.weighing import Finding
 from episem_guard.expression.compiler import LOOK_UP, Frame
 from episem_guard.expression.unknown import Need, Unknown
 from episem_guard.policy.model import Commit, Expression, Rulebook
