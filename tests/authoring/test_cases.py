@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.authoring import support_desk
 from tests.authoring.store import POLICY, ROOT
 
 SHARED = """\
@@ -159,7 +160,13 @@ def test_a_newer_empty_or_absent_file_is_refused(run, cli):
     assert result.exit_code == 2 and "write them in p.cases.yaml" in result.stderr
 
 
-def test_the_documented_example_passes(outcome):
+def test_a_number_keeps_the_digits_that_a_double_would_lose(outcome):
+    case = "{args: {amount: 80.0000000000000000004}, expect: deny, rule: within_paid}"
+    assert outcome(f"{SHARED}  mine: {case}\n")["failures"] == []
+
+
+def test_the_documented_examples_pass(outcome):
     blocks = re.findall(r"```yaml\n(version.*?)```", (ROOT / "docs/checking.md").read_text(), re.S)
-    found = outcome(blocks[0], (ROOT / "policies/payments.yaml").read_text())
-    assert (found["cases"], found["failures"]) == (7, [])
+    policies = [(ROOT / "policies/payments.yaml").read_text(), support_desk.POLICY]
+    found = [outcome(*pair) for pair in zip(blocks, policies, strict=True)]
+    assert [(each["cases"], each["failures"]) for each in found] == [(9, []), (5, [])]

@@ -132,6 +132,11 @@ def test_a_fact_made_by_decimal_mixes_with_integers(check):
     assert check(planted(RULE, "bought.paid * 2 > 0", text)) == []
 
 
+def test_a_field_whose_schema_names_null_may_be_compared_with_it(check):
+    text = planted("items: {type: integer}", 'items: {type: [integer, "null"]}')
+    assert check(planted(RULE, "bought.items == null", text)) == []
+
+
 def test_a_sourceless_fact_is_advice(check):
     text = planted("from:\n      - {tool: get_order, value: result}", "from: []")
     assert [(found["code"], found["line"]) for found in check(text)] == [("sourceless-fact", 13)]

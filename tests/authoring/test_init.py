@@ -3,10 +3,12 @@ import sys
 from contextlib import redirect_stderr
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
+from langchain.tools import ToolRuntime
 from langchain_core.tools import StructuredTool
 from pydantic import BaseModel
 
@@ -87,6 +89,27 @@ def test_return_types_become_schemas_and_lists_are_not_assumed_whole(cli):
     assert facts["lines"].spec.of == {"order": "integer"}
     assert facts["lines"].sources[0].complete.text == "false"
     assert facts["tree"].spec.value_schema["properties"]["children"]["type"] == "array"
+
+
+def get_row(table: str, key: int, config: str, client: Path | object = sys) -> Line: ...
+
+
+def store(key: int, /, **fields): ...
+
+
+def notify(text: str, runtime: ToolRuntime): ...
+
+
+FUNCTIONS = [partial(get_row, table="lines"), store, notify]
+
+
+def test_plain_functions_have_the_arguments_that_their_host_gives_them(cli):
+    rulebook = drafted(cli, f"{HERE}:FUNCTIONS", "--read", "get_row")
+    assert rulebook.facts["row"].spec.of == {"key": "integer", "config": "string"}
+    assert "# notify(text: string)." in rulebook.text
+    Path("draft.yaml").write_text(rulebook.text.replace("require: false", "require: args.a > 0"))
+    printed = cli("check", "draft.yaml", "--tools", f"{HERE}:FUNCTIONS").stdout
+    assert "notify takes no args.a" in printed and "store takes no" not in printed
 
 
 AWKWARD = [

@@ -36,7 +36,8 @@ def test_every_command_prints_what_the_tutorial_shows(tmp_path):
                 capture_output=True,
                 text=True,
             )
-            assert (done.stdout, done.returncode) == (shown, "error[" in shown), done.stderr
+            has_finding = "error[" in shown or "Verdict: deny" in shown
+            assert (done.stdout, done.returncode) == (shown, has_finding), done.stderr
             ran.append(command)
     assert ran[0].startswith("episem-guard init") and ran[-1] == "python omissions.py"
 

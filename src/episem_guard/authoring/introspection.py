@@ -1,8 +1,9 @@
 """Reads signatures from LangChain tools, plain functions and the tools of MCP servers."""
 
 import inspect
+import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal, get_type_hints
 
 from langchain_core.tools import BaseTool, tool
 from langchain_core.utils.json_schema import dereference_refs
@@ -10,9 +11,12 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from episem_guard.authoring.signatures import Signature
+from episem_guard.guard.tools import tools_of
 
 if TYPE_CHECKING:
     from episem_guard.hosts.mcp.servers import ServerTool
+
+_FRAMEWORK = re.compile(r"\blang(chain|graph)\w*\.")
 
 
 def as_tool(given: Any) -> BaseTool:
@@ -24,19 +28,52 @@ def as_tool(given: Any) -> BaseTool:
     return made
 
 
+def as_hosted(given: Any) -> Any:
+    """A function that takes LangChain's runtime or state is a tool only as LangChain makes it."""
+    if isinstance(given, BaseTool) or not callable(given):
+        return given
+    parameters = inspect.signature(given, eval_str=True).parameters.values()
+    is_injected = any(_FRAMEWORK.search(repr(parameter.annotation)) for parameter in parameters)
+    return as_tool(given) if is_injected else given
+
+
 def signature_of(function_or_tool: Any) -> Signature:
-    given = as_tool(function_or_tool)
+    given = as_hosted(function_or_tool)
+    if not isinstance(given, BaseTool):
+        return _signature_of_function(given)
     schema: Any = given.tool_call_schema
     arguments = schema if isinstance(schema, dict) else TypeAdapter(schema).json_schema()
     return Signature(
         name=given.name,
         description=given.description,
         arguments=dereference_refs(arguments),
-        returns=dereference_refs(_returns(given)),
+        returns=_returns(given),
         read_only=_read_only(given.metadata or {}),
         # Both of LangChain's adapters make tools of this form.
         is_mcp=isinstance(schema, dict) and given.response_format == "content_and_artifact",
     )
+
+
+def _signature_of_function(function: Any) -> Signature:
+    """With the name and the arguments that `Guard` gives it."""
+    (made,) = tools_of([function], "tools").values()
+    declared = inspect.signature(function, eval_str=True)
+    defaults = made.parameters.defaults
+    properties = {
+        name: _schema_of(parameter.annotation, "validation")
+        | ({"default": defaults[name]} if name in defaults else {})
+        for name, parameter in declared.parameters.items()
+        if name in made.parameters.names
+    }
+    arguments = {
+        "type": "object",
+        "properties": properties,
+        "required": [name for name in properties if name in made.parameters.required],
+        "additionalProperties": any(p.kind is p.VAR_KEYWORD for p in declared.parameters.values()),
+    }
+    description = inspect.getdoc(getattr(function, "func", function)) or ""
+    returns = _unless_text(_schema_of(declared.return_annotation, "serialization"))
+    return Signature(made.name, description, arguments, returns, read_only=None)
 
 
 def signature_of_served(served: "ServerTool") -> Signature:
@@ -75,13 +112,22 @@ def _returns(given: BaseTool) -> dict[str, Any]:
         return {}
     function = getattr(given, "func", None) or getattr(given, "coroutine", None) or given._run
     try:
-        schema = TypeAdapter(get_type_hints(function)["return"]).json_schema(
-            mode="serialization", by_alias=False, schema_generator=_AsTheGuardReads
+        annotation = get_type_hints(function)["return"]
+    except Exception:
+        # Annotations are optional, and may name what is imported only for type checkers.
+        return {}
+    return _unless_text(_schema_of(annotation, "serialization"))
+
+
+def _schema_of(annotation: Any, mode: Literal["validation", "serialization"]) -> dict[str, Any]:
+    try:
+        schema = TypeAdapter(annotation).json_schema(
+            mode=mode, by_alias=False, schema_generator=_AsTheGuardReads
         )
     except Exception:
-        # Annotations are optional, and many types have no schema.
+        # Many types have no schema, nor has a missing annotation.
         return {}
-    return _unless_text(schema)
+    return dereference_refs(schema)
 
 
 def _unless_text(schema: Any) -> dict[str, Any]:

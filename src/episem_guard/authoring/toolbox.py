@@ -5,10 +5,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from episem_guard.authoring.loading import LoadError, load_tools, output_to_stderr
 from episem_guard.authoring.signatures import Signature
+
+if TYPE_CHECKING:
+    from episem_guard.hosts.mcp.servers import ServerTool
 
 _Result = TypeVar("_Result")
 
@@ -26,6 +29,7 @@ class ToolOptions:
 @dataclass(frozen=True)
 class Toolbox:
     tools: list[Any]
+    served: list["ServerTool"]
     sources: list[Any]
     signatures: dict[str, Signature]
 
@@ -49,7 +53,7 @@ def with_toolbox(options: ToolOptions, use: Callable[[Toolbox], Awaitable[_Resul
                 *_described(served, options.mcp),
                 *(replace(s, is_guard_only=True) for s in _described(sources, options.sources)),
             ]
-            return await use(Toolbox([*tools, *served], sources, _by_name(described)))
+            return await use(Toolbox(tools, served, sources, _by_name(described)))
 
     with output_to_stderr():
         return asyncio.run(connected())
@@ -65,7 +69,7 @@ def _imported(reference: str | None) -> list[Any]:
 
 
 @asynccontextmanager
-async def _served(file: Path | None) -> AsyncIterator[list[Any]]:
+async def _served(file: Path | None) -> AsyncIterator[list["ServerTool"]]:
     if file is None:
         yield []
         return

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from episem_guard.cli import bench, check, demo, init, receipts, replay, schema, test
+from episem_guard.cli import bench, check, demo, explain, init, receipts, replay, schema, test
 
 app = typer.Typer(
     help="Keep agents from acting on facts they never saw.",
@@ -16,6 +16,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(init.init)
 app.command()(check.check)
+app.command()(explain.explain)
 app.command()(test.test)
 app.command()(schema.schema)
 app.command()(replay.replay)

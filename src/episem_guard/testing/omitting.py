@@ -14,7 +14,7 @@ from episem_guard.data.paths import FieldPath, without
 from episem_guard.data.values import UnreadableError
 from episem_guard.evidence.parsing import data_of
 from episem_guard.evidence.returned import capture
-from episem_guard.hosts.langchain.tools import with_methods
+from episem_guard.hosts.langchain.internals import with_methods
 
 _Keys = tuple[str, ...]
 """A tool's name, then the keys that lead to a field of its reply."""

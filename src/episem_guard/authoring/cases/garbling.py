@@ -87,7 +87,7 @@ def cuts(rulebook: Rulebook, situation: Situation, name: str) -> Iterator[Garbli
         for start in _beginnings(text)
     ]
     if isinstance(result, dict | list):
-        text = json.dumps(result)
+        text = json.dumps(result, default=str)
         half = situation.answering(name, text[: len(text) // 2])
         forms.append((f"the JSON of {name} cut off half way", half))
     yield Garbling(forms, "part of a text counts as all of it; add `complete` to the source")

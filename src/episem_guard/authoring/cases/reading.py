@@ -8,12 +8,13 @@ from episem_guard.authoring.cases.situation import PastCall, Situation, UserMess
 from episem_guard.authoring.cases.spec import CallSpec, CaseFileSpec, CaseSpec, ReplySpec, Setting
 from episem_guard.data.paths import FieldPath, field_paths, with_field, without
 from episem_guard.data.spelling import hint
+from episem_guard.data.values import read_json
 from episem_guard.policy.document import Document, Location, read_text
 from episem_guard.policy.model import Commit, Rulebook
 
 SUFFIX = ".cases.yaml"
 _MAX_FIELDS = 2_000
-_RESERVED = ("args", "context")
+RESERVED = ("args", "context")
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,12 @@ def policy_beside(cases: Path) -> Path:
 
 def read_cases(path: Path, rulebook: Rulebook) -> list[Case]:
     """Raises `PolicyError` for a mistake in the file, or a name that the policy lacks."""
-    document = Document(read_text(path), str(path))
+    return parse_cases(read_text(path), str(path), rulebook)
+
+
+def parse_cases(text: str, file: str, rulebook: Rulebook) -> list[Case]:
+    # As in a reply, a number keeps the digits that a double would round away.
+    document = Document(text, file, read_json)
     # First, because the keys of a later version are not mistakes.
     if isinstance(document.data, dict) and document.data.get("version", 1) != 1:
         cause = (
@@ -121,7 +127,7 @@ class _Reader:
         return PastCall(tool, spec.args, spec.result, spec.raised, spec.age)
 
     def _reply(self, name: str, spec: ReplySpec, outer: Situation, location: Location) -> PastCall:
-        if name in _RESERVED or "." in name:
+        if name in RESERVED or "." in name:
             self.document.fail(location, "`set` could not name this reply; rename it, with `tool`")
         given = {key: getattr(spec, key) for key in spec.model_fields_set}
         if given.keys() & {"result", "error"}:
@@ -147,7 +153,7 @@ class _Reader:
         # All at once, so that deleting one entry of a list does not renumber the others.
         omitted = enumerate(spec.omit)
         data = without(data, [self._place(data, p, (*location, "omit", n)) for n, p in omitted])
-        for name in _RESERVED:
+        for name in RESERVED:
             if not isinstance(data.setdefault(name, {}), dict):
                 self.document.fail((*location, "set", name), "this should be a mapping")
         replies = {

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from episem_guard.authoring.check.findings import Reporter
 from episem_guard.authoring.check.shapes import Shape, common, list_of
+from episem_guard.data.schemas import types_of
 from episem_guard.data.spelling import hint
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.document import Location
@@ -78,7 +79,7 @@ def result_of(node: Node, operands: list[Shape], site: Site, sign: int) -> Shape
     if name in _ARITHMETIC:
         return _arithmetic(name.strip("_"), operands[0], operands[1], site)
     if name in _COMPARISONS:
-        _null_comparison(node, site)
+        _null_comparison(node, operands, site)
         _comparison(operands[0], operands[1], site, is_equality=name in ("_==_", "_!=_"))
         return Shape.of("boolean")
     if name == "@in":
@@ -132,14 +133,16 @@ def _arithmetic(symbol: str, left: Shape, right: Shape, site: Site) -> Shape:
     return common([left, right]) if kinds <= {*_NUMBERS, "string"} else Shape()
 
 
-def _null_comparison(node: Node, site: Site) -> None:
+def _null_comparison(node: Node, operands: list[Shape], site: Site) -> None:
+    if any(side.origin == "fact" and "null" in types_of(side.schema) for side in operands):
+        return
     if Node("constant") in node.children and any(c.kind == "select" for c in node.children):
         site.reporter.advise(
             site.location,
             "null-comparison",
             "a null field counts as absent, so comparing it with null gives unknown, never a match",
-            "Use has(...) on `args`, and in `when` or `complete`. For a fact, make the field a"
-            ' fact of its own, whose schema admits "null".',
+            "Use has(...) on `args`, and in `when` or `complete`. For a fact, let the field's"
+            ' schema admit "null".',
         )
 
 

@@ -4,6 +4,7 @@ import json
 import re
 import textwrap
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 from episem_guard.data.text import printable
@@ -16,6 +17,8 @@ def flow(value: Any) -> str:
         return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(flow, value))}]"
+    if isinstance(value, Decimal):
+        return str(value)
     is_word = isinstance(value, str) and re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", value)
     if is_word and value.lower() not in ("null", "true", "false"):
         return str(value)

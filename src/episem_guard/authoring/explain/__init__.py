@@ -1,0 +1,1 @@
+"""One call, judged against the real tools and never made."""
