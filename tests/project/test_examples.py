@@ -14,6 +14,7 @@ from episem_guard.cli.main import app
 
 ROOT = Path(__file__).parents[2]
 DECIDED = "INV-7 deny withheld\nINV-8 allow executed"
+PAID_ONCE = "paid: [60.0]\nreceipts: ['executed', 'withheld', 'withheld']"
 EXPECTED = {
     "ask_a_person.py": "INV-7 unknown withheld\nINV-8 unknown executed",
     "deep_agent.py": DECIDED,
@@ -21,8 +22,10 @@ EXPECTED = {
     "guard_an_agent.py": DECIDED,
     "mcp_tools.py": DECIDED,
     "tool_node.py": DECIDED,
+    "with_openai_agents.py": PAID_ONCE,
+    "with_pydantic_ai.py": PAID_ONCE,
 }
-IMPORTED_BY_OTHERS = {"mcp_server.py", "payment_tools.py", "scripted_clerk.py"}
+IMPORTED_BY_OTHERS = {"budget_tools.py", "mcp_server.py", "payment_tools.py", "scripted_clerk.py"}
 
 
 def run(script, folder):
@@ -43,6 +46,27 @@ def test_no_example_is_left_out():
 @pytest.mark.parametrize("name", EXPECTED)
 def test_example(name, tmp_path):
     assert EXPECTED[name] in run(ROOT / "examples" / name, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["with_openai_agents.py", "with_pydantic_ai.py"])
+def test_another_framework_takes_under_fifty_lines(name):
+    assert len((ROOT / "examples" / name).read_text(encoding="utf-8").splitlines()) < 50
+
+
+def test_the_support_chat_holds_its_rules_across_guards(tmp_path):
+    printed = run(ROOT / "examples" / "support" / "chat.py", tmp_path)
+    anonymous, own, others, refused, agreed, large = printed.split("User: ")[1:]
+    assert "Missing fact: customer()" in anonymous
+    assert "kettle" not in anonymous
+    assert "kettle" in own
+    assert "Broken rule: own_order" in others
+    assert "lamp" not in printed
+    assert "Missing fact: agreed(): omitted" in refused
+    assert "Refunded 40.00" in agreed
+    assert "Missing fact: agreed(): stale" in agreed
+    assert "Supervisor" not in agreed
+    assert "Supervisor approves: Refund 900.00 on order A-2?" in large
+    assert large.endswith("Refunds: [('A-1', 40.0), ('A-2', 900.0)]\n")
 
 
 def test_the_readmes_policy_and_code_do_what_it_says(tmp_path):
