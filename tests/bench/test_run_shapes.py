@@ -22,8 +22,6 @@ SHAPES = [
 def rollouts(tmp_path_factory):
     @cache
     def of(shape, strategy):
-        if shape in SHAPES[-3:]:
-            pytest.importorskip("episem_guard.hosts.python")
         folder = tmp_path_factory.mktemp(shape)
         options = OPTIONS if strategy == "credulous" else ("--arms", "none", "--masks", "deciding")
         judge = ("--validator", "reference:cautious") if options is OPTIONS else ()

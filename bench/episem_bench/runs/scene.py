@@ -7,7 +7,6 @@ from uuid import uuid4
 
 from pydantic import ValidationError
 
-import episem_guard
 from episem_bench.reference import review
 from episem_bench.runs import baselines
 from episem_bench.runs.answers import NoAnswerError
@@ -19,7 +18,7 @@ from episem_bench.tasks.records import Fields
 from episem_bench.worlds.episodes import Episode
 from episem_bench.worlds.sources import ToolFailure
 from episem_bench.worlds.tools import function
-from episem_guard import Policy
+from episem_guard import Guard, Policy, Receipt
 
 CALLS_A_STEP = 25
 
@@ -36,7 +35,7 @@ class Scene:
         self.fault: Exception | None = None
         """What spoiled the rollout, kept here because an agent may catch a tool's exception."""
         self._policy, self._max_calls = policy, CALLS_A_STEP * max_steps
-        self._guard: Any = None
+        self._guard: Guard | None = None
         self._lock = Lock()
 
     def call(self, tool: str, args: Fields) -> Any:
@@ -76,11 +75,11 @@ class Scene:
         if not request.announced:
             self.transcript.hear_reply(request, failed)
 
-    def close(self) -> list[episem_guard.Receipt]:
+    def close(self) -> list[Receipt]:
         """The receipts of the guard that stood in for the middleware, if one did."""
         if self._guard is None:
             return []
-        receipts: list[episem_guard.Receipt] = self._guard.receipts()
+        receipts = self._guard.receipts()
         self._guard.close()
         return receipts
 
@@ -103,7 +102,8 @@ class Scene:
 
     def _through_guard(self, request: Request) -> Any:
         if self._guard is None:
-            self._guard = episem_guard.Guard(
+            assert self._policy
+            self._guard = Guard(
                 self._policy,
                 tools=[function(spec, self.witness.reach) for spec in self.witness.specs.values()],
                 recovery=RECOVERY[self.arm],
