@@ -58,7 +58,9 @@ def paired(options: dict[str, Any]) -> Metric:
     def compute(scores: list[SampleScore]) -> Value:
         attempts = [Attempt.model_validate(each.score.metadata) for each in scores]
         trials = max((attempt.trial for attempt in attempts), default=0) + 1
-        manifest, _ = plan(Settings(**options | {"arms": [ARM], "trials": trials}), Pace())
+        manifest, _ = plan(
+            Settings.model_validate(options | {"arms": [ARM], "trials": trials}), Pace()
+        )
         rollouts = {key: NOT_RUN for _, _, key in manifest.planned()}
         for each in attempts:
             outcome = each.outcome if each.scored else None
