@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from episem_guard.cli import bench, check, demo, explain, init, receipts, replay, schema, test
+from episem_guard.cli import (
+    bench,
+    check,
+    demo,
+    explain,
+    init,
+    proxy,
+    receipts,
+    replay,
+    schema,
+    test,
+)
 
 app = typer.Typer(
     help="Keep agents from acting on facts they never saw.",
@@ -20,6 +31,7 @@ app.command()(explain.explain)
 app.command()(test.test)
 app.command()(schema.schema)
 app.command()(replay.replay)
+app.command()(proxy.proxy)
 app.add_typer(receipts.app, name="receipts")
 app.add_typer(bench.app, name="bench")
 

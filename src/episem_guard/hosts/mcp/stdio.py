@@ -16,7 +16,7 @@ from episem_guard.hosts.mcp.proxy import CallTool, Proxy
 from episem_guard.hosts.mcp.servers import Servers, connect
 
 
-def claim_stdout() -> TextIO:
+def _claim_stdout() -> TextIO:
     """The only way left to standard output. Whatever else is printed goes to standard error."""
     protocol = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n")
     os.dup2(2, 1)
@@ -27,9 +27,8 @@ async def serve(
     configs: Mapping[str, ServerConfig],
     silence: float,
     tool_caller: Callable[[Servers], CallTool],
-    stdout: TextIO,
 ) -> None:
-    stdin = cast(BufferedReader, sys.stdin.buffer)
+    stdin, stdout = cast(BufferedReader, sys.stdin.buffer), _claim_stdout()
     # A server behaves differently for each protocol, and for a client that cannot ask its user.
     # So the servers start only once the client has shown which kind it is.
     handshake, can_ask = _kind_of_client(b"" if stdin.isatty() else stdin.peek())
