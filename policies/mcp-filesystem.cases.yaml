@@ -1,0 +1,100 @@
+# Run with: episem-guard test policies/mcp-filesystem.yaml
+version: 1
+
+replies:
+  info:
+    tool: get_file_info
+    args: {path: /work/a.txt}
+    result: "size: 5\nisDirectory: false\nisFile: true\npermissions: 644"
+
+groups:
+  overwriting:
+    call: write_file
+    args: {path: /work/a.txt, content: new}
+    replies: &read
+      earlier: {tool: read_text_file, args: {path: /work/a.txt}, result: first, age: 10m}
+      now: {tool: read_text_file, args: {path: /work/a.txt}, result: first, by: guard}
+    cases: &overwrites
+      read and unchanged: {expect: allow}
+      changed since: {replies: {now: {result: other}}, expect: deny, rule: read_and_unchanged}
+      read only by the guard: {omit: earlier, expect: unknown, missing: seen}
+      read in part:
+        replies: {earlier: {args: {path: /work/a.txt, head: 1}}}
+        expect: unknown
+        missing: seen
+      empty: {replies: {earlier: {result: ""}, now: {result: ""}}, expect: allow}
+      not text:
+        replies: {earlier: {result: "caf\uFFFD"}, now: {result: "caf\uFFFD"}}
+        expect: deny
+        rule: text
+      large:
+        replies: {info: {result: "size: 100000\nisDirectory: false\nisFile: true\npermissions: 644"}}
+        expect: deny
+        rule: small
+      a directory:
+        replies: {info: {result: "size: 4096\nisDirectory: true\nisFile: false\npermissions: 755"}}
+        expect: deny
+        rule: a_file
+      a link that leads outside:
+        replies: {info: {result: null, error: Access denied - symlink target outside}}
+        expect: deny
+        rule: inside
+
+  editing:
+    call: edit_file
+    args: {path: /work/a.txt, edits: [{oldText: first, newText: new}], dryRun: false}
+    replies: *read
+    cases: *overwrites
+
+  creating a file:
+    call: write_file
+    args: {path: /work/docs/b.txt, content: new}
+    replies: &absent
+      absent:
+        tool: get_file_info
+        args: {path: /work/docs/b.txt}
+        error: "ENOENT: no such file or directory, stat '/work/docs/b.txt'"
+      listing:
+        tool: list_directory
+        args: {path: /work/docs/b.txt}
+        error: "ENOENT: no such file or directory, scandir '/work/docs/b.txt'"
+    cases:
+      needs no read: {expect: allow}
+      through a link that leaves the server's folder:
+        replies: {absent: {error: Access denied - symlink target outside allowed directories}}
+        expect: deny
+        rule: inside
+      when the server cannot say what is there:
+        replies: {absent: {error: "EIO: i/o error, stat '/work/docs/b.txt'"}}
+        expect: unknown
+        missing: entry
+      in a narrower folder: {context: {folder: /work/docs}, expect: allow}
+      beside a narrower folder: {context: {folder: /work/doc}, expect: deny, rule: inside}
+      through a link that leaves a narrower folder:
+        context: {folder: /work/docs}
+        replies: {listing: {error: "ENOENT: no such file or directory, scandir '/work/src/b.txt'"}}
+        expect: deny
+        rule: inside
+
+  creating a directory:
+    call: create_directory
+    args: {path: /work/docs/b.txt}
+    replies: *absent
+    cases:
+      inside: {expect: allow}
+      outside: {context: {folder: /work/src}, expect: deny, rule: inside}
+
+  moving:
+    call: move_file
+    args: {source: /work/a.txt, destination: /work/docs/b.txt}
+    replies: *absent
+    cases:
+      to a free name: {expect: allow}
+      onto a file:
+        args: {source: /work/docs/b.txt, destination: /work/a.txt}
+        expect: deny
+        rule: overwrites_nothing
+      out of the server's folder:
+        replies: {absent: {error: Access denied - path outside allowed directories}}
+        expect: deny
+        rule: inside

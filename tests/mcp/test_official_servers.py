@@ -1,0 +1,215 @@
+"""The shipped policies guard the official servers, in a `create_agent` and through the proxy."""
+
+import json
+import shutil
+import sqlite3
+import subprocess
+from contextlib import asynccontextmanager, closing
+
+import pytest
+from langchain.agents import create_agent
+
+from episem_guard import EvidenceGuard
+from episem_guard.policy.shipped import shipped_policy
+from episem_guard.scripted import ScriptedModel, call
+from tests.mcp.adapters import langchain_tools
+from tests.mcp.clients import PROXY, client_of, said
+
+
+def official(name, *words):
+    if not (program := shutil.which(f"mcp-server-{name}")):
+        pytest.skip(f"mcp-server-{name} is not on the PATH; .ci/servers installs it")
+    return shipped_policy(f"mcp-{name}"), [program, *map(str, words)]
+
+
+@asynccontextmanager
+async def in_an_agent(policy, server):
+    async with langchain_tools(server) as tools:
+        turns = []
+        model = ScriptedModel(lambda _: turns.pop() if turns else "Done.")
+        agent = create_agent(model, tools, middleware=[EvidenceGuard(policy)])
+
+        async def use(tool, /, **arguments):
+            turns.append(call(tool, **arguments))
+            state["messages"].append(("user", "Go on."))
+            state.update(await agent.ainvoke(state, {"configurable": {"thread_id": "t"}}))
+            answer = state["messages"][-2]
+            return "ERROR " * (answer.status == "error") + answer.text
+
+        state = {"messages": []}
+        yield use
+
+
+@asynccontextmanager
+async def through_the_proxy(policy, server, *options):
+    async with client_of([*PROXY, policy, *options, "--", *server]) as client:
+        yield lambda tool, /, **arguments: said(client, tool, **arguments)
+
+
+@pytest.fixture(params=[in_an_agent, through_the_proxy])
+def guarded(request):
+    return request.param
+
+
+def withheld(answer, cause):
+    return answer.startswith("ERROR") and cause in answer
+
+
+async def test_git(guarded, tmp_path):
+    def git(*words):
+        return subprocess.check_output(["git", "-C", tmp_path, *words], text=True).strip()
+
+    command = official("git", "--repository", tmp_path)
+    git("init", "--quiet", "--initial-branch=main")
+    git("config", "user.name", "Test")
+    git("config", "user.email", "test@example.com")
+    git("commit", "--quiet", "--allow-empty", "-m", "Start")
+    repo, file = {"repo_path": str(tmp_path)}, tmp_path / "a.txt"
+    async with guarded(*command) as use:
+        file.write_text("one")
+        await use("git_add", files=["a.txt"], **repo)
+        assert withheld(await use("git_commit", message="On main", **repo), "not_on_main")
+        await use("git_create_branch", branch_name="fix", **repo)
+        await use("git_checkout", branch_name="fix", **repo)
+        await use("git_commit", message="On a branch", **repo)
+
+        file.write_text("two")
+        await use("git_add", files=["a.txt"], **repo)
+        file.write_text("three")
+        assert withheld(await use("git_reset", **repo), "staged_work_is_on_disk")
+        file.write_text("two")
+        assert await use("git_reset", **repo) == "All staged changes reset"
+        git("checkout", "--quiet", "a.txt")
+
+        # The model has seen the branch `fix`. Then it moves to main, or a person does.
+        (tmp_path / "b.txt").write_text("new")
+        await use("git_add", files=["b.txt"], **repo)
+        assert "On branch fix" in await use("git_status", **repo)
+        await use("git_checkout", branch_name="main", **repo)
+        assert withheld(await use("git_commit", message="Moved", **repo), "not_on_main")
+        await use("git_checkout", branch_name="fix", **repo)
+        assert "On branch fix" in await use("git_status", **repo)
+        git("checkout", "--quiet", "main")
+        assert withheld(await use("git_commit", message="Was moved", **repo), "not_on_main")
+        assert withheld(await use("git_checkout", branch_name="fix~1", **repo), "local_branch")
+    assert git("log", "--format=%s", "main") == "Start"
+    assert git("log", "--format=%s", "fix") == "On a branch\nStart"
+
+
+async def test_sqlite(guarded, tmp_path):
+    def sql(statement):
+        with closing(sqlite3.connect(tmp_path / "shop.db")) as database, database:
+            return database.execute(statement).fetchall()
+
+    command = official("sqlite", "--db-path", tmp_path / "shop.db")
+    sql("CREATE TABLE invoices AS SELECT 1 AS id UNION SELECT 2")
+    async with guarded(*command) as use:
+        await use("create_table", query="CREATE TABLE drafts (id)")
+        await use("write_query", query="INSERT INTO drafts VALUES (1), (2), (3)")
+        assert withheld(await use("write_query", query="DELETE FROM invoices"), "holds")
+        empty = "CREATE TABLE legal_holds (table_name TEXT)"
+        assert withheld(await use("create_table", query=empty), "holds_stay")
+
+        sql(empty)
+        await use("write_query", query="DELETE FROM invoices WHERE id = 2")
+        sql("INSERT INTO legal_holds VALUES ('Invoices')")
+        assert withheld(await use("write_query", query="DELETE FROM invoices"), "not_on_hold")
+        assert withheld(await use("write_query", query="DELETE FROM legal_holds"), "holds_stay")
+        assert withheld(await use("write_query", query="DROP TABLE invoices"), "rows_only")
+        await use("write_query", query="DELETE FROM drafts WHERE id = 3")
+
+        sql("CREATE TRIGGER tidy AFTER DELETE ON drafts BEGIN DELETE FROM invoices; END")
+        assert withheld(await use("write_query", query="DELETE FROM drafts"), "nothing_indirect")
+        assert await use("read_query", query="SELECT id FROM drafts") == "[{'id': 1}, {'id': 2}]"
+    assert sql("SELECT id FROM invoices") == [(1,)]
+
+
+async def test_files(guarded, tmp_path):
+    folder, outside = tmp_path / "work", tmp_path / "outside"
+    folder.mkdir(), outside.mkdir()
+    command = official("filesystem", folder)
+    notes, secret = folder / "notes.txt", outside / "secret.txt"
+    before = {"large.txt": b"x" * 200_000, "latin.txt": b"caf\xe9", "unread.txt": b"one\ntwo"}
+    awkward = {"empty": "", "json": '{"a": 1}', "error": "Error: no", "bom": "\ufeffN/A\r\n"}
+    for name, content in {**before, **{k: v.encode() for k, v in awkward.items()}}.items():
+        (folder / name).write_bytes(content)
+    secret.write_text("secret")
+    for name, target in [("link", secret), ("door", outside), ("dangling", outside / "new")]:
+        (folder / name).symlink_to(target)
+
+    async with guarded(*command) as use:
+
+        def read(name, **options):
+            return use("read_text_file", path=f"{folder}/{name}", **options)
+
+        def write(name, content="written"):
+            return use("write_file", path=f"{folder}/{name}", content=content)
+
+        def edit(name, old, new, **options):
+            edits = [{"oldText": old, "newText": new}]
+            return use("edit_file", path=f"{folder}/{name}", edits=edits, **options)
+
+        def move(source, to):
+            return use("move_file", source=f"{folder}/{source}", destination=f"{folder}/{to}")
+
+        await write("notes.txt", "first")
+        await read("notes.txt")
+        notes.write_text("a person's")
+        assert withheld(await write("notes.txt"), "changed since")
+        assert withheld(await write("notes.txt"), "changed since")
+        assert withheld(await edit("notes.txt", "a", "b"), "changed since")
+        await read("notes.txt")
+        await edit("notes.txt", "person's", "model's")
+        assert notes.read_text() == "a model's"
+
+        for name in awkward:
+            await read(name)
+        for name in awkward:
+            await write(name)
+            assert (folder / name).read_text() == "written"
+
+        assert withheld(await write("unread.txt"), "read_text_file")
+        await read("unread.txt", head=2)
+        assert withheld(await write("unread.txt"), "read_text_file")
+        assert withheld(await edit("unread.txt", "one", "1"), "read_text_file")
+        assert "+1" in await edit("unread.txt", "one", "1", dryRun=True)
+        await read("latin.txt"), await read("large.txt")
+        assert withheld(await write("latin.txt"), "not UTF-8")
+        assert withheld(await write("large.txt"), "100,000 bytes")
+
+        for name in ("link", "door/secret.txt", "door/new", "../outside/new"):
+            assert withheld(await write(name), "outside the folder")
+        assert withheld(await write("dangling"), "entry")
+        assert withheld(await use("create_directory", path=f"{folder}/door/new"), "outside the")
+        assert withheld(await move("notes.txt", "door/new"), "outside the folder")
+        assert withheld(await move("notes.txt", "unread.txt"), "already at the destination")
+        await use("create_directory", path=f"{folder}/a/b")
+        await move("notes.txt", "a/b/notes.txt")
+    assert (folder / "a/b/notes.txt").read_text() == "a model's"
+    assert {name: (folder / name).read_bytes() for name in before} == before
+    assert (list(outside.iterdir()), secret.read_text()) == ([secret], "secret")
+
+
+async def test_files_in_a_folder_narrower_than_the_servers(tmp_path):
+    docs, code = tmp_path / "docs", tmp_path / "docs-code"
+    (docs / "a" / "b").mkdir(parents=True), code.mkdir()
+    (main := code / "main.py").write_text("code")
+    links = {"link": main, "door": code, "cafe\u0301": code, "deep": docs / "a" / "b"}
+    for name, target in links.items():
+        (docs / name).symlink_to(target)
+    options = ["--context", json.dumps({"folder": str(docs)})]
+    async with through_the_proxy(*official("filesystem", tmp_path), *options) as use:
+        for path in ("link", "door/main.py", "door/new", "deep/../../new", "caf\u00e9/new"):
+            await use("read_text_file", path=f"{docs}/{path}")
+            answer = await use("write_file", path=f"{docs}/{path}", content="x")
+            assert withheld(answer, "outside the folder")
+        assert withheld(await use("write_file", path="new", content="x"), "outside the folder")
+        for link in ("link", "door"):
+            taken = await use("move_file", source=f"{docs}/{link}", destination=f"{docs}/taken")
+            assert withheld(taken, "outside the folder")
+        await use("create_directory", path="docs/old")
+        await use("move_file", source="docs/old", destination="docs/new")
+        await use("write_file", path=f"{docs}/deep/page.md", content="page")
+    assert (docs / "a/b/page.md").read_text() == "page" and (docs / "new").is_dir()
+    assert (list(code.iterdir()), main.read_text()) == ([main], "code")
+    assert sorted(tmp_path.iterdir()) == [docs, code]
