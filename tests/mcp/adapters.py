@@ -3,6 +3,7 @@
 The two adapters need different versions of the MCP SDK, so `.ci/run` runs this folder twice.
 """
 
+import asyncio
 import sys
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -30,3 +31,20 @@ async def langchain_tools(command):
 
         async with MCPAdapter({"mcpServers": {"server": server}}) as adapter:
             yield await adapter.list_tools()
+
+
+@asynccontextmanager
+async def shared_langchain_tools(command):
+    """For a fixture, which pytest enters in one task and leaves in another."""
+    tools, done = asyncio.Future(), asyncio.Event()
+
+    async def hold():
+        async with langchain_tools(command) as loaded:
+            tools.set_result(loaded)
+            await done.wait()
+
+    holding = asyncio.create_task(hold())
+    await asyncio.wait([tools, holding], return_when=asyncio.FIRST_COMPLETED)
+    yield (tools if tools.done() else holding).result()
+    done.set()
+    await holding

@@ -1,13 +1,24 @@
 """An MCP server whose tools reply in each of the forms that the protocol has."""
 
+from mcp import types
 from pydantic import BaseModel
 
 try:
     from mcp.server.mcpserver import MCPServer
+    from mcp.server.mcpserver.exceptions import ToolError
 except ImportError:  # SDK 1
     from mcp.server.fastmcp import FastMCP as MCPServer
+    from mcp.server.fastmcp.exceptions import ToolError
 
 server = MCPServer("forms", log_level="CRITICAL")
+LIMIT = types.TextContent(type="text", text='{"limit": 100}')
+BESIDE = {
+    "notice": types.TextContent(type="text", text="This tool will be retired in May."),
+    "link": types.ResourceLink(type="resource_link", name="terms", uri="bank://terms"),
+    "image": types.ImageContent.model_validate(
+        {"type": "image", "data": "AAAA", "mimeType": "image/png"}
+    ),
+}
 
 
 class Account(BaseModel):
@@ -35,9 +46,24 @@ def get_account() -> Account:
 
 
 @server.tool()
-def pay(amount: float, to: str = "supplier") -> str:
+def get_nothing():
+    return None
+
+
+@server.tool()
+def list_approvals(count: int):
+    return [{"by": f"clerk {number}"} for number in range(count)]
+
+
+@server.tool()
+def get_terms(beside: str):
+    return [LIMIT, BESIDE[beside]]
+
+
+@server.tool()
+def pay(amount: float, to: str = "supplier", approvers: list[str] = []) -> str:  # noqa: B006
     if amount in (13, 14):
-        raise RuntimeError("declined" if amount == 13 else "no answer")
+        raise ToolError("declined" if amount == 13 else "no answer")
     return "paid"
 
 
