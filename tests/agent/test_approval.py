@@ -1,7 +1,10 @@
 """Pausing for a person."""
 
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 from uuid import UUID, uuid4
 
 import pytest
@@ -275,3 +278,24 @@ def test_a_resume_while_the_call_is_running_waits_for_its_reply(bank, confirming
         assert running.wait(20)
         assert answers(bank.answer(agent, "approve"))[0].content == "paid"
     assert len(bank.paid) == 1
+
+
+@pytest.mark.parametrize("durable", [False, True])
+@pytest.mark.parametrize(("kind", "paid"), [("approve", 1), ("reject", 0)])
+def test_a_thread_that_the_first_release_paused_resumes(tmp_path, sqlite_url, durable, kind, paid):
+    with closing(sqlite3.connect(tmp_path / "checkpoints.db", check_same_thread=False)) as database:
+        database.executescript(Path(__file__).with_name("paused_by_0_1.sql").read_text("utf-8"))
+        bank, g = Bank(), guard(on_unknown="ask", journal=sqlite_url if durable else None)
+        bank.omit_limit()
+        state = bank.answer(bank.agent([pay()], g, checkpointer=SqliteSaver(database)), kind)
+    assert ("__interrupt__" in state, len(bank.paid)) == (False, paid)
+    assert g.receipts()[0].approval.decision == kind
+    g.close()
+
+
+def test_a_durable_journal_holds_the_question(bank, sqlite_url):
+    g = guard(payments(commit="confirm: true"), journal=sqlite_url)
+    agent, _ = paused(bank, g)
+    assert [memo.kind for memo in g._shared.journal.memos("t")] == ["question"]
+    assert [name for name, saved in agent.checkpointer.storage["t"].items() if saved] == [""]
+    g.close()

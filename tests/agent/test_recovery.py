@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from langchain.tools import ToolRuntime
 from langchain_core.tools import tool
+from langgraph.config import get_stream_writer
 
 from episem_guard import Policy
-from episem_guard.guard import threads
+from episem_guard.guard import daemons, threads
 from episem_guard.scripted import call
 from tests.agent.bank import READS, Bank, answers, guard, pay, payments
 
@@ -262,3 +263,82 @@ def test_a_fact_whose_tools_the_agent_lacks_is_logged(bank, caplog):
     bank.run([pay()], guard(), tools=bank.tools(without=["get_account"]))
     assert "tools that the agent lacks: get_account" in caplog.text
     assert bank.paid == []
+
+
+NEEDS_THE_MODEL = """
+version: 2
+name: lookups
+facts:
+  customer:
+    schema: {type: integer}
+    from: [SOURCE]
+commits:
+  escalate: {}
+  pay: {rules: {known: customer() > 0}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "advice"),
+    [
+        ("{tool: audit, match: subset, when: 'true', value: result.id}", "Call audit yourself"),
+        ("{commit: escalate, when: 'true', value: result.id}", "Call escalate yourself"),
+        ("{tool: supplied_later, value: result.id}", "- supplied_later {}"),
+    ],
+)
+def test_the_model_is_told_of_a_call_that_the_guard_cannot_make(bank, source, advice):
+    policy = Policy.parse(NEEDS_THE_MODEL.replace("SOURCE", source))
+    (message,) = answers(bank.run([pay()], g := guard(policy)))
+    assert advice in message.content
+    assert (bank.reads, g.receipts()[0].missing[0].reason) == ([], "unread")
+
+
+def test_a_source_that_hangs_takes_a_bounded_number_of_threads(bank, monkeypatch):
+    monkeypatch.setattr(daemons, "MAX_THREADS", 2)
+    released, g = threading.Event(), guard(query_timeout=0.1)
+    bank.policy, bank.audit = lambda: released.wait(60), {"limit": 50000}
+    try:
+        for _ in range(4):
+            bank.run([*READS[:2], pay()], g)
+        assert bank.reads.count("get_policy") <= 2
+        assert [receipt.outcome for receipt in g.receipts()] != ["withheld"] * 4
+    finally:
+        released.set()
+
+
+async def test_what_a_source_streams_during_a_query_is_kept_from_the_client():
+    @tool
+    def get_policy(runtime: ToolRuntime):
+        """Read the payment policy."""
+        runtime.stream_writer("by runtime")
+        get_stream_writer()("by function")
+        return {"limit": 50000}
+
+    bank, given = Bank(), {"messages": [("user", "Pay.")]}
+    tools = [*bank.tools(without=["get_policy"]), get_policy]
+    querying, reading = (bank.agent(s, guard(), tools=tools) for s in ([pay()], READS))
+    assert list(querying.stream(given, stream_mode="custom")) == []
+    assert [part async for part in querying.astream(given, stream_mode="custom")] == []
+    assert len(bank.paid) == 2
+    assert list(reading.stream(given, stream_mode="custom")) == ["by runtime", "by function"]
+
+
+def test_a_guard_only_tool_gets_the_runtime_and_the_model_cannot_call_it(bank):
+    @tool
+    def get_policy(runtime: ToolRuntime[dict]):
+        """Read the caller's payment policy."""
+        return {"limit": runtime.context["limit"]}
+
+    g, tools = guard(sources=[get_policy]), bank.tools(without=["get_policy"])
+    state = bank.run([call("get_policy"), pay()], g, tools=tools, context={"limit": 54321})
+    assert len(bank.paid) == 1
+    assert "54321" not in str(state["messages"])
+
+
+def test_the_replies_of_all_threads_are_capped_in_bytes(bank, monkeypatch):
+    monkeypatch.setattr(threads, "MAX_BYTES", 500_000)
+    bank.policy, g = {"limit": 50000, "terms": "x" * 100_000}, guard()
+    for thread in range(8):
+        bank.run([call("get_policy")], g, thread=str(thread))
+    kept = g._shared.threads._threads.values()
+    assert 0 < sum(thread.evidence.size for thread in kept) <= 500_000

@@ -1,6 +1,7 @@
 """Spans and metrics, through the OpenTelemetry SDK."""
 
 import pytest
+from langchain_core.tools import ToolException, tool
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
@@ -111,3 +112,17 @@ def test_broken_telemetry_changes_no_verdict(bank, traces, hook, limit, verdict)
     bank.omit_limit(audit=limit)
     bank.run([pay()], g := guard(tracer_provider=traces.provider))
     assert (g.receipts()[0].verdict, len(bank.paid)) == (verdict, verdict == "allow")
+
+
+def test_an_error_status_is_on_the_span(bank, traces):
+    @tool("pay")
+    def failing(invoice_id: str, amount: float):
+        """Pay an invoice."""
+        raise ToolException("card 4111")
+
+    failing.handle_tool_error = True
+    tools = [*bank.tools(without=["pay"]), failing]
+    bank.run([pay()], guard(tracer_provider=traces.provider), tools=tools, thread="t")
+    attributes = traces.spans()["episem.commit pay"].attributes
+    assert (attributes["error.type"], attributes["gen_ai.conversation.id"]) == ("tool_error", "t")
+    assert "4111" not in traces.values()

@@ -317,3 +317,21 @@ def test_in_shadow_mode_a_call_that_its_tool_rejects_stays_out_of_history(bank):
     bank.run([pay("$5"), pay()], g := guard(enforce=False))
     outcomes = [(receipt.verdict, receipt.outcome) for receipt in g.receipts()]
     assert outcomes == [("deny", "failed"), ("allow", "executed")]
+
+
+@pytest.mark.parametrize(
+    ("declared", "approvers", "verdict"),
+    [
+        ({"type": "array"}, ["ann", "bo"], "allow"),
+        ({"type": "array"}, '["ann"]', "deny"),
+        ({"anyOf": [{"type": "array"}, {"type": "string"}]}, '["ann"]', "deny"),
+        ({}, '{"a": 1}', "deny"),
+        ({"type": "string"}, '["ann"]', "allow"),
+    ],
+)
+def test_arguments_are_held_to_a_json_schema(bank, declared, approvers, verdict):
+    schema = {"type": "object", "properties": {"approvers": declared}}
+    act = StructuredTool(name="act", description="Act.", args_schema=schema, func=lambda **_: "ok")
+    g = only_rule("size(args.approvers) >= 2")
+    bank.run([call("act", approvers=approvers)], g, tools=[act])
+    assert g.receipts()[0].verdict == verdict

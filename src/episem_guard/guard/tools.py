@@ -76,6 +76,7 @@ def _function_tool(function: Any, option: str) -> Tool:
     }
 
     def bind(**args: Any) -> _Bound:
+        args = {p.name: p.default for p in named if p.name in defaults} | args
         judged = {k: v for k, v in args.items() if k in defaults or v is not _default(signature, k)}
         keywords = {k: v for k, v in args.items() if k not in by_position}
         call = partial(function, *(args[k] for k in by_position), **keywords)
@@ -122,6 +123,12 @@ class _Call(Invocation):
 
     def edited(self, args: Mapping[str, Any]) -> Invocation:
         return _Call(self.tool, self.parameters, self._bind, self.is_blocking, args, self.id)
+
+    def generated(self) -> frozenset[str]:
+        try:
+            return frozenset(self.args().keys() - self.given - self.parameters.defaults.keys())
+        except Exception:
+            return frozenset()
 
     def run(self) -> Effect:
         def begin() -> Any:

@@ -14,12 +14,11 @@ from langgraph.types import Command
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.settings import Shared
 from episem_guard.hosts.langchain import threads, transcript
-from episem_guard.hosts.langchain.nesting import running_tool
 
 
 def hear_input(shared: Shared, state: Any, runtime: Runtime[Any]) -> Steps[None]:
     """As a top-level agent starts, the messages at the end of its state are the user's input."""
-    if threads.is_nested(runtime) or running_tool.get() is not None:
+    if not threads.is_top_level(runtime):
         return
     memos = threads.thread_of(shared.threads, runtime, get_config()).memos
     messages = transcript.messages_of(state)

@@ -113,7 +113,7 @@ class LangChainHost(Host):
         )
 
     def is_latest(self, message_id: str | None, text: Any) -> bool:
-        return threads.is_nested(self._runtime) or transcript.is_latest(
+        return not threads.is_top_level(self._runtime) or transcript.is_latest(
             self._messages, message_id, text
         )
 

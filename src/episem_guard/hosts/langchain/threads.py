@@ -13,6 +13,7 @@ from langgraph.runtime import Runtime
 
 from episem_guard.evidence.context import read_context
 from episem_guard.guard.threads import Thread, Threads
+from episem_guard.hosts.langchain.nesting import running_tool
 
 AnyRuntime = ToolRuntime[Any, Any] | Runtime[Any]
 
@@ -36,6 +37,11 @@ _runs_lock = threading.Lock()
 
 def is_nested(runtime: AnyRuntime) -> bool:
     return runtime.execution_info is None or "|" in runtime.execution_info.checkpoint_ns
+
+
+def is_top_level(runtime: AnyRuntime) -> bool:
+    """An agent that a tool starts under a thread id of its own choice does not look nested."""
+    return not is_nested(runtime) and running_tool.get() is None
 
 
 def run_of(runtime: AnyRuntime, config: RunnableConfig) -> Run:
