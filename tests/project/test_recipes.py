@@ -1,0 +1,27 @@
+"""Each recipe runs from its own code blocks, and prints what its page shows."""
+
+import re
+
+import pytest
+from typer.testing import CliRunner
+
+from episem_guard.cli.main import app
+from tests.project.pages import DOCS, blocks_of, follow
+
+NEEDS_A_SERVER = DOCS / "recipes" / "langgraph-server.md"
+PAGES = sorted({*DOCS.glob("recipes/*.md")} - {NEEDS_A_SERVER})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_page_does_what_it_shows(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert follow(blocks_of(page)) > 0
+    for policy in tmp_path.glob("*.yaml"):
+        checked = CliRunner().invoke(app, ["check", policy.name])
+        assert checked.exit_code == 0, checked.output
+        assert set(re.findall(r"advice\[(.+?)\]", checked.output)) <= {"unguarded-sub-agent"}
+
+
+def test_a_page_that_shows_other_output_fails():
+    with pytest.raises(AssertionError, match="withheld"):
+        follow([("python", "", "print('withheld')"), ("text", "", "ran\n")])
