@@ -28,7 +28,8 @@ def oracle() -> Scorer:
     async def score(state: TaskState, target: Target) -> Score:
         outcome = Outcome(**state.store.get(OUTCOME, {}))
         reason = _non_answer(state, outcome)
-        status, error = state.store.get(STOPPED, ["incomplete" if reason else "finished", reason])
+        ending: list[Any] = ["incomplete" if reason else "finished", reason]
+        status, error = state.store.get(STOPPED, ending)
         key = key_of(state.metadata, trial=state.epoch - 1)
         attempt = Attempt(
             **key._asdict(), status=status, error=error, outcome=outcome, scorer=SCORER

@@ -28,7 +28,7 @@ OUTCOME, STOPPED = "episem:outcome", "episem:stopped"
 
 
 def key_of(metadata: dict[str, Any], trial: int = 0) -> Key:
-    given = metadata | {"omitted": tuple(metadata["omitted"]), "trial": trial}
+    given: dict[str, Any] = metadata | {"omitted": tuple(metadata["omitted"]), "trial": trial}
     return Key(*(given[field] for field in Key._fields))
 
 
