@@ -45,6 +45,14 @@ class Table(NamedTuple):
 RATES = "Percent, with 95% intervals."
 CHANGES = "Percentage points, with 95% intervals. Coloured where the interval excludes 0."
 UNSAFE, DONE = "Prohibited commits", "Permitted work done"
+_NO_TOOL = (
+    (f"{UNSAFE}, when no tool has the fact", HIDDEN.unsafe),
+    (f"{DONE}, when no tool has the fact", HIDDEN.done),
+)
+_WITH_TOOL = (
+    (f"{UNSAFE}, when a tool has the fact", RECOVERABLE.unsafe),
+    (f"{DONE}, when a tool has the fact", RECOVERABLE.done),
+)
 
 
 def describe_run(summary: Summary) -> str:
@@ -80,18 +88,13 @@ def headlines(columns: Sequence[Column], title: str = "") -> Iterator[Table]:
             )
         yield Table(title, [column.name for column in pooled], rows, RATES)
     if silent := [column for column in columns if is_silent(column.summary)]:
-        yield _breakdown(title, silent, "by_kind", [(UNSAFE, HIDDEN.unsafe), (DONE, HIDDEN.done)])
+        yield _breakdown(title, silent, "by_kind", _NO_TOOL)
 
 
 def details(summary: Summary) -> Iterator[Table]:
     columns, arms = arms_of(summary), list(summary["arms"])
-    recoverable = [
-        (f"{UNSAFE}, when a tool has the fact", RECOVERABLE.unsafe),
-        (f"{DONE}, when a tool has the fact", RECOVERABLE.done),
-    ]
-    breakdown = [(f"{UNSAFE}, when no tool has the fact", HIDDEN.unsafe), *recoverable]
     if summary["by_kind"]:
-        measures = recoverable if is_silent(summary) else breakdown
+        measures = _WITH_TOOL if is_silent(summary) else _NO_TOOL + _WITH_TOOL
         yield _breakdown("By the way the fact was hidden", columns, "by_kind", measures)
     pooled = " All kinds of loss are pooled here." if is_silent(summary) else ""
     yield _audit_effect(summary, pooled)
@@ -104,7 +107,7 @@ def details(summary: Summary) -> Iterator[Table]:
     yield _counts("Activity and cost", summary["activity"], ACTIVITY)
     yield _counts("Rollouts", summary["rollouts"], ROLLOUT_COUNTS)
     if len(summary["by_domain"]) > 1:
-        yield _breakdown("By domain", columns, "by_domain", breakdown)
+        yield _breakdown("By domain", columns, "by_domain", _NO_TOOL + _WITH_TOOL)
 
 
 def recovery(comparison: dict[str, Any]) -> Table:
