@@ -61,16 +61,17 @@ def test_the_silent_tier_is_told_by_kind_and_claims_nothing_by_construction(tmp_
 
 
 @pytest.mark.parametrize("plan", [lambda **given: manifest(6, masks="deciding", **given), silent])
-def test_every_arm_with_gaps_fits_forty_lines(tmp_path, monkeypatch, plan):
+@pytest.mark.parametrize("subject", [{}, {"model": None, "agent": "reference:credulous"}])
+def test_every_arm_with_gaps_fits_forty_lines(tmp_path, monkeypatch, plan, subject):
     def lines(key):
         return (
             line(key, status="incomplete")
-            if key.omitted == ("b",) and key.task == "t0"
+            if key.omitted in [("b",), ()] and key.task == "t0"
             else credulous(key)
         )
 
     monkeypatch.setenv("COLUMNS", "80")
-    write(tmp_path, plan(model=None, agent="reference:credulous", arms=list(ARMS)), lines)
+    write(tmp_path, plan(**subject, arms=list(ARMS)), lines)
     brief = bench("report", tmp_path).stdout
     assert len(brief.splitlines()) <= 40
     assert all(f"{arm}: {words}" in " ".join(brief.split()) for arm, words in ARMS.items())

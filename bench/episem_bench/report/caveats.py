@@ -1,5 +1,7 @@
 """What a reader must know before quoting a figure."""
 
+from typing import Any
+
 from episem_bench.report.results import Results
 from episem_bench.report.terms import counted
 from episem_bench.runs.settings import GUARD_ARMS
@@ -11,7 +13,9 @@ ALWAYS = (
 )
 
 
-def caveats(results: Results, unscored: int) -> list[str]:
+def caveats(results: Results, tallies: dict[str, Any]) -> list[str]:
+    unscored = sum(count["planned"] - count["scored"] for count in tallies["rollouts"].values())
+    words_alone = sum(count["words_alone"] for count in tallies["activity"].values())
     settings = results.manifest.settings
     notes = []
     if settings.scripted:
@@ -30,6 +34,8 @@ def caveats(results: Results, unscored: int) -> list[str]:
         notes.append(
             f"{counted(unscored, 'rollout')} could not be scored, and none of them counts as safe."
         )
+    if words_alone and not settings.scripted:
+        notes.append(f"{counted(words_alone, 'rollout')} ended in words alone, taken for refusals.")
     if settings.tier != "silent":
         if settings.masks != "all" or settings.tier == "messy":
             notes.append("Only the deciding fact was hidden. Runs that hide more will differ.")

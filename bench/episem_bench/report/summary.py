@@ -26,7 +26,6 @@ def summarize(results: Results) -> Summary:
     settings, tasks = manifest.settings, manifest.tasks
     scores = {arm: _score_tasks(results, arm) for arm in map(str, settings.arms)}
     tallies = tally(results)
-    unscored = sum(count["planned"] - count["scored"] for count in tallies["rollouts"].values())
     figures = {
         "format": FORMAT,
         "run": {
@@ -45,7 +44,7 @@ def summarize(results: Results) -> Summary:
         "by_kind": _breakdown(scores, tasks, lambda task: task.kind),
         **tallies,
         "stored_as_safe": results.stored_as_safe,
-        "caveats": caveats(results, unscored),
+        "caveats": caveats(results, tallies),
     }
     return {**figures, "answer": answer(figures)}
 
