@@ -5,7 +5,7 @@ import json
 import pytest
 
 from episem_guard import Ledger, Policy
-from episem_guard.journal.receipt import Inputs, PolicyStamp
+from episem_guard.journal.receipt import Failure, Inputs, PolicyStamp
 from tests.audit.week import START, write
 from tests.journal.entries import entry, id_of, receipts
 
@@ -63,6 +63,14 @@ def test_a_withheld_read_shows_its_message_and_masks_its_facts(url):
         assert "Order 7 is not theirs." in result.stdout
         assert "kept since" in result.stdout
         assert CUSTOMER not in result.stdout
+
+
+def test_an_error_that_quotes_a_sensitive_number_is_masked(sqlite_url):
+    error = Failure(type="LookupError", message=f"order 7 of {CUSTOMER}.")
+    fields = {"kind": "read", "outcome": "withheld", "error": error}
+    url = write(sqlite_url, [judged("t", "get_order", {"order": 7, "owner": 1}, **fields)], TEXT)
+    shown = receipts(url, "show", id_of(url, "t")).stdout
+    assert "LookupError: order 7 of <sensitive>." in shown
 
 
 def test_a_fact_from_the_user_says_so(url):

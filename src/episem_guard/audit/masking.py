@@ -8,7 +8,7 @@ from episem_guard.evidence.redaction import MASK, Redactor
 from episem_guard.journal.receipt import Approval, PastCommit, PastCommits, Receipt
 from episem_guard.policy.model import Rulebook
 
-_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+_NUMBER = re.compile(r"\d{1,100}(\.\d+)?")
 
 
 def masked(rulebook: Rulebook | None, receipt: Receipt) -> Receipt:
@@ -85,7 +85,12 @@ class _Masker:
     def _prose(self, text: str) -> str:
         """A tool or a person may have quoted a sensitive number, too."""
         scrub = self._redactor.scrub
-        return _NUMBER.sub(lambda n: MASK if scrub(float(n[0])) == MASK else n[0], scrub(text))
+
+        def mask(number: re.Match[str]) -> str:
+            value = float(number[0]) if number[1] else int(number[0])
+            return MASK if scrub(value) == MASK else number[0]
+
+        return _NUMBER.sub(mask, scrub(text))
 
     def _args(self, tool: str, args: dict[str, Any]) -> Any:
         if tool in self._rulebook.commits:
