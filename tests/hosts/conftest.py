@@ -1,19 +1,22 @@
 import pytest
 
 from episem_guard import Policy
-from tests.hosts.drivers import ASYNC, BLOCKING
+from tests.hosts import drivers
+from tests.hosts.proxy_driver import Proxied
+
+BLOCKING, ASYNC = drivers.BLOCKING, [*drivers.ASYNC, Proxied]
 
 
 async def _starter(kind):
-    drivers = []
+    started = []
 
     def start(policy, tools, **options):
-        drivers.append(kind(Policy.parse(policy), tools, **options))
-        return drivers[-1]
+        started.append(kind(Policy.parse(policy), tools, **options))
+        return started[-1]
 
     start.kind = kind
     yield start
-    for driver in drivers:
+    for driver in started:
         await driver.close()
 
 

@@ -4,6 +4,7 @@ The two adapters need different versions of the MCP SDK, so `.ci/run` runs this 
 """
 
 import asyncio
+import os
 import sys
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -18,13 +19,14 @@ def script(name, *words):
 
 
 @asynccontextmanager
-async def langchain_tools(command):
+async def langchain_tools(command, **options):
     server = {"transport": "stdio", "command": command[0], "args": command[1:]}
+    server["env"] = dict(os.environ)
     if SDK == 1:
         from langchain_mcp_adapters.client import MultiServerMCPClient
         from langchain_mcp_adapters.tools import load_mcp_tools
 
-        async with MultiServerMCPClient({"server": server}).session("server") as session:
+        async with MultiServerMCPClient({"server": server}, **options).session("server") as session:
             yield await load_mcp_tools(session)
     else:
         from langchain.mcp import MCPAdapter

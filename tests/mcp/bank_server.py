@@ -52,9 +52,6 @@ async def pay(amount: int, ctx: Context, then: str = "answer") -> str:
             await anyio.sleep_forever()
         finally:
             note("cancelled")
-    for step in range(6 if then == "dawdle" else 0):
-        await ctx.report_progress(step)
-        await anyio.sleep(1)
     return "paid"
 
 

@@ -1,8 +1,8 @@
 """Hands the client's tool calls to the guard, and its outcomes back as MCP results."""
 
+import asyncio
 import logging
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Awaitable, Mapping
 from typing import Any
 
 from mcp import MCPError, types
@@ -23,14 +23,24 @@ from episem_guard.hosts.mcp.servers import Servers, ServerTool
 
 logger = logging.getLogger(__name__)
 
+WIND_DOWN = 5.0
+"""Seconds for which a cancelled commit keeps its scope. MCP has no word for "I have stopped"."""
+
 _APPROVAL = "approval"
 _NO_FIELDS = {"type": "object", "properties": {}}
 _CANNOT_ASK = "this MCP client cannot ask its user (it needs elicitation)"
 
 
-def as_tool(tool: ServerTool, caller: Caller | None = None) -> Tool:
+def as_tool(tool: ServerTool, caller: Caller | None = None, wind_down: float = 0) -> Tool:
     """A server's tool as the guard runs it."""
-    run = partial(tool.call, caller=caller)
+
+    async def run(arguments: dict[str, Any]) -> types.CallToolResult:
+        try:
+            return await tool.call(arguments, caller)
+        except asyncio.CancelledError:
+            await asyncio.sleep(wind_down)
+            raise
+
     return schema_tool(tool.listed.name, tool.listed.input_schema, run)
 
 
@@ -51,13 +61,16 @@ class GuardedCalls:
     async def __call__(
         self, tool: ServerTool, arguments: dict[str, Any], caller: Caller
     ) -> types.CallToolResult:
-        def call(answer: object, can_ask: bool) -> Any:
+        is_commit = tool.listed.name in self._shared.rulebook.commits
+        own = as_tool(tool, caller, WIND_DOWN if is_commit else 0)
+
+        def call(answer: object, can_ask: bool) -> Awaitable[Outcome]:
             tool.server.require_alive()
             host = self._host(None if can_ask else _CANNOT_ASK)
-            return run_async(host.call(as_tool(tool, caller), arguments, caller.id, answer))
+            return run_async(host.call(own, arguments, caller.id, answer))
 
         # An answer comes with the request if another process asked, or asked long ago.
-        outcome: Outcome = await call(_decision(caller.answers.get(_APPROVAL)), caller.can_ask())
+        outcome = await call(_decision(caller.answers.get(_APPROVAL)), caller.can_ask())
         while outcome.question is not None:
             form = types.ElicitRequestFormParams(
                 message=outcome.question, requested_schema=_NO_FIELDS
