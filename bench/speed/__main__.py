@@ -5,6 +5,7 @@ import sys
 
 import agents
 import decisions
+import journals
 import scaling
 import throughput
 from rich.console import Console
@@ -13,6 +14,7 @@ from rich.table import Table
 GROUPS = {
     "decisions": decisions.measure,
     "agents": agents.measure,
+    "journals": journals.measure,
     "scaling": scaling.measure,
     "throughput": throughput.measure,
 }

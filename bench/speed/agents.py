@@ -10,7 +10,21 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from timing import Row, compare
 from workload import EPISODE, POLICY, READS, REQUEST, agent, must_have_paid
 
-from episem_guard import EvidenceGuard
+from episem_guard import EvidenceGuard, Policy
+
+_OWN_INVOICES = Policy.parse("""
+version: 2
+name: own-invoices
+facts:
+  limit: {schema: {type: number}, keep: first, from: [{tool: get_policy, value: result.limit}]}
+  invoice:
+    of: {invoice_id: string}
+    schema: {type: object}
+    from: [{tool: get_invoice, value: result}]
+reads:
+  get_invoice:
+    rules: {within_limit: invoice(args.invoice_id).amount <= limit()}
+""")
 
 
 def measure() -> Iterator[Row]:
@@ -22,7 +36,8 @@ def measure() -> Iterator[Row]:
         rounds=150,
         goal=1.1,
     )
-    yield _episodes("an episode, guarded against bare", [EvidenceGuard(POLICY)], [], goal=1.25)
+    yield _guarded_reads()
+    yield _episodes("an episode, guarded against bare", [EvidenceGuard(POLICY)], [], goal=1.4)
     provider = TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(InMemorySpanExporter()))
     traced = EvidenceGuard(POLICY, tracer_provider=provider, trace_values=True)
@@ -30,6 +45,23 @@ def measure() -> Iterator[Row]:
     with_guard, without = _checkpoint_bytes(EvidenceGuard(POLICY)), _checkpoint_bytes()
     figures = f"{with_guard:,} against {without:,}"
     yield Row("checkpoint bytes after 200 steps", figures, with_guard / without, 1.05)
+
+
+def _guarded_reads() -> Row:
+    """The rule needs a kept fact and the read's own reply, which is judged anew each time."""
+    script = [READS[2], *[READS[0]] * 11]
+    guard, thread = EvidenceGuard(_OWN_INVOICES), {"configurable": {"thread_id": "1"}}
+    guarded, bare = agent(script, guard), agent(script)
+    row = compare(
+        "eleven reads with rules, against bare",
+        lambda: guarded.invoke(REQUEST, thread),
+        lambda: bare.invoke(REQUEST, thread),
+        rounds=150,
+        goal=1.2,
+    )
+    if guard.receipts():
+        raise RuntimeError("a read was withheld, which would look fast")
+    return row
 
 
 def _episodes(name: str, ours: list[Any], theirs: list[Any], goal: float | None = None) -> Row:

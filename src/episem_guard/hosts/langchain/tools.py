@@ -9,9 +9,6 @@ from episem_guard.data.values import is_usable, plain_arguments
 from episem_guard.guard.arguments import parameters_of
 from episem_guard.guard.host import Parameters
 from episem_guard.hosts.langchain import internals
-from episem_guard.hosts.langchain.internals import with_methods
-
-__all__ = ["is_blocking", "parameters", "with_methods"]
 
 _MAX_KINDS = 1024
 _known: dict[Any, Parameters] = {}
