@@ -67,10 +67,10 @@ def validate(tool: BaseTool, given: Any, call_id: str | None) -> Arguments:
     return validated
 
 
-def without_injected(tool: BaseTool, args: dict[str, Any]) -> dict[str, Any]:
-    """The arguments that a caller chose. LangChain would also drop any named `callbacks`."""
-    chosen = getattr(tool, _NOT_INJECTED)(args)
-    return {name: value for name, value in args.items() if name in chosen or name in FILTERED_ARGS}
+def injected(tool: BaseTool, names: set[str]) -> frozenset[str]:
+    """LangChain would also count an argument that is merely named `callbacks`."""
+    chosen = getattr(tool, _NOT_INJECTED)(dict.fromkeys(names))
+    return frozenset(names - chosen.keys() - set(FILTERED_ARGS))
 
 
 def functions_of(tool: BaseTool) -> tuple[Callable[..., Any], Callable[..., Any]]:

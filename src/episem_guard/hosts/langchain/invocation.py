@@ -7,7 +7,7 @@ arguments as the function gets them, and evidence is what it returns.
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from functools import wraps
+from functools import lru_cache
 from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage, convert_to_messages
@@ -27,7 +27,7 @@ from episem_guard.guard.host import Invocation
 from episem_guard.hosts.langchain import internals, tools
 from episem_guard.hosts.langchain.nesting import inside
 
-_ENTRANCES = ("invoke", "ainvoke", "run", "arun")
+_ENTRANCES = frozenset({"invoke", "ainvoke", "run", "arun"})
 
 
 def tool_message(output: Any, call_id: str | None) -> ToolMessage | None:
@@ -58,7 +58,7 @@ class ToolInvocation(Invocation):
     def __init__(self, tool: BaseTool, call: ToolCall, config: RunnableConfig | None) -> None:
         self._tool, self._call, self._config = tool, call, config
         self.tool, self.id = tool.name, call["id"]
-        self.given = internals.without_injected(tool, call["args"])
+        self.given = tools.without_injected(tool, call["args"])
         self.parameters, self.is_blocking = tools.parameters(tool), tools.is_blocking(tool)
         self._input: Any = call["args"]
         self._validated: internals.Arguments | None = None
@@ -68,10 +68,7 @@ class ToolInvocation(Invocation):
     def args(self) -> dict[str, Any]:
         if self._args is None:
             positional, named = self._validate()
-            injected = self._call["args"].keys() - self.given.keys()
-            chosen = {name: value for name, value in named.items() if name not in injected}
-            if not chosen.keys() <= self.given.keys() | self.parameters.names:
-                chosen = internals.without_injected(self._tool, chosen)
+            chosen = tools.without_injected(self._tool, named)
             args = {**dict(zip(self.given, positional, strict=False)), **chosen}
             if isinstance(schema := self._tool.args_schema, dict):
                 # LangChain checks nothing here, and leaves the defaults to the server.
@@ -136,24 +133,23 @@ class ToolInvocation(Invocation):
         tool = self._tool
         run, arun = internals.functions_of(tool)
         # A tool with an entrance of its own may act without ever reaching its function.
-        self.has_begun = any(
-            name in tool.__dict__
-            or getattr(type(tool), name)
-            not in [getattr(k, name) for k in (BaseTool, StructuredTool, Tool)]
-            for name in _ENTRANCES
-        )
+        self.has_begun = _overrides_entrance(type(tool)) or not _ENTRANCES.isdisjoint(vars(tool))
 
-        @wraps(run)
         def watched(*args: Any, **kwargs: Any) -> Any:
             self.has_begun = True
             return self._keep(run(*args, **kwargs))
 
-        @wraps(arun)
         async def awatched(*args: Any, **kwargs: Any) -> Any:
             self.has_begun = True
             return self._keep(await arun(*args, **kwargs))
 
-        return internals.with_hooks(tool, self.given, self._validated_once, watched, awatched)
+        return internals.with_hooks(
+            tool,
+            self.given,
+            self._validated_once,
+            tools.standing_in_for(run, watched),
+            tools.standing_in_for(arun, awatched),
+        )
 
     def _validated_once(self, tool_input: Any, _: Any) -> internals.Arguments:
         if self._validated is None:
@@ -173,6 +169,14 @@ class ToolInvocation(Invocation):
         else:
             self._returned = capture(returned, call_id=self.id)
         return returned
+
+
+@lru_cache(maxsize=1024)
+def _overrides_entrance(kind: Any) -> bool:
+    stock = {
+        getattr(each, name) for each in (BaseTool, StructuredTool, Tool) for name in _ENTRANCES
+    }
+    return any(getattr(kind, name) not in stock for name in _ENTRANCES)
 
 
 def _muted(values: Mapping[str, Any]) -> dict[str, Any]:

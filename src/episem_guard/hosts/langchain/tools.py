@@ -1,8 +1,12 @@
 """What the guard needs to know of a LangChain tool."""
 
 import inspect
-from typing import Any
+import sys
+from collections.abc import Callable, Hashable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple, get_type_hints
 
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 
 from episem_guard.data.values import is_usable, plain_arguments
@@ -11,7 +15,15 @@ from episem_guard.guard.host import Parameters
 from episem_guard.hosts.langchain import internals
 
 _MAX_KINDS = 1024
-_known: dict[Any, Parameters] = {}
+
+
+class _Kind(NamedTuple):
+    parameters: Parameters
+    injected: frozenset[str]
+    """The arguments that LangGraph supplies, and not the caller."""
+
+
+_kinds: dict[Any, _Kind] = {}
 
 
 def is_blocking(tool: BaseTool) -> bool:
@@ -19,30 +31,72 @@ def is_blocking(tool: BaseTool) -> bool:
 
 
 def parameters(tool: BaseTool) -> Parameters:
-    """Without those that LangGraph injects. Worked out once for each kind of tool."""
     if isinstance(tool.args_schema, dict):
         return parameters_of(tool.args_schema)
-    kind = type(tool), tool.args_schema, getattr(tool, "func", None) is None
-    if (known := _known.get(kind)) is None:
-        if len(_known) >= _MAX_KINDS:
-            _known.clear()
-        known = _known[kind] = _parameters(tool)
-    return known
+    return _kind(tool).parameters
 
 
-def _parameters(tool: BaseTool) -> Parameters:
-    fields = getattr(tool.args_schema, "model_fields", None)
-    if fields is None:
-        declared = inspect.signature(internals.functions_of(tool)[0]).parameters.values()
-        named = [p for p in declared if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        own = [p for p in named if p.name not in ("run_manager", "callbacks", "config")]
-        names, required = [p.name for p in own], {p.name for p in own if p.default is p.empty}
-        defaults = {p.name: p.default for p in own if p.default is not p.empty}
-    else:
-        names = list(fields)
+def without_injected(tool: BaseTool, args: Mapping[str, Any]) -> dict[str, Any]:
+    injected = _kind(tool).injected
+    return {name: value for name, value in args.items() if name not in injected}
+
+
+def _kind(tool: BaseTool) -> _Kind:
+    """Worked out once: LangChain takes longer over it than the guard over a whole read."""
+    schema = tool.args_schema if isinstance(tool.args_schema, type) else None
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    key = type(tool), schema, function if isinstance(function, Hashable) else id(function)
+    if (kind := _kinds.get(key)) is None:
+        if len(_kinds) >= _MAX_KINDS:
+            _kinds.clear()
+        kind = _kinds[key] = _examine(tool, schema, function)
+    return kind
+
+
+def _examine(tool: BaseTool, schema: type | None, function: Any) -> _Kind:
+    declared = _named_parameters(internals.functions_of(tool)[0])
+    required = {p.name for p in declared if p.default is p.empty}
+    defaults = {p.name: p.default for p in declared if p.default is not p.empty}
+    names = {p.name for p in declared} - {"run_manager", "callbacks", "config"}
+    if schema is not None:
+        fields = getattr(schema, "model_fields", {})
+        names = set(fields or getattr(schema, "__fields__", ()))
         required = {n for n, f in fields.items() if f.is_required() and not f.validation_alias}
         static = {n: f for n, f in fields.items() if not f.is_required() and not f.default_factory}
         defaults = {name: field.default for name, field in static.items()}
-    chosen = frozenset(internals.without_injected(tool, dict.fromkeys(names)))
-    usable = {k: v for k, v in plain_arguments(defaults).items() if k in chosen and is_usable(v)}
-    return Parameters(chosen, chosen & required, usable)
+    injected = internals.injected(tool, names | {p.name for p in _named_parameters(function)})
+    chosen = frozenset(names - injected)
+    plain = plain_arguments({name: defaults[name] for name in defaults.keys() & chosen})
+    usable = {name: value for name, value in plain.items() if is_usable(value)}
+    return _Kind(Parameters(chosen, chosen & required, usable), injected)
+
+
+def _signature(function: Any) -> inspect.Signature:
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        # Otherwise a name that is imported only for type checking would raise.
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
+def _named_parameters(function: Any) -> list[inspect.Parameter]:
+    declared = _signature(function).parameters.values() if function else ()
+    return [p for p in declared if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+
+
+def standing_in_for(method: Any, replacement: Callable[..., Any]) -> Callable[..., Any]:
+    """LangChain reads a tool method's signature to see what to pass it, on every call."""
+    signature, hints = _declaration(getattr(method, "__func__", method))
+    replacement.__dict__["__signature__"], replacement.__annotations__ = signature, hints
+    return replacement
+
+
+@lru_cache(maxsize=_MAX_KINDS)
+def _declaration(function: Callable[..., Any]) -> tuple[inspect.Signature, dict[str, Any]]:
+    try:
+        hints = get_type_hints(function)
+    except Exception:
+        # LangChain passes no config to such a method either.
+        hints = {}
+    return _signature(function), {k: v for k, v in hints.items() if v is RunnableConfig}
