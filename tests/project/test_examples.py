@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from episem_guard import Policy
 from episem_guard.cli.main import app
+from tests.project.pages import blocks_of
 
 ROOT = Path(__file__).parents[2]
 DECIDED = "INV-7 deny withheld\nINV-8 allow executed"
@@ -51,6 +52,14 @@ def test_example(name, tmp_path):
 @pytest.mark.parametrize("name", ["with_openai_agents.py", "with_pydantic_ai.py"])
 def test_another_framework_takes_under_fifty_lines(name):
     assert len((ROOT / "examples" / name).read_text(encoding="utf-8").splitlines()) < 50
+
+
+def test_the_recipe_for_other_frameworks_shows_the_examples_and_their_output():
+    shown = blocks_of(ROOT / "docs" / "recipes" / "other-frameworks.md")
+    files = {block.file: block.text for block in shown if block.file}
+    assert len(files) == 4
+    assert files == {name: (ROOT / "examples" / name).read_text("utf-8") for name in files}
+    assert [block.text.strip() for block in shown if not block.file] == [PAID_ONCE] * 2
 
 
 def test_the_support_chat_holds_its_rules_across_guards(tmp_path):

@@ -8,8 +8,10 @@ from typer.testing import CliRunner
 from episem_guard.cli.main import app
 from tests.project.pages import DOCS, blocks_of, follow
 
-NEEDS_A_SERVER = DOCS / "recipes" / "langgraph-server.md"
-PAGES = sorted({*DOCS.glob("recipes/*.md")} - {NEEDS_A_SERVER})
+# The server's recipe has a test of its own, and that of other frameworks shows tested examples.
+NOT_RUN_HERE = {"index", "langgraph-server", "other-frameworks"}
+RECIPES = sorted(page for page in DOCS.glob("recipes/*.md") if page.stem not in NOT_RUN_HERE)
+PAGES = [DOCS / "index.md", DOCS / "concepts.md", *RECIPES]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
