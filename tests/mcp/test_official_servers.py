@@ -1,10 +1,12 @@
 """The shipped policies guard the official servers, in a `create_agent` and through the proxy."""
 
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
 from contextlib import asynccontextmanager, closing
+from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
@@ -14,6 +16,8 @@ from episem_guard.policy.shipped import shipped_policy
 from episem_guard.scripted import ScriptedModel, call
 from tests.mcp.adapters import langchain_tools
 from tests.mcp.clients import PROXY, client_of, said
+
+ROOT = Path(__file__).parents[2]
 
 
 def official(name, *words):
@@ -94,6 +98,19 @@ async def test_git(guarded, tmp_path):
         assert withheld(await use("git_checkout", branch_name="fix~1", **repo), "local_branch")
     assert git("log", "--format=%s", "main") == "Start"
     assert git("log", "--format=%s", "fix") == "On a branch\nStart"
+
+
+async def test_the_lines_that_the_manual_gives_to_paste(tmp_path):
+    page = (ROOT / "docs/proxy.md").read_text(encoding="utf-8")
+    pasted = re.findall(r"```json\n(.*?)```", page, re.DOTALL)[1]
+    pasted = pasted.replace("/path/to/episem-guard", str(ROOT)).replace("/path/to", str(tmp_path))
+    _, *words, launcher, _ = json.loads(pasted)["mcpServers"]["git"]["args"]
+    _, server = official("git")
+    subprocess.check_call(["git", "init", "--quiet", "--initial-branch=main", tmp_path])  # noqa: ASYNC221
+    async with client_of([*PROXY, *words, *server]) as client:
+        answer = await said(client, "git_commit", repo_path=str(tmp_path), message="Start")
+    assert f"```text\n{answer.removeprefix('ERROR ')}\n```" in page, answer
+    assert launcher == "uvx" and (tmp_path / "receipts.db").exists()
 
 
 async def test_sqlite(guarded, tmp_path):

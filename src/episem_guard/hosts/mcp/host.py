@@ -28,7 +28,7 @@ WIND_DOWN = 5.0
 
 _APPROVAL = "approval"
 _NO_FIELDS = {"type": "object", "properties": {}}
-_CANNOT_ASK = "this MCP client cannot ask its user (it needs elicitation)"
+_CANNOT_ASK = "which this MCP client cannot ask for: that needs elicitation. Tell the user."
 
 
 def as_tool(tool: ServerTool, caller: Caller | None = None, wind_down: float = 0) -> Tool:
