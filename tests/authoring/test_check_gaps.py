@@ -237,11 +237,12 @@ SOURCES = [GIT_TOOLS[0], declared("spare")]
 AGENT = [GIT_TOOLS[1], declared("git_checkout")]
 
 
-def test_the_sources_count_as_tools_that_the_model_cannot_call(check):
+def test_the_sources_count_as_tools_that_the_model_cannot_call(check, cli):
     findings = check(GIT, "--tools", f"{HERE}:AGENT", "--sources", f"{HERE}:SOURCES")
     assert codes(findings) == [("advice", "unused-source")]
     findings = check(GIT, "--tools", f"{HERE}:SOURCES", "--sources", f"{HERE}:AGENT")
     assert ("error", "guard-only-tool") in codes(findings)
+    assert "also give --tools" in cli("check", "p.yaml", "--sources", f"{HERE}:SOURCES").stderr
 
 
 DELEGATING = [declared("delegate", ["subagent_type"])]

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -40,3 +41,10 @@ def test_the_schema_is_current(cli):
 def test_the_schema_rejects_a_misspelt_key():
     assert schema_errors(POLICY) == []
     assert "'lets' was unexpected" in schema_errors(POLICY.replace("let:", "lets:"))[0]
+
+
+def test_every_finding_is_in_the_manual():
+    code = "".join(path.read_text() for path in ROOT.glob("src/episem_guard/authoring/check/*.py"))
+    codes = set(re.findall(r'"([a-z]+(?:-[a-z]+)+)"', code)) - {"x-complete"}
+    manual = (ROOT / "docs/checking.md").read_text(encoding="utf-8")
+    assert len(codes) > 25 and [name for name in codes if f"`{name}`" not in manual] == []

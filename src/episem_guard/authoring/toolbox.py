@@ -29,7 +29,6 @@ class ToolOptions:
 @dataclass(frozen=True)
 class Toolbox:
     tools: list[Any]
-    served: list["ServerTool"]
     sources: list[Any]
     signatures: dict[str, Signature]
 
@@ -53,7 +52,8 @@ def with_toolbox(options: ToolOptions, use: Callable[[Toolbox], Awaitable[_Resul
                 *_described(served, options.mcp),
                 *(replace(s, is_guard_only=True) for s in _described(sources, options.sources)),
             ]
-            return await use(Toolbox(tools, served, sources, _by_name(described)))
+            runnable = [*tools, *map(_runnable, served)]
+            return await use(Toolbox(runnable, sources, _by_name(described)))
 
     with output_to_stderr():
         return asyncio.run(connected())
@@ -86,6 +86,12 @@ async def _served(file: Path | None) -> AsyncIterator[list["ServerTool"]]:
             yield list(servers.tools.values())
     except ServerError as error:
         raise LoadError(str(error)) from None
+
+
+def _runnable(served: "ServerTool") -> Any:
+    from episem_guard.hosts.mcp.host import as_tool
+
+    return as_tool(served)
 
 
 def _described(tools: list[Any], origin: object) -> list[Signature]:

@@ -36,10 +36,12 @@ def check(
     files = [str(path) for path in policies if not path.name.endswith(SUFFIX)]
     if not files:
         refuse(f"{policies[0]} holds cases, not a policy; run `episem-guard test` on it")
+    if sources and not (tools or mcp):
+        refuse("--sources adds to the agent's tools; also give --tools MODULE:NAME, or --mcp FILE")
     options = ToolOptions(tools, mcp, sources)
     try:
         texts = {file: read_text(file) for file in files}
-        signatures = load_signatures(options) if str(options) else None
+        signatures = load_signatures(options) if tools or mcp else None
     except (PolicyError, LoadError) as error:
         refuse(printable(str(error)))
     findings = [

@@ -12,7 +12,6 @@ from episem_guard.data.spelling import hint
 from episem_guard.guard.effects import run_async
 from episem_guard.guard.rehearsal import Rehearsal, RehearsalError, rehearse
 from episem_guard.guard.settings import Options, set_up
-from episem_guard.guard.tools import schema_tool
 from episem_guard.hosts.python import any_tools, current_context
 
 
@@ -28,9 +27,8 @@ class Request:
 
 async def try_out(policy: Policy, request: Request, toolbox: Toolbox) -> Rehearsal:
     """Raises `LoadError` if the tools cannot serve the request."""
-    served = [schema_tool(t.listed.name, t.listed.input_schema, t.call) for t in toolbox.served]
     try:
-        tools = any_tools([*map(as_hosted, toolbox.tools), *served], "tools")
+        tools = any_tools(list(map(as_hosted, toolbox.tools)), "tools")
         shared = set_up(policy, Options(), None, any_tools(toolbox.sources, "sources"))
     except (TypeError, ValueError) as error:
         raise LoadError(str(error)) from None
