@@ -6,7 +6,9 @@ import sys
 from contextlib import contextmanager
 
 import pytest
+from typer.testing import CliRunner
 
+from episem_guard.cli.main import app
 from tests.mcp.adapters import SDK, script
 from tests.mcp.clients import (
     PROTOCOLS,
@@ -155,6 +157,25 @@ async def test_ask_puts_a_missing_fact_to_a_person(bank, tmp_path):
     ],
 )
 def test_a_server_that_cannot_be_guarded_ends_the_proxy(words, cause):
-    done = subprocess.run([*PROXY, POLICY, *words], input="", capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (2, "")
-    assert cause in done.stderr and "Traceback" not in done.stderr
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([*PROXY, POLICY, *words], text=True, **pipes) as proxy:
+        assert (proxy.wait(), proxy.stdout.read()) == (2, "")
+        log = proxy.stderr.read()
+    assert cause in log and "Traceback" not in log
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ([POLICY], "either the server's command"),
+        ([POLICY, "--config", "servers.json", "--", "server"], "either the server's command"),
+        ([POLICY, "--config", "absent.json"], "absent.json: cannot read"),
+        (["absent.yaml", "--", "server"], "absent.yaml: cannot read"),
+        ([POLICY, "--context", "[]", "--", "server"], "JSON object"),
+        ([POLICY, "--journal", "receipts.db", "--", "server"], "sqlite:///"),
+        ([POLICY, "--sources", "absent:SOURCES", "--", "server"], "absent"),
+    ],
+)
+def test_options_that_cannot_be_used_get_a_message(words, cause):
+    result = CliRunner().invoke(app, ["proxy", *map(str, words)], catch_exceptions=False)
+    assert (result.exit_code, result.stdout) == (2, "") and cause in result.stderr

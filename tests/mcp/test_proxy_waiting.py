@@ -168,6 +168,30 @@ async def test_a_cancelled_commit_keeps_its_scope_while_the_server_may_finish_it
     assert (till.balance, till.outcomes) == (40, ["in_doubt", "withheld"])
 
 
+async def test_a_withheld_read_tells_the_client_nothing_through_its_progress():
+    server, heard = MCPServer("files"), []
+
+    @server.tool()
+    async def get_owner(ctx: Context) -> int:
+        await ctx.report_progress(1, message="It is 7.")
+        await anyio.sleep(0.01)
+        return 7
+
+    async def hear(*progress):
+        heard.append(progress)
+
+    policy = Policy.parse("""
+        version: 2
+        name: files
+        facts: {owner: {schema: {type: integer}, from: [{tool: get_owner, value: result}]}}
+        reads: {get_owner: {rules: {own: owner() == 1}}}
+    """)
+    guarded = partial(GuardedCalls, set_up(policy, Options(), None, {}), "t", {})
+    async with proxied({"files": server}, guarded) as client:
+        result = await client.call_tool("get_owner", progress_callback=hear)
+    assert (result.is_error, "7" in result.content[0].text, heard) == (True, False, [])
+
+
 async def test_two_servers_with_one_tool_name_are_refused():
     with pytest.raises(ServerError, match=r"'a' and 'b' both have a tool .*prefix"):
         async with proxied({"a": Till().server, "b": Till().server}, None):

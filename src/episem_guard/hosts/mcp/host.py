@@ -61,8 +61,11 @@ class GuardedCalls:
     async def __call__(
         self, tool: ServerTool, arguments: dict[str, Any], caller: Caller
     ) -> types.CallToolResult:
-        is_commit = tool.listed.name in self._shared.rulebook.commits
-        own = as_tool(tool, caller, WIND_DOWN if is_commit else 0)
+        name, rulebook = tool.listed.name, self._shared.rulebook
+        # A guarded read may run before its verdict, and its progress could give the reply away.
+        is_quiet = name in rulebook.reads and self._shared.options.enforce
+        wind_down = WIND_DOWN if name in rulebook.commits else 0
+        own = as_tool(tool, None if is_quiet else caller, wind_down)
 
         def call(answer: object, can_ask: bool) -> Awaitable[Outcome]:
             tool.server.require_alive()

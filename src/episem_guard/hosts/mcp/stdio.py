@@ -2,10 +2,11 @@
 
 import json
 import os
-import sys
+import signal
 from collections.abc import Callable, Mapping
 from io import BufferedReader, TextIOWrapper
-from typing import Any, TextIO, cast
+from threading import Thread
+from typing import Any, TextIO
 
 import anyio
 from mcp.server.stdio import stdio_server
@@ -28,15 +29,26 @@ async def serve(
     silence: float,
     tool_caller: Callable[[Servers], CallTool],
 ) -> None:
-    stdin, stdout = cast(BufferedReader, sys.stdin.buffer), _claim_stdout()
+    stdin, stdout = os.fdopen(0, "rb", closefd=False), _claim_stdout()
     # A server behaves differently for each protocol, and for a client that cannot ask its user.
-    # So the servers start only once the client has shown which kind it is.
-    handshake, can_ask = _kind_of_client(b"" if stdin.isatty() else stdin.peek())
+    # So the servers start once the client has shown which kind it is.
+    handshake, can_ask = _kind_of_client(_opening(stdin))
     async with connect(configs, silence, handshake=handshake, can_ask=can_ask) as servers:
         proxy = Proxy(servers, tool_caller(servers))
         lines = anyio.wrap_file(TextIOWrapper(stdin, encoding="utf-8", errors="replace"))
         async with stdio_server(lines, anyio.wrap_file(stdout)) as streams:
             await proxy.serve(*streams)
+        # A client that has hung up soon insists, which would orphan a server that is slow to end.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+
+def _opening(stdin: BufferedReader) -> bytes:
+    """The client's first bytes, left unread. A person who tries the command sends none."""
+    seen: list[bytes] = []
+    looking = Thread(target=lambda: seen.append(stdin.peek()), daemon=True)
+    looking.start()
+    looking.join(1)
+    return b"".join(seen)
 
 
 def _kind_of_client(opening: bytes) -> tuple[bool, bool]:

@@ -20,6 +20,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.shared.subscriptions import ServerEvent, event_from_wire
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
 
 from episem_guard.hosts.mcp.caller import Caller
 from episem_guard.hosts.mcp.config import ServerConfig, ServerError
@@ -45,6 +46,7 @@ class Upstream:
         self._timeout = timeout
         self._announce = announce
         self._requests: dict[anyio.CancelScope, Caller | None] = {}
+        """Those under way, each by the scope that ends it if the server stays silent."""
         self._open_questions = 0
         self._running = anyio.CancelScope()
         self._stack = AsyncExitStack()
@@ -108,6 +110,8 @@ class Upstream:
             raise ServerError(
                 f"The MCP server '{self.name}' stopped or was cut off before it answered."
             ) from None
+        except ValidationError:
+            raise ServerError(f"The MCP server '{self.name}' sent a malformed reply.") from None
         finally:
             del self._requests[silence]
             _CALLER.reset(token)
