@@ -6,6 +6,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from episem_guard import PolicyError
+from episem_guard.data.schemas import validator_of
 from tests.evidence.support import Scene, fact
 
 
@@ -47,3 +48,19 @@ def test_references_that_multiply_are_refused():
     schema = {"$defs": {**parts, "n25": {}}, "$ref": "#/$defs/n0"}
     with pytest.raises(PolicyError, match="past 5,000 parts"):
         Scene("true", {"a": fact(schema)})
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"type": "number", "multipleOf": 0.01}, 19.99, 19.999),
+        ({"type": "string", "pattern": r"^\p{L}+$"}, "é", 1),
+        ({"type": "string", "pattern": r"^\d+$"}, "1", "a"),
+        ({"type": "string", "nullable": True}, None, 1),
+        ({"type": "string"}, "a", None),
+    ],
+)
+@pytest.mark.parametrize("dialect", [{}, {"$schema": "http://json-schema.org/draft-07/schema#"}])
+def test_a_tools_own_schema_takes_what_its_server_would(schema, good, bad, dialect):
+    validator = validator_of({**dialect, "properties": {"a": schema}})
+    assert (validator.is_valid({"a": good}), validator.is_valid({"a": bad})) == (True, False)

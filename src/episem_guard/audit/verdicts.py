@@ -7,9 +7,9 @@ from datetime import datetime
 
 from episem_guard.data.values import frozen, leaves
 from episem_guard.evidence.decision import judge
-from episem_guard.evidence.findings import Finding
 from episem_guard.evidence.merging import ConflictError, merged
 from episem_guard.evidence.records import Decision, RuleResult
+from episem_guard.evidence.weighing import Finding
 from episem_guard.expression.unknown import Need
 from episem_guard.journal.receipt import DROPPED_ARGUMENTS, Receipt
 from episem_guard.policy.model import Rule, Rulebook

@@ -1,8 +1,11 @@
 """What the guard takes from a JSON Schema: its types, and a test of values."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
@@ -102,6 +105,30 @@ def acceptance(schema: Any) -> Callable[[Any], bool]:
     """A test of whether a plain value meets the schema."""
     fault = faults(schema)
     return lambda value: fault(value) is None
+
+
+def validator_of(schema: Mapping[str, Any]) -> Any:
+    """For a tool's own schema, which may be in another dialect and from another language."""
+    dialect = validators.validator_for(schema, default=Draft202012Validator)
+    # With `$schema` left in, a `$ref` to the root would go back to the stock validator.
+    bare = {keyword: held for keyword, held in schema.items() if keyword != "$schema"}
+    return _for_tools(dialect)(bare, registry=Registry())
+
+
+@cache
+def _for_tools(dialect: Any) -> Any:
+    def pattern(*given: Any) -> Iterator[ValidationError]:
+        # JavaScript's syntax, such as `\p{L}`, is left for the tool's server to check.
+        with suppress(re.error):
+            yield from dialect.VALIDATORS["pattern"](*given)
+
+    def of_type(validator: Any, types: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+        # `nullable` is OpenAPI's word.
+        if value is not None or schema.get("nullable") is not True:
+            yield from dialect.VALIDATORS["type"](validator, types, value, schema)
+
+    keywords = {"multipleOf": _multiple_of, "pattern": pattern, "type": of_type}
+    return validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]
 
 
 def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator[ValidationError]:

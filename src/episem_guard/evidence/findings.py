@@ -12,8 +12,7 @@ from episem_guard.evidence.reading import read
 from episem_guard.evidence.replies import MAX_BYTES, Call, Moment, Reply, ReplyStore, tick
 from episem_guard.evidence.returned import NO_REPLY
 from episem_guard.evidence.survey import BEGINNING, Lead, Sighting, Survey
-from episem_guard.evidence.weighing import Finding as Finding
-from episem_guard.evidence.weighing import found, not_found
+from episem_guard.evidence.weighing import Finding, found, not_found
 from episem_guard.expression.compiler import as_subject
 from episem_guard.expression.syntax import Node
 from episem_guard.expression.unknown import Need, Unknown
@@ -61,6 +60,8 @@ class Evidence:
         self._memory = Memory()
         self._shown: ReplyStore | None = None
         self._findings: dict[Need, tuple[Finding, datetime, Moment]] = {}
+        self._kept: dict[Need, Finding] = {}
+        """The values of kept facts, which no later reply changes."""
         self._subjects: dict[str, dict[Need, None]] = {}
 
     @property
@@ -101,9 +102,12 @@ class Evidence:
 
     def remember(self, memory: Memory) -> None:
         self._memory, self._shown = memory, None
+        self._kept.clear()
         self._findings.clear()
 
     def find(self, need: Need, now: datetime) -> Finding:
+        if kept := self._kept.get(need):
+            return kept
         known = self._findings.get(need)
         if self._is_live:
             moment = Moment.now()
@@ -162,7 +166,8 @@ class Evidence:
                 frame = self._frame(fact, need, reply.began.at)
                 alone = Survey(fact, frame, self._store_of([reply]), self._memory)
                 if alone.sightings:
-                    return found(fact, need, alone.sightings[:1], [])
+                    self._kept[need] = found(fact, need, alone.sightings[:1], [])
+                    return self._kept[need]
         if survey.sightings:
             again = [Lead(s.source, self._call_of(s.reply), "unread") for s in survey.sightings]
             leads = (lead for lead in again if not lead.source.is_commit)

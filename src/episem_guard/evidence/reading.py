@@ -81,7 +81,7 @@ def read(fact: Fact, source: Source, reply: Reply, frame: Frame, *, is_own: bool
     reading: Reading | None = reply.readings.get(key)
     if reading is None:
         reading = _Reader(fact, source, reply, frame).read()
-        if not source.reads_clock and len(reply.readings) < _MAX_READINGS:
+        if not (source.reads_clock or source.as_of) and len(reply.readings) < _MAX_READINGS:
             reply.readings[key] = reading
     return reading
 

@@ -54,6 +54,7 @@ class Reply:
     repeats: int = 0
     """How many replies in a row before this one said the same."""
     readings: dict[Any, Any] = field(default_factory=dict)
+    """What has been made of it, as far as that does not depend on when it came."""
 
 
 class ReplyStore:
@@ -115,5 +116,6 @@ def _succeeding(earlier: Reply, reply: Reply) -> Reply:
     if not same and reply.began.tick < earlier.began.tick:
         # Neither is known to be the later one.
         return replace(reply, returned=NO_REPLY if old.failed else _OVERLAPPED, readings={})
-    is_repeat = same or (old.failed and new.failed)
-    return replace(reply, repeats=earlier.repeats + 1) if is_repeat else reply
+    if same:
+        return replace(reply, repeats=earlier.repeats + 1, readings=earlier.readings)
+    return replace(reply, repeats=earlier.repeats + 1) if old.failed and new.failed else reply
