@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 from contextlib import closing
+from decimal import Decimal
 
 import pytest
 from alembic import op
@@ -14,7 +15,7 @@ from episem_guard.journal.stored import FORMAT
 from tests.journal.entries import dump, listed, receipts, restored, sql, verified
 from tests.journal.payroll import Payroll
 
-FORMATS = [1]
+FORMATS = [1, 2]
 THREADS = ["allowed", "denied", "approved", "rejected", "doubtful", "invalid", "last"]
 
 
@@ -30,7 +31,13 @@ def test_a_guard_goes_on_with_a_sample(durable_url, format):
     payroll.guard.close()
     assert listed(url, "--show-sensitive")[: len(before)] == before
     assert verified(url).underived == checked.underived == 0
+    assert (checked.pruned, checked.erased) == (0, format > 1)
     assert receipts(url, "verify", "--expect-head", checked.head).exit_code == 0
+
+
+def test_the_memos_of_format_2_are_read(durable_url):
+    with closing(open_existing(restored(durable_url, 2))) as journal:
+        assert journal.memo("last", "kept", "limit").body == {"value": Decimal("0.1")}
 
 
 def test_receipts_that_the_evaluator_now_judges_otherwise_verify_and_are_counted(sqlite_url):

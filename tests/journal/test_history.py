@@ -3,11 +3,13 @@
 import json
 import pickle
 import random
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from episem_guard import Guard, Policy
 from episem_guard.journal import history as timelines
 from episem_guard.journal import sqlite
 from episem_guard.journal.base import JournalError
@@ -47,6 +49,33 @@ def test_a_clock_that_steps_back_brings_calls_back_into_the_window(sqlite_url, o
     translated, slow = sqlite._translated, "(NOW() - 300000000)"
     monkeypatch.setattr(sqlite, "_translated", lambda sql: translated(sql.replace("NOW()", slow)))
     assert history(journal, tool="count_recent") == {"pay": as_read(old, recent)}
+
+
+def test_the_journals_clock_decides_what_is_in_a_window(sqlite_url, monkeypatch):
+    policy = Policy.parse("""
+version: 2
+name: budget
+commits:
+  pay:
+    scope: context.org
+    history_window: 1m
+    rules:
+      within_budget: sum(history.pay.map(p, p.args.amount) + [args.amount]) <= 100
+      in_order: history.pay.all(p, now - p.at < duration('1m') && now - p.at > duration('-1s'))
+""")
+
+    def pay(amount: int) -> str:
+        """Pay an amount."""
+        return "paid"
+
+    # To the journal, this worker's clock is 90 s slow.
+    translated, fast = sqlite._translated, "(NOW() + 90000000)"
+    monkeypatch.setattr(sqlite, "_translated", lambda sql: translated(sql.replace("NOW()", fast)))
+    with closing(Guard(policy, tools=[pay], journal=sqlite_url)) as guard:
+        chats = [guard.conversation(name, context={"org": "acme"}) for name in "abc"]
+        outcomes = [chat.call("pay", {"amount": 50}) for chat in chats]
+    assert [outcome.status for outcome in outcomes] == ["ran", "ran", "withheld"]
+    assert outcomes[0].receipt.at > datetime.now(UTC)
 
 
 def test_a_receipts_history_reads_as_a_list(journal):
