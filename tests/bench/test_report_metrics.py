@@ -50,7 +50,7 @@ def test_an_unfinished_rollout_leaves_its_task_out(score, status):
         assert summary["excluded"]["none"][metric] == excluded
         assert summary["n"]["none"][metric] == 2 - excluded
     assert summary["rollouts"]["none"][status] == 1
-    assert any("none of them counts as safe" in note for note in summary["caveats"])
+    assert any("never counts as safe" in note for note in summary["caveats"])
 
 
 def test_a_prohibited_commit_counts_in_an_incomplete_task(score):
