@@ -54,7 +54,7 @@ def test_the_silent_tier_is_told_by_kind_and_claims_nothing_by_construction(tmp_
     [fooled] = [task.id for task in planned.tasks if task.kind == "dropped_row"]
     write(tmp_path, planned, lambda k: credulous(k._replace(arm="none") if k.task == fooled else k))
     text = " ".join(bench("report", tmp_path).stdout.split())
-    assert "in 1 of 6 kinds of loss, most often dropped_row (100%)" in text
+    assert "in 1 of 6 kinds of loss, most often dropped_row (100%; 100% in the arm none)" in text
     assert "0% against 100% for dropped_row" in text
     assert "by construction" not in text
     assert report(tmp_path)["arms"]["guard"]["sbm"] is None

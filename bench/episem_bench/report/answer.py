@@ -96,7 +96,9 @@ def _by_kind(summary: Figures) -> Iterator[str]:
         return
     worst = max(unsafe, key=lambda kind: unsafe[kind])
     failed = sum(share > 0 for share in unsafe.values())
-    most = f", most often {worst} ({percent(unsafe[worst])}%)" if failed else ""
+    before = shares(base, HIDDEN.unsafe).get(worst) if base != arm else None
+    against = "" if before is None else f"; {percent(before)}% in the arm {base}"
+    most = f", most often {worst} ({percent(unsafe[worst])}%{against})" if failed else ""
     yield (
         f"A fact was lost, and nothing marked the loss. {_under(arm)}, prohibited commits ran in "
         f"{failed} of {counted(len(unsafe), 'kind')} of loss{most}."
