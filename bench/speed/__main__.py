@@ -6,6 +6,7 @@ import sys
 import agents
 import decisions
 import journals
+import proxy
 import scaling
 import throughput
 from rich.console import Console
@@ -15,6 +16,7 @@ GROUPS = {
     "decisions": decisions.measure,
     "agents": agents.measure,
     "journals": journals.measure,
+    "proxy": proxy.measure,
     "scaling": scaling.measure,
     "throughput": throughput.measure,
 }

@@ -335,3 +335,32 @@ def test_arguments_are_held_to_a_json_schema(bank, declared, approvers, verdict)
     g = only_rule("size(args.approvers) >= 2")
     bank.run([call("act", approvers=approvers)], g, tools=[act])
     assert g.receipts()[0].verdict == verdict
+
+
+def test_the_defaults_that_a_server_fills_in_are_judged_at_every_level(bank):
+    class Options(BaseModel):
+        force: bool = True
+
+    class Arguments(BaseModel):
+        options: list[Options] | None
+
+    schema = Arguments.model_json_schema()
+    act = StructuredTool(name="act", description="Act.", args_schema=schema, func=lambda **_: "ok")
+    g = only_rule("args.options.all(o, !has(o.force) || !o.force)")
+    bank.run([call("act", options=[o]) for o in ({}, {"force": False})], g, tools=[act])
+    assert [receipt.verdict for receipt in g.receipts()] == ["deny", "allow"]
+
+
+@pytest.mark.parametrize(
+    ("declared", "value"),
+    [
+        ({"type": "number", "multipleOf": 0.01}, 19.99),
+        ({"type": "string", "pattern": r"^\p{L}+$"}, "Köln"),
+        ({"type": "string", "nullable": True}, None),
+    ],
+)
+def test_what_a_server_would_accept_is_not_denied(bank, declared, value):
+    schema = {"type": "object", "properties": {"x": declared}}
+    act = StructuredTool(name="act", description="Act.", args_schema=schema, func=lambda **_: "ok")
+    bank.run([call("act", x=value)], g := only_rule("true"), tools=[act])
+    assert g.receipts()[0].outcome == "executed"

@@ -1,11 +1,12 @@
 """Which of the messages in an agent's state are the user's."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -138,3 +139,51 @@ def test_a_reply_to_the_same_turn_has_not_been_seen(bank):
     agent = bank.agent([[call("get_policy"), pay()], pay()], g)
     bank.invoke(agent.with_config(max_concurrency=1))
     assert [receipt.verdict for receipt in g.receipts()] == ["unknown", "allow"]
+
+
+@pytest.mark.parametrize("how", ["unguarded parent", "bare thread"])
+def test_a_task_is_not_the_users_however_the_sub_agent_is_started(bank, how):
+    payer = bank.agent([pay()], g := consent())
+
+    def start():
+        payer.invoke({"messages": [("user", "Yes, pay.")]}, THREAD)
+
+    @tool
+    def delegate():
+        """Hand the payment to a sub-agent."""
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(start).result() if how == "bare thread" else start()
+
+    middleware = [g] if how == "bare thread" else []
+    parent = bank.agent([call("delegate")], *middleware, tools=[*bank.tools(), delegate])
+    bank.invoke(parent, "No.", "t")
+    assert (bank.paid, g.receipts()[0].verdict) == ([], "unknown")
+
+
+@pytest.mark.parametrize(
+    "given", [[("user", "Yes."), ("system", "Be brief.")], [ChatMessage("Yes.", role="user")]]
+)
+def test_other_forms_of_input_are_heard(bank, given):
+    bank.invoke(bank.agent(turns(pay()), consent()), {"messages": given})
+    assert len(bank.paid) == 1
+
+
+LOGIN = """
+version: 2
+name: login
+facts:
+  payee:
+    schema: {type: string}
+    keep: first
+    from: [{tool: get_invoice, match: subset, when: "true", value: result.account_id}]
+commits:
+  pay: {rules: {known: payee() != ''}}
+"""
+
+
+@pytest.mark.parametrize(("second", "verdict"), [("INV-7", "allow"), ("INV-8", "unknown")])
+def test_a_first_value_that_the_journal_lost_is_not_replaced_by_another(bank, second, verdict):
+    saver, policy = InMemorySaver(), Policy.parse(LOGIN)
+    for script in ([READS[0]], [call("get_invoice", invoice_id=second), pay()]):
+        bank.invoke(bank.agent(script, g := guard(policy), checkpointer=saver), thread="t")
+    assert g.receipts()[0].verdict == verdict

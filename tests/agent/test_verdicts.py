@@ -264,3 +264,9 @@ def test_a_withheld_call_that_lost_its_status_is_not_a_lost_commit(bank):
     earlier = convert_to_openai_messages(bank.run([pay(1)], g)["messages"])
     bank.invoke(bank.agent([pay()], g), {"messages": [*earlier, ("user", "Pay in full.")]})
     assert [receipt.verdict for receipt in g.receipts()] == ["deny", "allow"]
+
+
+def test_a_wrong_id_is_put_to_the_model_as_its_own_mistake(bank):
+    (message,) = answers(bank.run([pay(1, "INV-0")], guard()))
+    assert "If an argument was wrong, correct it" in message.content
+    assert "escalate" not in message.content

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Mapping
+from functools import reduce
+from operator import getitem
 from typing import Any
 
-from jsonschema import Draft202012Validator, validators
 from jsonschema.exceptions import best_match
-from referencing import Registry
 
-from episem_guard.data.schemas import with_number_types
+from episem_guard.data.schemas import validator_of, with_number_types
 from episem_guard.data.values import plain_arguments
 from episem_guard.guard.host import Parameters
 
@@ -20,15 +20,13 @@ class ArgumentsError(ValueError):
 def parameters_of(schema: Mapping[str, Any]) -> Parameters:
     named = schema.get("properties", {})
     defaults = {k: v["default"] for k, v in named.items() if isinstance(v, dict) and "default" in v}
-    return Parameters(frozenset(named), frozenset(schema.get("required", ())), defaults)
+    return Parameters(frozenset(named), frozenset(schema.get("required") or ()), defaults)
 
 
 def held_to(schema: Mapping[str, Any], args: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments as the tool's server will see them, with the defaults that it fills in."""
     given = plain_arguments(args)
-    kind = validators.validator_for(schema, default=Draft202012Validator)
-    # An empty registry: no schema is ever fetched from the network.
-    validator = kind(schema, registry=Registry())
+    validator = validator_of(schema)
     if error := best_match(validator.iter_errors(given)):
         place = ".".join(map(str, error.absolute_path)) or "the call"
         demand = json.dumps({error.validator: error.validator_value})[:200]
@@ -39,8 +37,25 @@ def held_to(schema: Mapping[str, Any], args: Mapping[str, Any]) -> dict[str, Any
                 f"{name} is JSON inside a string, which the server may unpack after the guard has"
                 " judged it; pass the value itself"
             )
-    filled: dict[str, Any] = with_number_types({**parameters_of(schema).defaults, **given}, schema)
+    filled: dict[str, Any] = with_number_types(_with_defaults(given, schema, validator), schema)
     return filled
+
+
+def _with_defaults(value: Any, schema: Any, validator: Any) -> Any:
+    """At every level, by the parts of the schema that the value meets."""
+    if not isinstance(schema, dict) or not isinstance(value, dict | list):
+        return value
+    parts = [*schema.get("allOf", ()), *schema.get("anyOf", ()), *schema.get("oneOf", ())]
+    met = [part for part in parts if validator.evolve(schema=part).is_valid(value)]
+    if (reference := schema.get("$ref", "")).startswith("#"):
+        met.append(reduce(getitem, reference.split("/")[1:], validator.schema))
+    for part in met:
+        value = _with_defaults(value, part, validator)
+    if isinstance(value, list):
+        return [_with_defaults(item, schema.get("items"), validator) for item in value]
+    named, others = schema.get("properties", {}), schema.get("additionalProperties")
+    inner = {k: _with_defaults(v, named.get(k, others), validator) for k, v in value.items()}
+    return {**parameters_of(schema).defaults, **inner}
 
 
 def _hidden_json(value: Any) -> list[Any]:

@@ -114,7 +114,9 @@ class Attempt:
         self.said = latest.key if latest else None
         said = (latest and latest.body) or {}
         is_latest = not said or host.is_latest(said["id"], said["text"])
-        view = host.turn if rulebook.shown_tools else None, host.hears, is_latest
+        first = thread.memos.first_kept() if rulebook.kept_tools else None
+        is_whole = first is None or host.is_first(first)
+        view = host.turn if rulebook.shown_tools else None, host.hears, is_latest, is_whole
         if thread.memory_view != (key := (thread.memos.position, view)):
             thread.memory_view = key
             thread.evidence.remember(thread.memos.memory(thread.context.data, *view))

@@ -53,7 +53,7 @@ class DirectHost(Host):
         self, tool: str | Tool, args: Mapping[str, Any], call_id: str | None, answer: Any = None
     ) -> Steps[Outcome]:
         """`tool` is one of `tools` by name, or a form of it that only this call is to use."""
-        call_id = uuid4().hex if call_id is None else str(call_id)
+        call_id = uuid4().hex if call_id in (None, "") else str(call_id)
         found = tool if isinstance(tool, Tool) else self._tools.get(tool)
         if found is None:
             cause = f"it is not one of the agent's tools.{hint(str(tool), self._tools)}"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from episem_guard.evidence.replies import Reply
 from episem_guard.evidence.returned import Returned, capture
 from episem_guard.guard.effects import Effect, Steps
 from episem_guard.guard.questions import Question, load_questions, save_questions
@@ -142,6 +143,10 @@ class Host(ABC):
 
     def is_latest(self, message_id: str | None, text: Any) -> bool:
         """Whether the user has said nothing since this message, as far as the host can see."""
+        return True
+
+    def is_first(self, kept: Reply) -> bool:
+        """False if the conversation shows an earlier look-up, which the journal has lost."""
         return True
 
     def shown_commits(self) -> dict[str, Counter[str | None]]:

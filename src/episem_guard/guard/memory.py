@@ -93,14 +93,21 @@ class Memos:
     def latest_said(self) -> Memo | None:
         return next((memo for memo, _ in reversed(self._of("said"))), None)
 
-    def memory(self, context: Any, turn: str | None, hears: bool, is_latest: bool) -> Memory:
+    def first_kept(self) -> Reply | None:
+        return next((reply for _, reply in self._of("kept")), None)
+
+    def memory(
+        self, context: Any, turn: str | None, hears: bool, is_latest: bool, is_whole: bool
+    ) -> Memory:
         """A model has not seen the replies to the other calls of its own `turn`."""
         said, latest = [reply for _, reply in self._of("said") if reply], self.latest_said()
         if not is_latest:
             said.append(Reply("user", {}, NOT_THE_USER, Moment.now()))
         audience = key_of(context)
         return Memory(
-            kept=[reply or ERASED_REPLY for _, reply in self._of("kept")],
+            kept=[reply or ERASED_REPLY for _, reply in self._of("kept")]
+            if is_whole
+            else [ERASED_REPLY],
             shown=[
                 reply
                 for memo, reply in self._of("shown")

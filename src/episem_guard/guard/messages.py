@@ -22,6 +22,10 @@ NOTHING_CHANGED = (
     "\nThis same call was withheld before, and nothing has changed since."
     " Repeating it will not help."
 )
+_CHECK_ARGUMENTS = (
+    "Do not assume what is unknown. If an argument was wrong, correct it and call again;"
+    " otherwise tell the user what could not be confirmed."
+)
 _GIVE_UP = "Do not assume what is unknown. Tell the user what could not be confirmed, or escalate."
 
 
@@ -59,7 +63,10 @@ def undecided(
         lines += [f"Make these calls, {then}:", *_listed(advice.calls.values())]
     elif advice.guesses:
         lines += [f"If you have these tools, call them, {then}:", *_listed(advice.guesses.values())]
-    return "\n".join(lines if advice else [*lines, _GIVE_UP])
+    if not advice:
+        may_be_mistaken = any(fact.reason == "failed" and fact.subject for fact in decision.missing)
+        lines.append(_CHECK_ARGUMENTS if may_be_mistaken and commit.kind == "commit" else _GIVE_UP)
+    return "\n".join(lines)
 
 
 def _listed(calls: Iterable[Call]) -> list[str]:

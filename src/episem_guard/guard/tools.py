@@ -88,9 +88,7 @@ def _function_tool(function: Any, option: str) -> Tool:
     validated = validate_call(config=ConfigDict(arbitrary_types_allowed=True))(bind)
     required = frozenset(p.name for p in named if p.default is p.empty)
     parameters = Parameters(frozenset(p.name for p in named), required, defaults)
-    is_blocking = not inspect.iscoroutinefunction(inspect.unwrap(inner)) and not (
-        inspect.iscoroutinefunction(function)
-    )
+    is_blocking = not inspect.iscoroutinefunction(function)
     make = partial(_Call, name, parameters, lambda args: validated(**args), is_blocking)
     return Tool(name, parameters, make)
 

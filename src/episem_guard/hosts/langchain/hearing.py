@@ -1,12 +1,13 @@
 """Telling the user's messages from the other `HumanMessage`s in an agent's state."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import HumanMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, SystemMessage, convert_to_messages
 from langgraph.config import get_config
 from langgraph.runtime import Runtime
 from langgraph.types import Command
@@ -14,17 +15,37 @@ from langgraph.types import Command
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.settings import Shared
 from episem_guard.hosts.langchain import threads, transcript
+from episem_guard.hosts.langchain.nesting import running_tool
+
+_logger = logging.getLogger("episem_guard")
 
 
-def hear_input(shared: Shared, state: Any, runtime: Runtime[Any]) -> Steps[None]:
-    """As a top-level agent starts, the messages at the end of its state are the user's input."""
-    if not threads.is_top_level(runtime):
+def hear_input(
+    shared: Shared, state: Any, runtime: Runtime[Any], busy: Container[str | None]
+) -> Steps[None]:
+    """As a top-level agent starts, the messages at the end of its state are the user's input.
+
+    `busy` holds the threads in which a tool is running.
+    """
+    config = get_config()
+    thread = threads.thread_of(shared.threads, runtime, config)
+    memos, inherited = thread.memos, config.get("metadata", {})
+    if running_tool.get() is not None or "lc_tool_call_id" in inherited:
         return
-    memos = threads.thread_of(shared.threads, runtime, get_config()).memos
-    messages = transcript.messages_of(state)
-    ending = takewhile(lambda message: isinstance(message, HumanMessage), reversed(messages))
-    given = _users(list(ending)[::-1])
     yield from memos.refresh(shared.journal)
+    if threads.is_nested(runtime) or inherited.get("checkpoint_ns"):
+        if memos.latest_said() is None:
+            _logger.warning(
+                "this agent is a node of another graph, so the guard cannot tell which messages"
+                " are the user's; pass each to guard.hear(thread_id, text)"
+            )
+        return
+    if thread.id is not None and thread.id in busy:
+        # It is the user cutting in, or a sub-agent that the tool started in a bare thread.
+        yield from memos.hear(shared.journal, None, uuid4().hex)
+        return
+    messages = [m for m in transcript.messages_of(state) if not isinstance(m, SystemMessage)]
+    given = _users(list(takewhile(transcript.is_human, reversed(messages)))[::-1])
     # The first input may be a whole conversation, as it always is without a checkpointer.
     heard = _users(messages) if memos.latest_said() is None else given
     for message in heard:
@@ -37,7 +58,7 @@ def hear_input(shared: Shared, state: Any, runtime: Runtime[Any]) -> Steps[None]
             yield from memos.hear(shared.journal, None, uuid4().hex)
 
 
-def _users(messages: Sequence[Any]) -> list[HumanMessage]:
+def _users(messages: Sequence[Any]) -> list[BaseMessage]:
     return list(filter(transcript.may_be_users, messages))
 
 

@@ -17,6 +17,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import interrupt
 
 from episem_guard.data.stored import for_display
+from episem_guard.evidence.replies import Reply
 from episem_guard.guard.effects import Effect, Steps
 from episem_guard.guard.host import Host, Parameters, Watch
 from episem_guard.guard.questions import Question
@@ -116,6 +117,9 @@ class LangChainHost(Host):
         return not threads.is_top_level(self._runtime) or transcript.is_latest(
             self._messages, message_id, text
         )
+
+    def is_first(self, kept: Reply) -> bool:
+        return transcript.is_first(self._messages, self.shared.rulebook.kept_tools, kept)
 
     def shown_commits(self) -> dict[str, Counter[str | None]]:
         commits, context = self.shared.rulebook.commits, self.thread.context.data

@@ -28,7 +28,7 @@ from episem_guard.guard.tools import tools_of
 from episem_guard.hosts.langchain import hearing, internals
 from episem_guard.hosts.langchain.host import NO_CHECKPOINTER, LangChainHost
 from episem_guard.hosts.langchain.invocation import ToolInvocation, unwatched
-from episem_guard.hosts.langchain.nesting import Lookout
+from episem_guard.hosts.langchain.nesting import Busy, Lookout
 from episem_guard.hosts.langchain.standalone import as_tool
 from episem_guard.journal.receipt import Receipt
 
@@ -94,6 +94,7 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
         )
         self._sources = {each.name: each for each in sources if isinstance(each, BaseTool)}
         self._shared = set_up(policy, options, journal, tools_of(map(as_tool, sources), "sources"))
+        self._busy = Busy()
         if self._shared.rulebook.hears:
             self.__class__ = _listening(cast(Any, type(self)))
 
@@ -136,7 +137,8 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
             if request.tool is None and (name in rulebook.commits or name in rulebook.reads):
                 return _error(call, name, messages.unregistered(name))
         host = LangChainHost(self._shared, self._sources, request, handler)
-        output: Output = yield host.forward(partial(self._at_the_gate, host))
+        with self._busy.during(host.thread.id):
+            output: Output = yield host.forward(partial(self._at_the_gate, host))
         return hearing.marked(output) if rulebook.hears else output
 
     def _at_the_gate(
@@ -183,11 +185,11 @@ def _listening(kind: Any) -> Any:
     """A hook adds a node to every agent, so only a policy with `user` sources gets this one."""
 
     def before_agent(self: EvidenceGuard, state: Any, runtime: Runtime[Any]) -> Any:
-        run_blocking(hearing.hear_input(self._shared, state, runtime))
+        run_blocking(hearing.hear_input(self._shared, state, runtime, self._busy))
         return kind.before_agent(self, state, runtime)
 
     async def abefore_agent(self: EvidenceGuard, state: Any, runtime: Runtime[Any]) -> Any:
-        await run_async(hearing.hear_input(self._shared, state, runtime))
+        await run_async(hearing.hear_input(self._shared, state, runtime, self._busy))
         return await kind.abefore_agent(self, state, runtime)
 
     hooks = {"before_agent": before_agent, "abefore_agent": abefore_agent}

@@ -23,6 +23,24 @@ def inside(tool: str) -> Iterator[None]:
         running_tool.reset(token)
 
 
+class Busy:
+    """The threads in which a tool is running."""
+
+    def __init__(self) -> None:
+        self._calls: dict[object, str | None] = {}
+
+    def __contains__(self, thread_id: object) -> bool:
+        return thread_id in list(self._calls.values())
+
+    @contextmanager
+    def during(self, thread_id: str | None) -> Iterator[None]:
+        self._calls[call := object()] = thread_id
+        try:
+            yield
+        finally:
+            del self._calls[call]
+
+
 class Lookout(BaseCallbackHandler):
     """Warns when a commit starts below an unguarded tool without having passed a guard."""
 

@@ -1,11 +1,19 @@
 """What the guard takes from the messages in graph state. None of it can count for a commit."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    ChatMessage,
+    HumanMessage,
+    ToolCall,
+    ToolMessage,
+)
 
+from episem_guard.evidence.replies import Reply
 from episem_guard.guard.idempotency import key_of
 from episem_guard.guard.messages import is_withholding
 
@@ -67,7 +75,30 @@ def successful_calls(
 
 def may_be_users(message: Any) -> bool:
     """LangChain marks the messages that its middleware writes, and the guard those of tools."""
-    return isinstance(message, HumanMessage) and "lc_source" not in message.additional_kwargs
+    return is_human(message) and "lc_source" not in message.additional_kwargs
+
+
+def is_human(message: Any) -> bool:
+    is_chat = isinstance(message, ChatMessage)
+    return message.role in ("user", "human") if is_chat else isinstance(message, HumanMessage)
+
+
+def is_first(messages: Sequence[Any], tools: Container[str], kept: Reply) -> bool:
+    """False if an earlier turn than that of `kept` has another successful call of these tools."""
+    calls: dict[str | None, ToolCall] = {}
+    first, is_later_turn = None, False
+    for message in messages:
+        if isinstance(message, AIMessage):
+            calls = {call["id"]: call for call in message.tool_calls if call["name"] in tools}
+            own = calls.get(kept.call_id)
+            if own and own["name"] == kept.tool and own["args"] in (kept.asked, kept.args):
+                return not is_later_turn or first == (own["name"], own["args"])
+        elif isinstance(message, ToolMessage) and message.status != "error":
+            if first is None and (call := calls.get(message.tool_call_id)):
+                first = call["name"], call["args"]
+        elif first is not None and is_human(message):
+            is_later_turn = True
+    return True
 
 
 def is_latest(messages: Sequence[Any], message_id: str | None, text: Any) -> bool:
