@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from episem_guard import Policy
 from episem_guard.cli.main import app
-from tests.project.pages import blocks_of
+from tests.project.pages import blocks_of, follow
 
 ROOT = Path(__file__).parents[2]
 DECIDED = "INV-7 deny withheld\nINV-8 allow executed"
@@ -106,8 +106,6 @@ def test_the_policy_references_example_loads():
     assert Policy.parse(blocks("docs/policy.md", "yaml")[0]).name == "payments"
 
 
-def test_the_guard_pages_example_runs(monkeypatch):
-    monkeypatch.chdir(ROOT)
-    names = {}
-    exec(blocks("docs/guard.md", "python")[0], names)
-    assert names["decision"].verdict == "unknown"
+def test_the_guard_pages_examples_print_what_it_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert follow(blocks_of(ROOT / "docs" / "guard.md")) == 4

@@ -88,7 +88,9 @@ class _Query:
         reply.recovered = True
         if reply.returned.failed:
             # An error in reply, such as "no such invoice", is an everyday answer.
-            level = logging.INFO if self._error == "tool_error" else logging.WARNING
+            sources = self._host.shared.rulebook.readers[call.tool]
+            is_foreseen = reply.returned.error and any(source.on_error for _, source in sources)
+            level = logging.INFO if is_foreseen or self._error == "tool_error" else logging.WARNING
             _logger.log(level, "the guard's query to %r failed: %s", call.tool, self._error)
             self.span.fail(self._error)
         return reply

@@ -7,8 +7,10 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 
+from episem_guard.data.values import leaves
 from episem_guard.expression.compiler import Frame
 from episem_guard.expression.flow import fields_read
+from episem_guard.expression.unknown import Unknown
 from episem_guard.policy.model import Commit, Rulebook
 
 
@@ -44,7 +46,7 @@ def scopes_of(
     for other in rulebook.commits.values():
         if other.scope is None:
             continue
-        scope = _scope(other.scope.run(dict(frame)))
+        scope = _scope(value := other.scope.run(dict(frame)))
         # A commit whose rules count this one has to find it, so it is recorded there as well.
         is_counted = commit.name in other.history_read
         if scope is not None:
@@ -54,7 +56,9 @@ def scopes_of(
             if other is commit:
                 own = scope
         elif other is commit:
-            raise ScopeError(f"its scope, {other.scope.text}, is not a string or an integer here")
+            raise ScopeError(
+                f"its scope, {other.scope.text}, is not a string or an integer here{_why(value)}"
+            )
         elif is_counted and not _is_lost_on(other, commit, parameters):
             raise ScopeError(
                 f"{other.name} counts it within {other.scope.text}, which has no value here;"
@@ -71,6 +75,11 @@ def _is_lost_on(
         return False
     needed = fields_read(counting.scope.tree, "args")
     return needed is not None and not needed <= parameters(counted.name)
+
+
+def _why(value: object) -> str:
+    errors = (leaf.error for leaf in leaves(value) if isinstance(leaf, Unknown))
+    return next((f" ({error})" for error in errors if error), "")
 
 
 def _scope(value: object) -> str | None:
