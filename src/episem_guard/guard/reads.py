@@ -1,7 +1,6 @@
 """A read of the model's. If the policy has rules for it, the model gets the reply only on allow."""
 
 from contextvars import copy_context
-from typing import Any
 
 from episem_guard.evidence.decision import Judgement
 from episem_guard.guard import refusals
@@ -12,6 +11,7 @@ from episem_guard.guard.host import Host, Invocation
 from episem_guard.guard.memory import remembers
 from episem_guard.guard.outcome import Outcome, withheld
 from episem_guard.guard.replies import Observed, observe, show, take_in
+from episem_guard.journal.receipt import Receipt
 
 
 def read(host: Host, invocation: Invocation) -> Steps[Outcome]:
@@ -44,7 +44,7 @@ def _run(host: Host, invocation: Invocation) -> Steps[Observed]:
     return observed
 
 
-def _hand_over(host: Host, observed: Observed, receipt: Any = None) -> Steps[Outcome]:
+def _hand_over(host: Host, observed: Observed, receipt: Receipt | None = None) -> Steps[Outcome]:
     if observed.reply is not None:
         yield from show(host, observed.reply)
     return Outcome("ran", observed.pass_on(), receipt)

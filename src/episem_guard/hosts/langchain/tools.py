@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
+from langchain_core.utils.pydantic import get_fields
 
 from episem_guard.data.values import is_usable, plain_arguments
 from episem_guard.guard.arguments import parameters_of
@@ -53,14 +54,14 @@ def _kind(tool: BaseTool) -> _Kind:
     return kind
 
 
-def _examine(tool: BaseTool, schema: type | None, function: Any) -> _Kind:
+def _examine(tool: BaseTool, schema: Any, function: Any) -> _Kind:
     declared = _named_parameters(internals.functions_of(tool)[0])
     required = {p.name for p in declared if p.default is p.empty}
     defaults = {p.name: p.default for p in declared if p.default is not p.empty}
     names = {p.name for p in declared} - {"run_manager", "callbacks", "config"}
     if schema is not None:
         fields = getattr(schema, "model_fields", {})
-        names = set(fields or getattr(schema, "__fields__", ()))
+        names = set(get_fields(schema))
         required = {n for n, f in fields.items() if f.is_required() and not f.validation_alias}
         static = {n: f for n, f in fields.items() if not f.is_required() and not f.default_factory}
         defaults = {name: field.default for name, field in static.items()}
