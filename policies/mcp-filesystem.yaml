@@ -4,6 +4,7 @@
 # The folder is what the server was given. To narrow it, set `folder` in the context.
 version: 2
 name: mcp-filesystem
+placeholders: ["", "N/A", "[REDACTED]"]
 
 facts:
   # The server resolves links for this read exactly as it would for the write.

@@ -32,7 +32,8 @@ def measure() -> Iterator[Row]:
             ]
             name = f"25 proxied reads, against a pass-through ({clients[0].protocol_version})"
             sides = (partial(loop.call, _read, client) for client in clients)
-            yield compare(name, *sides, rounds=41, goal=1.25)
+            row = compare(name, *sides, rounds=41, goal=1.25)
+        yield row
 
 
 def _client(command: list[str], mode: str) -> Client:
