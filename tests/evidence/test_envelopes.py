@@ -104,6 +104,10 @@ def test_only_the_disputed_field_of_an_object_is_unknown():
         (message('["legal hold"]', ["tax hold"]), "conflict"),
         (mcp('["legal hold"]', structuredContent={"result": []}), "conflict"),
         (message("Error: timed out", []), "failed"),
+        (message("['legal hold']", []), "invalid"),
+        (message('[{"id": 1}, ', []), "invalid"),
+        (message('```json\n["legal hold"]\n```', []), "invalid"),
+        (message("[INFO] No holds.", []), "allow"),
         (message('{"error": "timed out"}', []), "invalid"),
         (message('["legal hold"]', DOCUMENTS), "deny"),
         (message("[]", DOCUMENTS), "allow"),
@@ -129,6 +133,16 @@ def test_an_artifact_is_still_read_where_the_content_only_sums_it_up():
     assert pages.record("read", message('{"count": 1}', DOCUMENTS)).outcome() == "allow"
 
 
+@pytest.mark.parametrize(
+    ("content", "outcome"),
+    [('[{"id": 1}]', "allow"), ('[{"id": 1}, {"id": 2}]', "allow"), ('[{"id": 2}]', "conflict")],
+)
+def test_the_content_may_be_an_excerpt_of_the_artifact(content, outcome):
+    rows = [{"id": 1, "days": 3}, {"id": 2, "days": 4}]
+    scene = holds_scene(rule="holds().map(h, h.days) == [3, 4]")
+    assert scene.record("read", message(content, rows)).outcome() == outcome
+
+
 def test_a_source_may_declare_what_no_content_means():
     assert "on_empty" in holds_scene().record("read", mcp()).detail()
     scene = holds_scene(on_empty="[]")
@@ -152,12 +166,23 @@ def test_a_list_may_come_as_one_block_for_each_entry(items, entry, value, count,
     assert scene.record("read", mcp(*[entry] * count)).outcome() == "allow"
 
 
+@pytest.mark.parametrize(("version", "outcome"), [(1, "allow"), (2, "invalid")])
+def test_version_1_takes_any_text_for_a_list_of_one(version, outcome):
+    scene = holds_scene({"type": "string"}, "holds() == ['legal hold']", version)
+    assert scene.record("read", mcp("legal hold")).outcome() == outcome
+
+
 @pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("items", [True, {"type": "string"}])
 @pytest.mark.parametrize(
-    "text", ["503 Service Unavailable", "Error: no", '{"error": 1}', "{}", "null"]
+    "text",
+    [
+        *("503 Service Unavailable", "Account not found", "Database error: no such table"),
+        *("Error: no", '{"error": 1}', "{}", "null", " ", "['a', 'b']", '["a", "b'),
+    ],
 )
-def test_an_error_is_not_a_list_of_one(text, version):
-    scene = holds_scene(rule="size(holds()) == 1", version=version)
+def test_an_error_is_not_a_list_of_one(text, items, version):
+    scene = holds_scene(items, "size(holds()) == 1", version)
     assert scene.record("read", mcp(text)).decide().verdict == "unknown"
 
 
@@ -172,6 +197,8 @@ def test_a_notice_beside_the_answer_is_named():
 def test_a_page_of_an_api_is_not_taken_for_an_mcp_result():
     scene = holds_scene(value="result.content")
     assert scene.record("read", {"content": [], "meta": {"page": 1}}).outcome() == "allow"
+    folder = {"content": [{"type": "file", "name": "a"}]}
+    assert scene.record("read", folder).outcome() == "deny"
 
 
 def test_a_command_is_read_for_the_call_that_it_answers():

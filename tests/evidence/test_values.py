@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sqlalchemy
-from pydantic import SecretStr
+from pydantic import BaseModel, SecretStr
 
 from episem_guard.data.stored import for_display, from_stored, to_stored
 from episem_guard.data.values import PLACEHOLDER, frozen, plain
@@ -187,6 +187,17 @@ def test_a_part_of_the_context_that_cannot_be_read_is_not_absent(cap):
     scene = Scene("!has(context.cap) || args.amount <= context.cap")
     assert scene.outcome(amount=5, context={"cap": cap}) == "unknown"
     assert scene.outcome(amount=5, context={"client": cap}) == "allow"
+
+
+@pytest.mark.parametrize("base", [object, BaseModel])
+def test_a_property_of_the_context_is_not_absent(base):
+    class Settings(base):
+        @property
+        def cap(self):
+            return 1
+
+    assert Scene("!has(context.cap)").outcome(context=Settings()) == "unknown"
+    assert Scene("!has(context.other)").outcome(context=Settings()) == "allow"
 
 
 def test_a_secret_is_not_passed_to_a_source_as_its_mask():

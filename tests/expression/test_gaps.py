@@ -107,7 +107,7 @@ def test_json_does_not_round():
 @pytest.mark.parametrize(
     "text",
     [
-        *("has(c.cap)", "'cap' in c", "c.?cap", "c[?'cap']", "c.?cap.orValue(1)", "c.l[?0]"),
+        *("c.?cap", "c[?'cap']", "c.?cap.orValue(1)", "c.l[?0]"),
         *("size(c.cap)", "type(c.cap)", "string(c.cap)", "decimal(c.cap)", "json(c.cap)"),
         *("c.cap == c.cap", "c.cap != null", "c.cap != ''", "c.cap < 'z'", "c.cap + 'a'"),
         *("c.cap in []", "c.cap in {}", "'a' in c.l", "c.cap.contains('n')", "{c.cap: 1}"),
@@ -122,6 +122,13 @@ def test_json_does_not_round():
 )
 def test_every_operation_on_what_cannot_be_read_is_unknown(text, bad):
     assert value(text, c={"cap": bad, "l": [bad], "m": {"cap": bad}}) == UNKNOWN
+
+
+@pytest.mark.parametrize("text", ["has(c.cap)", "'cap' in c"])
+def test_of_what_cannot_be_read_only_a_secret_is_known_to_be_there(text):
+    assert value(text, c={"cap": Hidden("1")}) is True
+    for bad in (Unusable("1"), DISPUTED, Unknown("a placeholder")):
+        assert value(text, c={"cap": bad}) == UNKNOWN
 
 
 @pytest.mark.parametrize("cap", [float("nan"), SecretStr("5"), object()], ids=type)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Hashable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel
@@ -19,6 +20,7 @@ class Context:
 
 
 NO_CONTEXT = Context({}, None, None)
+_NOT_A_FIELD = Unusable("<attribute>")
 
 
 def read_context(context: Any) -> Context:
@@ -26,7 +28,21 @@ def read_context(context: Any) -> Context:
         return NO_CONTEXT
     opaque: list[Any] = []
     data = _read(context, opaque, depth=8, is_root=True)
+    if isinstance(data, dict) and not isinstance(context, Mapping):
+        data = dict.fromkeys(_class_attributes(context.__class__), _NOT_A_FIELD) | data
     return Context(data, (frozen(data), *map(id, opaque)), opaque)
+
+
+@lru_cache(maxsize=64)
+def _class_attributes(kind: type) -> list[str]:
+    """Properties and the like. They are not run, but must not pass for absent."""
+    return [
+        name
+        for base in kind.__mro__
+        for name, held in vars(base).items()
+        if not (name.startswith("_") or hasattr(BaseModel, name) or held is None)
+        and not (callable(held) or isinstance(held, classmethod))
+    ]
 
 
 def _read(value: Any, opaque: list[Any], depth: int, *, is_root: bool = False) -> Any:

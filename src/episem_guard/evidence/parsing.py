@@ -21,6 +21,11 @@ from episem_guard.policy.model import Parse
 _ERROR_TEXT = re.compile(
     r"\s*+((?i:error|exception|traceback)\W+\w|[\w.]{1,80}(Error|Exception)\b)"
 )
+_FAILURE = re.compile(
+    r"(?i)\b([45]\d\d |error|exception|fail|unavailable|unauthori|forbidden|denied|refused|invalid"
+    r"|timed? ?out|limit|unable|cannot|no |not |try again)"
+)
+_DATA_TEXT = re.compile(r"""\s*+(```|[\[{(][\[{(\s]*+['"])""")
 
 
 class MisfitError(UnreadableError):
@@ -85,6 +90,11 @@ def looks_like_error(form: Any) -> bool:
     if isinstance(form, dict):
         return bool(form.get("error") or form.get("errors"))
     return type(form) is str and _ERROR_TEXT.match(form) is not None
+
+
+def may_be_no_entry(text: str) -> bool:
+    """A wider guess of the same kind, for text that would otherwise pass for a list of one."""
+    return not text.strip() or bool(_DATA_TEXT.match(text) or _FAILURE.search(text))
 
 
 def _declared(parse: Parse, texts: list[str], content: Any) -> Any:
@@ -172,7 +182,9 @@ def _structured(structured: Any, texts: list[str]) -> Any:
 
 
 def _with_artifact(content: Any, artifact: Any) -> Parsed:
-    if isinstance(artifact, str) or (artifact in ([], {}) and looks_like_error(content)):
+    # An empty artifact is no answer beside an error, or beside data that is not JSON.
+    says_more = looks_like_error(content) or (type(content) is str and _DATA_TEXT.match(content))
+    if isinstance(artifact, str) or (artifact in ([], {}) and says_more):
         return Parsed([content])
     if content is None or type(content) is str:
         return Parsed([artifact])
@@ -181,9 +193,19 @@ def _with_artifact(content: Any, artifact: Any) -> Parsed:
         return Parsed([content | shared])
     if isinstance(artifact, list) and artifact and all(map(_is_document, artifact)):
         return Parsed([content], documents=artifact)
-    if isinstance(content, list) and isinstance(artifact, list) and len(content) != len(artifact):
-        return Parsed([DISPUTED])
+    if isinstance(content, list) and isinstance(artifact, list):
+        if 0 < len(content) <= len(artifact) and all(map(_is_excerpt, content, artifact)):
+            return Parsed([artifact])
+        if len(content) != len(artifact):
+            return Parsed([DISPUTED])
     return Parsed([content, artifact])
+
+
+def _is_excerpt(shown: Any, entry: Any) -> bool:
+    """A tool may show the model only some columns of its first rows."""
+    if isinstance(shown, dict) and isinstance(entry, dict):
+        entry = {key: item for key, item in entry.items() if key in shown}
+    return frozen(shown) == frozen(entry)
 
 
 def _agreed(first: Any, second: Any) -> Any:

@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
+from episem_guard.data.schemas import part_of, types_of
 from episem_guard.data.values import (
     DISPUTED,
     PLACEHOLDER,
@@ -24,6 +25,7 @@ from episem_guard.evidence.parsing import (
     ScalarText,
     as_result,
     looks_like_error,
+    may_be_no_entry,
     parsed,
 )
 from episem_guard.evidence.replies import Moment, Reply
@@ -139,9 +141,12 @@ class _Reader:
         if documents is not None and not (other := self._read(documents, "documents")).problem:
             return other
         if may_be_entry and source.takes_list and not isinstance(entry, list | Unusable):
-            # Even under version 1, where an error's text has never passed for a list.
             if type(entry) is str and not source.knows_answers:
-                return _refused(_UNTRUSTED)
+                fact = self.fact
+                is_expected = "string" in types_of(part_of(fact.spec.value_schema, 0))
+                if not (fact.trusts_text and is_expected) or may_be_no_entry(entry):
+                    return _refused(_UNTRUSTED)
+                _warn_of_text(fact, source)
             return self._read([entry], "entry")
         return first
 

@@ -16,10 +16,8 @@ ERROR_STATUS = "tool_error"
 STRUCTURED = "structured_content"
 """The artifact's one key where it holds MCP's structured content, as in LangChain's adapters."""
 
-_BLOCK_TYPES = (
-    *("text", "image", "image_url", "audio", "video", "file", "document"),
-    *("resource", "resource_link"),
-)
+_MCP_BLOCK_TYPES = ("text", "image", "audio", "resource", "resource_link")
+_BLOCK_TYPES = (*_MCP_BLOCK_TYPES, "image_url", "video", "file", "document")
 _MCP_KEYS = frozenset(
     {"content", "structuredContent", "isError", "_meta", "resultType"}
     | {STRUCTURED, "is_error", "meta", "result_type"}
@@ -162,15 +160,17 @@ def _is_instance(value: Any, *class_names: str) -> bool:
     return any(kind.__name__ in class_names for kind in type(value).__mro__)
 
 
-def _are_blocks(content: Any) -> bool:
+def _are_blocks(content: Any, types: tuple[str, ...] = _BLOCK_TYPES) -> bool:
     return type(content) is list and all(
-        type(block) is dict and block.get("type") in _BLOCK_TYPES for block in content
+        type(block) is dict and block.get("type") in types for block in content
     )
 
 
 def _is_mcp_result(value: Any) -> bool:
     if isinstance(value, dict):
-        is_shaped = value.keys() <= _MCP_KEYS and _are_blocks(value.get("content"))
+        is_shaped = value.keys() <= _MCP_KEYS and _are_blocks(
+            value.get("content"), _MCP_BLOCK_TYPES
+        )
         # An object such as {"content": [], "meta": ...} may just as well be an API's last page.
         return is_shaped and bool(value["content"] or value.keys() - {"content", "meta"})
     is_from_mcp = "mcp" in type(value).__module__.partition(".")[0]

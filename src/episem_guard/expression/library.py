@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
+import re2
 from cel_expr_python import cel
 from google.protobuf import any_pb2
 from google.protobuf.duration_pb2 import Duration
@@ -52,6 +53,14 @@ def _duration_text() -> cel.Expression:
     return _environment().compile("string(duration(operand0))")
 
 
+@lru_cache(maxsize=256)
+def _regex(pattern: str) -> Any:
+    """The library runs the same RE2, but compiles the pattern again for every text."""
+    options = re2.Options()
+    options.log_errors = False
+    return re2.compile(pattern.encode(), options)
+
+
 def library_function(name: str, *, is_method: bool) -> Callable[..., Any]:
     def run(*operands: Any) -> Any:
         value = unknown_among(_unfit(name, operand) for operand in operands) or evaluate(operands)
@@ -60,6 +69,9 @@ def library_function(name: str, *, is_method: bool) -> Callable[..., Any]:
 
     def evaluate(operands: tuple[Any, ...]) -> Any:
         try:
+            if name == "matches" and all(type(operand) is str for operand in operands):
+                text, pattern = operands
+                return _regex(pattern).search(text.encode()) is not None
             program = _program(name, is_method, tuple(type(part) is Uint for part in operands))
             data = dict(zip(_OPERAND_NAMES, map(_native, operands), strict=False))
             result = program.eval(data=data)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
-from episem_guard.data.values import MAX_TEXT
+from episem_guard.data.values import MAX_TEXT, Hidden
 from episem_guard.expression import numbers, texts
 from episem_guard.expression.kinds import (
     KINDS,
@@ -101,6 +101,8 @@ def look_for(holder: Any, key: Any) -> Maybe | Unknown:
 
 
 def has(holder: Any, field: str) -> Any:
+    if isinstance(holder, dict) and type(holder.get(field)) is Hidden:
+        return True
     found = look_for(holder, field)
     return found if isinstance(found, Unknown) else found.held is not None
 
@@ -176,7 +178,7 @@ def contains(item: Any, holder: Any, *, is_literal: bool) -> Any:
     if not isinstance(holder, dict) or type(item) not in _KEYS:
         return mismatch("in", item, holder)
     if (value := holder.get(item)) is not None:
-        return mismatch("in", value) if type(value) in UNREADABLE else True
+        return type(value) is Hidden or type(value) not in UNREADABLE or mismatch("in", value)
     if item in holder and (type(holder) is MapWithNulls or null_at(holder, item) is None):
         return True
     if may_hide_keys(holder):
