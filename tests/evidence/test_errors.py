@@ -125,3 +125,17 @@ def test_a_cancelled_commit_may_have_run_whatever_the_policy_says():
 def test_a_commit_has_failed_only_if_its_reply_plainly_says_so(reply, outcome):
     scene = Scene("size(history.act) == 0", failed_when="!result.ok")
     assert scene.record("act", reply).outcome() == outcome
+
+
+@pytest.mark.parametrize(
+    ("error", "blames_the_id"),
+    [(KeyError("7"), True), (FileNotFoundError(), True), (ConnectionError("refused"), False)],
+)
+def test_an_outage_is_not_blamed_on_the_subject(error, blames_the_id):
+    scene = Scene("ok('7')", {"ok": fact("boolean", of={"order_id": "string"})})
+    assert ("order_id" in scene.record("read", error, order_id="7").detail()) is blames_the_id
+
+
+def test_what_a_sources_arguments_lack_is_named():
+    scene = Scene("ok()", {"ok": fact("boolean", source(args={"team": "context.org"}))})
+    assert "'org'" in scene.detail()

@@ -9,7 +9,7 @@ from jsonschema import ValidationError
 from episem_guard.data.schemas import types_of
 from episem_guard.data.values import Hidden, UnreadableError, Unusable, leaves
 from episem_guard.evidence.parsing import looks_like_error, parse_text
-from episem_guard.evidence.returned import texts_in
+from episem_guard.evidence.returned import ERROR_STATUS, texts_in
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.model import Fact, Parse, Source
 from episem_guard.policy.sources import RESULT, key_types
@@ -31,6 +31,7 @@ _DECLARED: dict[Parse, str] = {
     "text": "text",
 }
 _NOT_FOUND = re.compile(r"(?i)not ?found|no such|(does not|doesn't) exist|\bENOENT\b")
+_OF_A_WRONG_ID = (ERROR_STATUS, "ToolException", "KeyError", "LookupError", "ValueError")
 _LONGEST_SEARCH = 2_000
 _FENCED = "`parse: {regex: '(?s)```\\w*(?P<body>.*?)```'}` and `json(result.body)`"
 
@@ -39,13 +40,14 @@ def kind_of(value: Any) -> str:
     return _KINDS.get(type(value), "a value with no JSON form")
 
 
-def of_error(fact: Fact, tool: str, message: str) -> str:
+def of_error(fact: Fact, tool: str, message: str, kind: str = ERROR_STATUS) -> str:
     """It lets the model tell a wrong id from an outage, without quoting the error."""
     given = " and ".join(fact.parameters)
-    if _NOT_FOUND.search(message, 0, _LONGEST_SEARCH):
+    if _NOT_FOUND.search(f"{kind} {message[:_LONGEST_SEARCH]}"):
         advice = f"; check the {given}, which may be wrong" if given else ""
         return f"{tool} answered with an error that means not found{advice}"
-    return f"{tool} answered with an error" + (f"; the {given} may not exist" if given else "")
+    advice = f"; the {given} may not exist" if given and kind in _OF_A_WRONG_ID else ""
+    return f"{tool} answered with an error{advice}"
 
 
 def of_misfit(fact: Fact, source: Source, text: str | None) -> str:

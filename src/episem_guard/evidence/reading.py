@@ -78,7 +78,8 @@ def read(fact: Fact, source: Source, reply: Reply, frame: Frame, *, is_own: bool
         frame = {**frame, "error": error}
         if is_own and source.on_error and source.on_error.when.run(frame) is True:
             return _declared(fact, "on_error", source.on_error.value.run(frame))
-        return _refused(Problem("failed", details.of_error(fact, source.tool, error["message"])))
+        detail = details.of_error(fact, source.tool, error["message"], error["type"])
+        return _refused(Problem("failed", detail))
     key = (source, *(frame[name] for name in fact.parameters))
     reading: Reading | None = reply.readings.get(key)
     if reading is None:

@@ -11,7 +11,7 @@ from episem_guard.evidence.reading import Reading, arguments, read
 from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import Call, Moment, Reply, ReplyStore
 from episem_guard.evidence.returned import Problem
-from episem_guard.expression.unknown import Need
+from episem_guard.expression.unknown import Need, unknown_among
 from episem_guard.policy.model import Fact, Source, is_read
 
 MAX_PAGES = 100
@@ -100,7 +100,10 @@ class Survey:
         else:
             args = arguments(source.args, self._frame)
         if args is None:
-            self.errors.append(f"the `args` for {source.tool} have no value here")
+            parts = (source.args or {}).values()
+            doubt = unknown_among(part.run(dict(self._frame)) for part in parts)
+            why = f": {doubt.error}" if doubt and doubt.error else ""
+            self.errors.append(f"the `args` for {source.tool} have no value here{why}")
             return
         call = self._store.call(source.tool, args)
         own = None if source.is_commit else self._store.get(call)
