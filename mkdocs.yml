@@ -22,6 +22,8 @@ theme:
       scheme: slate
       toggle: {icon: lucide/moon, name: Switch to light mode}
 
+extra_css: [site.css]
+
 markdown_extensions:
   - admonition
   - pymdownx.highlight
