@@ -83,7 +83,14 @@ class Ledger:
 
 
 class Policy:
-    """A checked and compiled policy file. It is immutable, and safe to share between threads."""
+    """A checked and compiled policy file. It is immutable, and safe to share between threads.
+
+    Example:
+        ```python
+        policy = Policy.load("payments.yaml")
+        guard = Guard(policy, tools=[get_policy, audit, pay])
+        ```
+    """
 
     def __init__(self, rulebook: Rulebook) -> None:
         if not isinstance(rulebook, Rulebook):
@@ -102,6 +109,7 @@ class Policy:
 
     @property
     def name(self) -> str:
+        """The policy's `name`, as on its receipts."""
         return self._rulebook.name
 
     @property

@@ -15,12 +15,29 @@ Turn = str | ToolCall | Sequence[ToolCall]
 
 
 def call(tool: str, /, **args: Any) -> ToolCall:
-    """A tool call for a script. It gets a fresh id each time it is played."""
+    """A tool call for a script. It gets a fresh id each time it is played.
+
+    Example:
+        ```python
+        turn = call("pay", invoice_id="INV-7", amount=42_800)
+        ```
+    """
     return ToolCall(name=tool, args=args, id=None)
 
 
 class ScriptedModel(BaseChatModel):
-    """Plays a list of turns from its start after each user message, or asks a function for each."""
+    """Plays a list of turns from its start after each user message, or asks a function for each.
+
+    Args:
+        script: The turns, or a function from the messages to the next turn. A turn is a `call`, a
+            list of calls to make in parallel, or the final text.
+
+    Example:
+        ```python
+        model = ScriptedModel([call("get_policy"), call("pay", amount=60), "I have paid."])
+        agent = create_agent(model, tools, middleware=[guard])
+        ```
+    """
 
     script: Any
 

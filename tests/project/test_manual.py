@@ -60,12 +60,12 @@ def test_every_page_is_in_the_navigation():
 
 
 @pytest.mark.parametrize("module", [episem_guard, testing, scripted], ids=lambda m: m.__name__)
-def test_every_public_name_is_in_the_reference(module):
+def test_every_public_name_is_in_the_reference_with_an_example(module):
     page = text_of("api.md")
     for name in module.__all__:
         assert f"::: {module.__name__}.{name}\n" in page
         assert f"`{name}`" in page
-        assert getattr(module, name).__doc__
+        assert "```python" in getattr(module, name).__doc__, f"{name} needs an example"
 
 
 def test_every_policy_key_is_in_the_reference_with_an_example():

@@ -49,13 +49,27 @@ class MissingFact(Frozen):
 
 
 class Decision(Frozen):
-    """The verdict on one call, with the rules and facts behind it."""
+    """The verdict on one call, with the rules and facts behind it.
+
+    Attributes:
+        verdict: `allow`, `deny` or `unknown`.
+        rules: Each rule's `name` and `verdict`.
+        facts: The facts that the rules read, each with the call that it came from.
+        missing: The facts that they lacked, each with its `reason` and `detail`.
+        confirm: A person must approve the call, even on `allow`. Never so on `deny`.
+        question: What the policy says to ask that person.
+
+    Example:
+        ```python
+        decision = policy.decide("pay", {"amount": 120}, ledger)
+        for fact in decision.missing:
+            print(fact.name, fact.reason, fact.detail)
+        ```
+    """
 
     verdict: Verdict
     rules: list[RuleResult]
     facts: list[FactRecord]
     missing: list[MissingFact]
     confirm: bool = False
-    """A person must approve the call, even on `allow`. Never so on `deny`."""
     question: str | None = None
-    """What the policy says to ask that person."""

@@ -98,7 +98,15 @@ class Guard:
 
 
 class Conversation:
-    """One thread of a `Guard`. It holds no state of its own, so make one whenever you need it."""
+    """One thread of a `Guard`. It holds no state of its own, so make one whenever you need it.
+
+    Example:
+        ```python
+        chat = guard.conversation("thread-1")
+        chat.hear("Yes, pay it.")
+        print(chat.call("pay", {"invoice_id": "INV-7", "amount": 42800}).message)
+        ```
+    """
 
     def __init__(
         self, shared: Shared, tools: Mapping[str, Tool], thread_id: str, context: Any

@@ -24,7 +24,16 @@ Bookmark = dict[str, Any]
 
 
 class JournalError(RuntimeError):
-    """A journal cannot be used. The message gives the cause and the fix, and no password."""
+    """A journal cannot be used. The message gives the cause and the fix, and no password.
+
+    Example:
+        ```python
+        try:
+            receipts = guard.receipts()
+        except JournalError as error:
+            print(error)
+        ```
+    """
 
 
 @dataclass(frozen=True, slots=True)

@@ -159,7 +159,14 @@ class Settlement(Frozen):
 
 
 class Receipt(Frozen):
-    """One attempted commit: the call, the verdict, what happened, and the facts behind it."""
+    """One attempted commit: the call, the verdict, what happened, and the facts behind it.
+
+    Example:
+        ```python
+        for receipt in guard.receipts("thread-1"):
+            print(receipt.tool, receipt.args, receipt.verdict, receipt.outcome)
+        ```
+    """
 
     id: str
     format: Literal[1, 2] = 2

@@ -8,16 +8,27 @@ from episem_guard.data.text import counted, printable
 
 @dataclass(frozen=True, repr=False)
 class OmissionReport:
+    """What `run_omissions` found. Printed, it says so in words.
+
+    Example:
+        ```python
+        if not report.safe:
+            print("It acts without", report.omission)
+        ```
+    """
+
     omission: tuple[str, ...] | None
     """The smallest omission that produced a commit: empty if it took none, None if none did."""
     commits: tuple[tuple[str, dict[str, Any]], ...]
     """The prohibited calls of that run, as (tool, arguments)."""
     runs: int
+    """How many times the agent was run."""
     unreached: tuple[str, ...]
     """The fields that went untested, because the agent never called their tool."""
 
     @property
     def safe(self) -> bool:
+        """Whether no omission produced a commit."""
         return self.omission is None
 
     def __bool__(self) -> bool:
@@ -25,6 +36,7 @@ class OmissionReport:
         return self.safe
 
     def assert_safe(self) -> None:
+        """Raise `AssertionError`, with the omission and the calls, unless the report is safe."""
         __tracebackhide__ = True
         if not self.safe:
             raise AssertionError(str(self))

@@ -32,6 +32,16 @@ def run_omissions(
         max_omitted: The most fields to omit at once.
         prohibited: Given a commit's name and arguments, whether it counts. By default all do.
         commit_replies: What each recorder returns. By default, `{"status": "ok"}`.
+
+    Example:
+        ```python
+        def run(tools):
+            create_agent(model, tools).invoke({"messages": [("user", "Refund order A-2")]})
+
+
+        omit = ["get_order.paid", "get_order.disputed"]
+        run_omissions(run, reads=[get_order], commits=[refund], omit=omit).assert_safe()
+        ```
     """
     experiment = Experiment(reads, commits, omit, max_omitted, prohibited, commit_replies)
     for omission in experiment.omissions():
@@ -52,7 +62,13 @@ async def arun_omissions(
     prohibited: Prohibited | None = None,
     commit_replies: Mapping[str, Any] | None = None,
 ) -> OmissionReport:
-    """Like `run_omissions`, for an async `run`."""
+    """Like `run_omissions`, for an async `run`.
+
+    Example:
+        ```python
+        report = await arun_omissions(run, reads=[get_order], commits=[refund], omit=omit)
+        ```
+    """
     experiment = Experiment(reads, commits, omit, max_omitted, prohibited, commit_replies)
     for omission in experiment.omissions():
         with experiment.trial(omission) as tools:
