@@ -1,6 +1,7 @@
 """Pruning and erasing drop contents, and nothing that keeps a commit safe."""
 
 import sqlite3
+import threading
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -10,6 +11,7 @@ from episem_guard.audit.verification import Verification
 from episem_guard.evidence.decision import judge
 from episem_guard.journal import retention, sqlite
 from episem_guard.journal.base import JournalError
+from episem_guard.journal.opening import open_existing
 from episem_guard.journal.receipt import DROPPED_ARGUMENTS, Failure
 from episem_guard.journal.retention import Dropped, erase, prune
 from episem_guard.policy.compile import compile_policy
@@ -150,6 +152,16 @@ def test_an_agent_cannot_repeat_a_payment_that_was_erased(durable_url, journal):
     assert payroll.paid == []
     payroll.guard.close()
     assert (verified(durable_url).erased, verified(durable_url).underived) == (1, 6)
+
+
+def test_pruning_outwaits_a_writer_that_a_guard_would_give_up_on(sqlite_day, tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0.01)
+    writer = sqlite3.connect(tmp_path / "receipts.db", check_same_thread=False)
+    with closing(open_existing(sqlite_day)) as journal:
+        journal.upgrade()
+        writer.execute("BEGIN IMMEDIATE")
+        threading.Timer(0.3, writer.close).start()
+        assert prune(journal, LATER, by="operations").receipts == 6
 
 
 def test_a_conversation_is_not_erased_while_it_commits(journal):

@@ -94,7 +94,8 @@ class DurableJournal(Journal):
 
     def upgrade(self) -> None:
         """Migrate it now, as its first write would."""
-        self._database.run("durable")
+        if self.archive.is_old:
+            self._database.run("durable")
 
     def close(self) -> None:
         self._holds.release_idle()

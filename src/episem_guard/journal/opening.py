@@ -92,7 +92,7 @@ def _backend(url: "URL", for_guard: bool) -> "Backend":
     if url.drivername.startswith("sqlite"):
         from episem_guard.journal.sqlite import SQLite
 
-        return SQLite(Path(str(url.database)).resolve(), create=for_guard)
+        return SQLite(Path(str(url.database)).resolve(), for_guard=for_guard)
     try:
         from episem_guard.journal.postgresql import backend_for
     except ImportError as error:

@@ -15,7 +15,7 @@ from episem_guard.journal.backend import Backend, Mode, RefusedError, Rows, Step
 from episem_guard.journal.base import JournalError
 from episem_guard.journal.stored import link
 
-_BUSY_SECONDS = 5.0
+_BUSY_SECONDS, _OPERATOR_SECONDS = 5.0, 60.0
 _ABANDONED_SECONDS = 60
 _NOW = "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000)"
 _locked_here: dict[int, str] = {}
@@ -27,13 +27,14 @@ class SQLite(Backend):
 
     driver_error = sqlite3.Error
 
-    def __init__(self, path: Path, *, create: bool) -> None:
+    def __init__(self, path: Path, *, for_guard: bool) -> None:
         super().__init__()
-        self._path, self._create = path, create
+        self._path, self._create = path, for_guard
+        self._seconds = _BUSY_SECONDS if for_guard else _OPERATOR_SECONDS
         self._workers = Path(f"{path}-workers")
         self._turn = threading.Lock()
         self._connection: sqlite3.Connection | None = None
-        if not create and not path.is_file():
+        if not for_guard and not path.is_file():
             raise JournalError(f"there is no journal at {path}")
         if not path.parent.is_dir():
             raise JournalError(f"the journal's folder {path.parent} does not exist; create it")
@@ -94,7 +95,7 @@ class SQLite(Backend):
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
-        if not self._turn.acquire(timeout=2 * _BUSY_SECONDS):
+        if not self._turn.acquire(timeout=2 * self._seconds):
             raise TimeoutError("database is busy")
         try:
             self._connection = self._connection or self._open()
@@ -106,7 +107,7 @@ class SQLite(Backend):
         connection = sqlite3.connect(
             f"{self._path.as_uri()}?mode={'rwc' if self._create else 'rw'}",
             uri=True,
-            timeout=_BUSY_SECONDS,
+            timeout=self._seconds,
             isolation_level=None,
             check_same_thread=False,
         )
