@@ -3,11 +3,11 @@
 import json
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from episem_guard.cli.output import FINDINGS, refuse
+from episem_guard.cli.output import FINDINGS, json_object, refuse
 from episem_guard.cli.tool_options import Mcp, Sources, Tools
 from episem_guard.data.text import printable
 
@@ -52,9 +52,9 @@ def explain(
     if tool not in (guarded := [*rulebook.commits, *rulebook.reads]):
         advice = hint(tool, guarded) or f" The policy has: {', '.join(guarded) or 'none'}."
         refuse(printable(f"'{tool}' is not a commit or a guarded read.{advice}"))
-    given, runtime = _object(args, "ARGS_JSON"), _object(context, "--context")
+    given, runtime = json_object(args, "ARGS_JSON"), json_object(context, "--context")
     earlier = [call.strip().partition(" ") for call in after or ()]
-    reads = [(name, _object(text or "{}", f"--after {name}")) for name, _, text in earlier]
+    reads = [(name, json_object(text or "{}", f"--after {name}")) for name, _, text in earlier]
 
     from episem_guard.authoring.explain.as_case import case_file
     from episem_guard.authoring.explain.lines import explanation
@@ -81,15 +81,3 @@ def explain(
             typer.echo(printable(line))
     if rehearsal.decision.verdict != "allow":
         raise typer.Exit(FINDINGS)
-
-
-def _object(text: str, name: str) -> dict[str, Any]:
-    from episem_guard.data.values import read_json
-
-    try:
-        value = read_json(text)
-    except ValueError as error:
-        refuse(printable(f"""{name} is not JSON ({error}); write it as '{{"name": "value"}}'"""))
-    if not isinstance(value, dict):
-        refuse(printable(f"""{name} must be a JSON object, as in '{{"name": "value"}}'"""))
-    return value

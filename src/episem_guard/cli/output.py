@@ -1,9 +1,11 @@
 """What every command shares: exit statuses, and consoles that print users' text as text."""
 
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
 from rich.console import Console
+
+from episem_guard.data.text import printable
 
 FINDINGS = 1
 UNUSABLE_INPUT = 2
@@ -17,3 +19,17 @@ def refuse(problem: object) -> NoReturn:
     """End the command because its input cannot be used."""
     typer.echo(f"error: {problem}", err=True)
     raise typer.Exit(UNUSABLE_INPUT)
+
+
+def json_object(text: str, name: str) -> dict[str, Any]:
+    """An argument that is given as JSON."""
+    from episem_guard.data.values import read_json
+
+    example = """'{"name": "value"}'"""
+    try:
+        value = read_json(text)
+    except ValueError as error:
+        refuse(printable(f"{name} is not JSON ({error}); write it as {example}"))
+    if not isinstance(value, dict):
+        refuse(f"{name} must be a JSON object, as in {example}")
+    return value

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import typer
 
-from episem_guard.cli.output import refuse
+from episem_guard.cli.output import json_object, refuse
 from episem_guard.data.text import printable
 
 
@@ -58,18 +58,12 @@ def proxy(
     import asyncio
 
     from episem_guard.authoring.loading import load_tools
-    from episem_guard.data.values import read_json
     from episem_guard.guard.settings import Options, set_up
     from episem_guard.hosts.mcp.config import ServerError, from_command, from_file
     from episem_guard.hosts.mcp.host import GuardedCalls
     from episem_guard.journal.base import JournalError
 
-    try:
-        given = read_json(context)
-    except ValueError:
-        given = None
-    if not isinstance(given, dict):
-        refuse('--context should be a JSON object, such as \'{"org": "acme"}\'')
+    given = json_object(context, "--context")
     logging.basicConfig(format="episem-guard: %(message)s")
     logging.getLogger("episem_guard.hosts.mcp").setLevel(logging.INFO)
     try:

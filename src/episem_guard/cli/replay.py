@@ -1,14 +1,13 @@
 """`episem-guard replay`."""
 
-import json
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from episem_guard.cli.output import FINDINGS, UNUSABLE_INPUT, console, refuse
+from episem_guard.cli.output import FINDINGS, UNUSABLE_INPUT, console, json_object, refuse
 from episem_guard.cli.progress import tracked
 from episem_guard.cli.tool_options import Sources
 from episem_guard.data.text import printable
@@ -46,7 +45,10 @@ def replay(
 
     try:
         old = rulebook_of(against) if against else None
-        rulebook, setting = rulebook_of(policy), Setting(_clock(now), _context(context), {})
+        rulebook, setting = (
+            rulebook_of(policy),
+            Setting(_clock(now), json_object(context, "--context"), {}),
+        )
         if sources is not None:
             from episem_guard.replay.sources import load_sources
 
@@ -84,15 +86,3 @@ def _clock(text: str | None) -> datetime:
     if not isinstance(moment, datetime):
         refuse(f"--now needs a time and its zone, such as 2030-01-31T09:00:00Z, not {text!r}")
     return moment
-
-
-def _context(text: str) -> Any:
-    from episem_guard.data.values import plain
-
-    try:
-        context = plain(json.loads(text))
-    except (ValueError, RecursionError) as error:
-        refuse(f"--context cannot be read as JSON: {error}")
-    if not isinstance(context, dict):
-        refuse("""--context should be a JSON object, such as '{"user_id": "u-1"}'""")
-    return context
