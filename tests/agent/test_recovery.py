@@ -12,7 +12,7 @@ from langgraph.config import get_stream_writer
 
 from episem_guard import Policy
 from episem_guard.guard import daemons, threads
-from episem_guard.scripted import call
+from episem_guard.scripted import ScriptedModel, call
 from tests.agent.bank import READS, Bank, answers, guard, pay, payments
 
 SHARING = """
@@ -282,6 +282,7 @@ commits:
     ("source", "advice"),
     [
         ("{tool: audit, match: subset, when: 'true', value: result.id}", "Call audit yourself"),
+        ("{tool: audit, value: result.id}", "The policy gives audit no topic"),
         ("{commit: escalate, when: 'true', value: result.id}", "Call escalate yourself"),
         ("{tool: supplied_later, value: result.id}", "- supplied_later {}"),
     ],
@@ -321,6 +322,20 @@ async def test_what_a_source_streams_during_a_query_is_kept_from_the_client():
     assert [part async for part in querying.astream(given, stream_mode="custom")] == []
     assert len(bank.paid) == 2
     assert list(reading.stream(given, stream_mode="custom")) == ["by runtime", "by function"]
+
+
+def test_what_a_guard_only_function_streams_is_kept_from_the_client():
+    def get_policy():
+        get_stream_writer()("by function")
+        ScriptedModel(["a model's judgement"]).invoke("Well?")
+        return {"limit": 50000}
+
+    bank = Bank()
+    agent = bank.agent([pay()], guard(sources=[get_policy]), tools=bank.tools(["get_policy"]))
+    parts = str(
+        list(agent.stream({"messages": [("user", "Pay.")]}, stream_mode=["custom", "messages"]))
+    )
+    assert (len(bank.paid), "by function" in parts, "judgement" in parts) == (1, False, False)
 
 
 def test_a_guard_only_tool_gets_the_runtime_and_the_model_cannot_call_it(bank):

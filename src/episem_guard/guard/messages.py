@@ -59,6 +59,11 @@ def undecided(
         given = f" with {quoted(call.args)}" if call.args else ""
         needs = f", giving it {', '.join(lacking)}" if lacking else ""
         lines.append(f"Call {call.tool}{given} yourself{needs}, {then}.")
+    for tool, lacking in advice.mistakes.items():
+        lines.append(
+            f"The policy gives {tool} no {', '.join(lacking)}, so its reply may not count."
+            " A developer must give that source `args`, or `match: subset` and `when`."
+        )
     if advice.calls:
         lines += [f"Make these calls, {then}:", *_listed(advice.calls.values())]
     elif advice.guesses:

@@ -30,6 +30,8 @@ class Advice:
     """The facts that only the user can supply."""
     guesses: dict[Hashable, Call] = field(default_factory=dict)
     """Calls to tools that the agent lacks, unless it gets them at run time."""
+    mistakes: dict[str, list[str]] = field(default_factory=dict)
+    """Sources whose replies can never count, each with the arguments that the policy lacks."""
 
     def __bool__(self) -> bool:
         return bool(self.calls or self.open_calls or self.asks_user)
@@ -88,9 +90,15 @@ class Recovery:
         theirs = [lead for lead in present if not self._is_ours(fact, lead)]
         for lead in _choose(theirs, _is_worth_advising):
             call, lacking = lead.call, self._lacking(lead.call)
-            if call.tool in self._host.shared.sources:
-                _logger.warning("the policy gives %s no %s", call.tool, ", ".join(lacking))
-            elif lacking or is_secret:
+            is_hidden = call.tool in self._host.shared.sources
+            if lacking and (is_hidden or not lead.source.subset):
+                advice.mistakes[call.tool] = lacking
+                _logger.warning(
+                    "the policy gives the source %r no %s", call.tool, ", ".join(lacking)
+                )
+            if is_hidden:
+                continue
+            if lacking or is_secret:
                 advice.open_calls[call.tool] = (
                     call._replace(args={}) if is_secret else call,
                     lacking,

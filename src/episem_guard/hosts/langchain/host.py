@@ -10,6 +10,7 @@ from typing import Any
 
 from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
@@ -24,7 +25,8 @@ from episem_guard.guard.questions import Question
 from episem_guard.guard.settings import Shared
 from episem_guard.hosts.langchain import checkpoints, internals, threads, tools, transcript
 from episem_guard.hosts.langchain.gate import Admit, GatedRequest
-from episem_guard.hosts.langchain.invocation import ToolInvocation
+from episem_guard.hosts.langchain.invocation import ToolInvocation, quiet_config
+from episem_guard.hosts.langchain.nesting import inside
 
 NO_CHECKPOINTER = "which cannot be asked for here. Tell the user."
 _NOT_ALONE = "which cannot be asked for beside other calls. Call it again on its own."
@@ -102,7 +104,10 @@ class LangChainHost(Host):
     def query(self, tool: str, args: dict[str, Any], call_id: str, watch: Watch) -> Steps[Any]:
         found = self._sources.get(tool)
         if found is None and tool in self.shared.sources:
-            return (yield from watch(self.shared.sources[tool].invocation(args, call_id)))
+            # A plain function finds the config here. Each query has a context of its own.
+            var_child_runnable_config.set(quiet_config(self._config))
+            with inside(tool):
+                return (yield from watch(self.shared.sources[tool].invocation(args, call_id)))
         # Through the handler, so that the tool gets its runtime.
         return (
             yield self.forward(

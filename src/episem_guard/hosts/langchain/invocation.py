@@ -92,8 +92,7 @@ class ToolInvocation(Invocation):
         return frozenset(n for n in fields.keys() - self.given if fields[n].default_factory)
 
     def quiet(self) -> Invocation:
-        config = merge_configs(self._config, {"tags": [TAG_NOSTREAM]})
-        config["configurable"] = _muted(config.get("configurable", {}))
+        config = quiet_config(self._config)
         quiet = copy(self)
         quiet._config, quiet._call = config, {**self._call, "args": _muted(self._call["args"])}
         quiet._input = quiet._call["args"]
@@ -177,6 +176,13 @@ def _overrides_entrance(kind: Any) -> bool:
         getattr(each, name) for each in (BaseTool, StructuredTool, Tool) for name in _ENTRANCES
     }
     return any(getattr(kind, name) not in stock for name in _ENTRANCES)
+
+
+def quiet_config(config: RunnableConfig | None) -> RunnableConfig:
+    """Whatever runs under it is kept out of the client's stream."""
+    quiet = merge_configs(config, {"tags": [TAG_NOSTREAM]})
+    quiet["configurable"] = _muted(quiet.get("configurable", {}))
+    return quiet
 
 
 def _muted(values: Mapping[str, Any]) -> dict[str, Any]:
