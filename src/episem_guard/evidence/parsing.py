@@ -203,9 +203,8 @@ def _with_artifact(content: Any, artifact: Any) -> Parsed:
 
 def _is_excerpt(shown: Any, entry: Any) -> bool:
     """A tool may show the model only some columns of its first rows."""
-    if isinstance(shown, dict) and isinstance(entry, dict):
-        entry = {key: item for key, item in entry.items() if key in shown}
-    return frozen(shown) == frozen(entry)
+    are_rows = isinstance(shown, dict) and isinstance(entry, dict)
+    return are_rows and frozen(shown) == frozen({k: v for k, v in entry.items() if k in shown})
 
 
 def _agreed(first: Any, second: Any) -> Any:

@@ -241,10 +241,6 @@ class Rulebook:
     def longest_max_age(self) -> float:
         return max((fact.max_age for fact in self.facts.values()), default=0.0)
 
-    @cached_property
-    def read_afresh(self) -> frozenset[str]:
-        return frozenset(name for name, fact in self.facts.items() if not fact.max_age)
-
     def role(self, tool: str) -> ToolRole:
         if tool in self.commits:
             return "commit"
