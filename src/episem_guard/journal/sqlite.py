@@ -118,6 +118,9 @@ class SQLite(Backend):
             connection.create_function("IS_ALIVE", 1, partial(_is_alive, self._workers))
             connection.execute("PRAGMA fullfsync = ON")
             if self._create:
+                # A commit changes a little of many pages, so small ones are less to write and sync.
+                connection.execute("PRAGMA page_size = 2048")
+                connection.execute("PRAGMA wal_autocheckpoint = 2000")
                 _use_write_ahead_log(connection)
         except sqlite3.Error as error:
             connection.close()
