@@ -5,7 +5,7 @@ import pytest
 from episem_guard.audit import verification
 from episem_guard.journal import stored
 from episem_guard.journal.base import digest
-from tests.journal.entries import commit, id_of, receipts, sql
+from tests.journal.entries import commit, id_of, listed, receipts, sql
 from tests.journal.payroll import work_a_day
 
 RECEIPT_TABLES = ("episem_records", "episem_receipts", "episem_commits")
@@ -76,6 +76,14 @@ def test_a_journal_of_format_1_verifies_and_can_be_added_to(day, opened):
     commit(opened(day))
     found = verify(day)
     assert (found["receipts"], found["problems"]) == (8, [])
+
+
+def test_an_approval_covers_a_missing_fact_whose_detail_has_changed(sqlite_day):
+    edit(sqlite_day, "approved", '[]}],"inputs"', '[],"detail":"it was left out"}],"inputs"')
+    rechain(sqlite_day)
+    (receipt,) = listed(sqlite_day, "--thread", "approved", "--show-sensitive")
+    assert receipt["missing"] != receipt["approval"]["missing"]
+    assert problems(sqlite_day) == ""
 
 
 def test_an_edited_receipt_is_named(day):

@@ -8,7 +8,7 @@ from datetime import datetime
 from episem_guard.data.values import frozen, leaves
 from episem_guard.evidence.decision import judge
 from episem_guard.evidence.merging import ConflictError, merged
-from episem_guard.evidence.records import Decision, RuleResult
+from episem_guard.evidence.records import Decision, MissingFact, RuleResult
 from episem_guard.evidence.weighing import Finding
 from episem_guard.expression.unknown import Need
 from episem_guard.journal.receipt import DROPPED_ARGUMENTS, Receipt
@@ -140,5 +140,10 @@ def _is_approved(receipt: Receipt) -> bool:
         approval is not None
         and approval.decision == "approve"
         and frozen(approval.args) == frozen(receipt.args)
-        and all(fact in approval.missing for fact in receipt.missing)
+        and all(gap in _gaps(approval.missing) for gap in _gaps(receipt.missing))
     )
+
+
+def _gaps(missing: list[MissingFact]) -> list[MissingFact]:
+    """An approval covers a missing fact however its `detail` is worded."""
+    return [fact.model_copy(update={"detail": None}) for fact in missing]
