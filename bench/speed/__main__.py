@@ -8,7 +8,6 @@ import decisions
 import journals
 import proxy
 import scaling
-import throughput
 from rich.console import Console
 from rich.table import Table
 
@@ -18,7 +17,6 @@ GROUPS = {
     "journals": journals.measure,
     "proxy": proxy.measure,
     "scaling": scaling.measure,
-    "throughput": throughput.measure,
 }
 
 

@@ -1,6 +1,7 @@
 """`Policy.decide` against Cedar, and against the length of the conversation."""
 
 from collections.abc import Iterator
+from itertools import count
 
 import cedarpy
 from timing import Row, compare
@@ -32,6 +33,7 @@ CEDAR_REQUEST = {
         "limit": 50000,
     },
 }
+_REQUESTS = count()
 
 
 def ledger(earlier_replies: int = 0) -> Ledger:
@@ -48,8 +50,10 @@ def decide(evidence: Ledger) -> None:
 
 
 def read_again_and_decide(evidence: Ledger) -> None:
-    for reply in REPLIES:
-        evidence.record(*reply)
+    # A reply that equals the last one would not be parsed again.
+    request = next(_REQUESTS)
+    for tool, args, reply in REPLIES:
+        evidence.record(tool, args, {**reply, "request": request})
     decide(evidence)
 
 

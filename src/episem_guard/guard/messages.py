@@ -16,7 +16,8 @@ from episem_guard.policy.model import Commit, Rulebook
 _MAX_LISTED = 20
 _MAX_SUBJECT = 200
 NOT_UNDERSTOOD = (
-    '\nThe last answer was not understood. Its form is {"decisions": [{"type": "approve"}]}.'
+    '\nThe last answer was not understood. Its form is {"type": "approve"}, which LangChain'
+    ' takes inside {"decisions": [...]}.'
 )
 NOTHING_CHANGED = (
     "\nThis same call was withheld before, and nothing has changed since."
