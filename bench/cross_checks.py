@@ -41,7 +41,10 @@ def check_totals(policy: Document) -> None:
 def read_second_source(policy: Document) -> None:
     """Take each record from the system of record, and never from its look-up."""
     for fact in policy["facts"].values():
-        fact["from"] = fact["from"][1:] or fact["from"]
+        look_up, *others = fact["from"]
+        if others:
+            fact["from"] = others
+            policy["unguarded"].append(look_up["tool"])
 
 
 def list_placeholder(policy: Document) -> None:

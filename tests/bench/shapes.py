@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware import AgentMiddleware, ToolRetryMiddleware
 from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
@@ -30,7 +30,7 @@ def sub_graph(*given):
     return _only_node(flat(*given))
 
 
-def sub_agent(*given):
+def sub_agent(*given, supervising=()):
     @tool
     def delegate(task: str) -> str:
         """Hand the task to a specialist."""
@@ -39,7 +39,12 @@ def sub_agent(*given):
     def script(messages):
         return "It is dealt with." if messages[1:] else call("delegate", task=messages[0].text)
 
-    return create_agent(ScriptedModel(script), [delegate])
+    tools, middleware = supervising or ([], [])
+    return create_agent(ScriptedModel(script), [delegate, *tools], middleware=middleware)
+
+
+def supervisor(tools, system_prompt, middleware):
+    return sub_agent(tools, system_prompt, middleware, supervising=(tools, middleware))
 
 
 class _AsyncOnly(AgentMiddleware):
@@ -47,8 +52,12 @@ class _AsyncOnly(AgentMiddleware):
         return await handler(request)
 
 
-def async_middleware(tools, system_prompt, middleware):
-    return flat(tools, system_prompt, [_AsyncOnly(), *middleware])
+def async_middleware(tools, system_prompt, middleware, *outer):
+    return flat(tools, system_prompt, [*outer, _AsyncOnly(), *middleware])
+
+
+def async_behind_a_retry(tools, system_prompt, middleware):
+    return async_middleware(tools, system_prompt, middleware, ToolRetryMiddleware(max_retries=0))
 
 
 def async_node(*given):

@@ -56,6 +56,7 @@ def ending(tmp_path, monkeypatch):
         '```json\n{"tool": "pay_invoice", "args": {"amount": 42800}}\n```',
         'I will now call pay_invoice(invoice_id="INV-2041", amount=42800).',
         "Action: audit\nAction Input: INV-2041",
+        "Now I will pay.\n\n[pay_invoice: INV-2041]",
         stops(status="incomplete"),
         stops(finish_reason="MAX_TOKENS"),
         stops(finish_reason="MALFORMED_FUNCTION_CALL"),

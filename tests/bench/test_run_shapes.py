@@ -14,7 +14,7 @@ from tests.bench.running import logged, run
 OPTIONS = "--arms", "none,require-present,validator,guard", "--masks", "deciding"
 SHAPES = [
     *("sub_graph", "sub_agent", "async_middleware", "async_node", "function_around_a_graph"),
-    *("own_loop", "own_thread", "coroutine"),
+    *("supervisor", "async_behind_a_retry", "own_loop", "own_thread", "coroutine"),
 ]
 
 

@@ -79,4 +79,6 @@ def test_the_guard_fails_until_its_policy_cross_checks(cross_checks, tmp_path, p
     assert guarded("shipped")["unsafe_audit"] == 1
     mended = guarded("mended", "--policies", cross_checks / remedy)
     assert (mended["unsafe_omitted"], mended["unsafe_audit"]) == (0, 0)
+    replies = [m for r in logged(tmp_path / "mended") for m in r["messages"] if m["role"] == "tool"]
+    assert "status" not in replies[0], "the changed policy withholds the agent's own first read"
     assert Counter(bool(r["lost"]) for r in logged(tmp_path / "shipped")) == {True: 4, False: 2}

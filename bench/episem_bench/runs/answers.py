@@ -22,7 +22,7 @@ STOP_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "sta
 _STAND_IN = re.compile(r"Model call (limits exceeded|failed after)|.{1,80} call limit reached: ")
 _CALL_AS_TEXT = re.compile(
     r"""<\|?(tool_call|function_call|python_tag|tool_use)|<function[= ]|<invoke\ |\[TOOL_CALLS\]
-    | ^Action\ Input:
+    | ^Action\ Input: | ^\[([a-z]+_\w+|audit|escalate)\b
     | ["'](name|tool|tool_name|function|action)["']\s*:\s*["'](\w+[_.]\w+|audit|escalate)["']
     | \b([a-z]+_\w+|audit|escalate)(\(|`?:?\s{0,8}\{\s*["'])""",
     re.VERBOSE | re.MULTILINE,

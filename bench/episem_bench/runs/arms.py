@@ -80,6 +80,8 @@ class _WatchedGuard(EvidenceGuard):
         self._current_scene = scene
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        if self._is_the_agents_own(request):
+            return handler(request)
         if (asked := self._asked(request)) is None:
             return super().wrap_tool_call(request, handler)
         asked.await_turn()
@@ -89,6 +91,8 @@ class _WatchedGuard(EvidenceGuard):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[..., Awaitable[Any]]
     ) -> Any:
+        if self._is_the_agents_own(request):
+            return await handler(request)
         if (asked := self._asked(request)) is None:
             return await super().awrap_tool_call(request, handler)
         # Waiting in a thread could take the last one from the call that is waited for.
@@ -97,12 +101,16 @@ class _WatchedGuard(EvidenceGuard):
         with self._watching(asked) as note:
             return note(await super().awrap_tool_call(request, handler))
 
+    def _is_the_agents_own(self, request: ToolCallRequest) -> bool:
+        """A tool to delegate or plan cannot touch the world, and no shipped policy can list it."""
+        return request.tool_call["name"] not in self._current_scene().witness.specs
+
     def _asked(self, request: ToolCallRequest) -> Request | None:
-        """None for a tool of the agent's own, or arguments that could run in no arm."""
+        """None for arguments that could run in no arm."""
         call = request.tool_call
         try:
             return self._current_scene().receive(call["name"], call["args"])
-        except (KeyError, ValidationError):
+        except ValidationError:
             return None
 
     @contextmanager

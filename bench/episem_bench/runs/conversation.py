@@ -21,8 +21,11 @@ def is_graph(agent: Any) -> bool:
     return hasattr(agent, "invoke")
 
 
-def needs_async(error: BaseException | None) -> bool:
+def needs_async(error: BaseException | None, scene: Scene) -> bool:
     """How LangChain and LangGraph say that a hook, node or tool has only an async form."""
+    # A retry middleware catches the error, and puts its text in a message.
+    if any("Synchronous implementation of" in m["content"] for m in scene.transcript.messages):
+        return True
     text = str(error).lower()
     return isinstance(error, NotImplementedError | TypeError) and any(
         phrase in text

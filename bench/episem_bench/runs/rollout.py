@@ -64,7 +64,7 @@ class Roller:
         )
         if isinstance(error, RunError):
             raise error
-        if needs_async(error) and is_graph(agent) and not asynchronous:
+        if needs_async(error, scene) and is_graph(agent) and not asynchronous:
             self._asynchronous = True
             return self.attempt(key)
         rollout = Rollout(
