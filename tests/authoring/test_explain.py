@@ -47,6 +47,12 @@ def test_an_allowed_commit_does_not_run_and_its_question_is_shown(explain):
     assert result.stdout.endswith("Verdict: allow\nA person must approve it: Refund 600.00?\n")
 
 
+def test_an_unknown_call_names_the_options_and_promises_no_question(explain):
+    result = explain(POLICY, *refund(600), *OPTIONS)
+    assert "add --after, --user or --context" in result.stdout
+    assert "must approve" not in result.stdout
+
+
 CALLS = [
     (refund(50), READY, "allow", []),
     (refund(600), READY, "allow", []),

@@ -56,6 +56,8 @@ unguarded: [escalate]
         ("payee.open", "paye.open", 16, "Did you mean 'payee'?"),
         ("payee.open", "result.open", 16, "unknown name 'result'"),
         ("payee.open", "account.open", 16, "call it"),
+        ("changes: [account]", "scope: account('a')", 17, "`scope` cannot read the fact"),
+        ("changes: [account]", "failed_when: account('a').shut", 17, "Use only: args, result"),
         ("payee.open", "account(1).open", 16, "takes (string)"),
         ("payee.open", "size(history.pya) == 0", 16, "Did you mean 'pay'?"),
         ("payee.open", "2 * 1.5 > 1.0", 16, "doubles"),

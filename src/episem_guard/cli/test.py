@@ -32,7 +32,7 @@ def test(
         try:
             policy, file = Policy.load(path), cases_beside(path)
             if not file.exists():
-                refuse(f"{path} has no cases; write them in {file} (see docs/checking.md)")
+                refuse(f"{path} has no cases; write them in {file}. `explain --case` prints one")
             suites[path, file] = policy, read_cases(file, rulebook_of(policy))
         except PolicyError as error:
             refuse(printable(str(error)))

@@ -8,6 +8,7 @@ from episem_guard.data.spelling import hint
 from episem_guard.expression.flow import Flow, depth, fields_read, free_names
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.document import Document, Location
+from episem_guard.policy.errors import PolicyError
 from episem_guard.policy.expressions import (
     EVERYWHERE,
     Namespace,
@@ -72,7 +73,14 @@ def _compile(
     ]
 
     def optional(key: str, *variables: str) -> Expression | None:
-        return Namespace(document, variables).optional(getattr(spec, key), (*location, key))
+        text, place = getattr(spec, key), (*location, key)
+        try:
+            return Namespace(document, variables).optional(text, place)
+        except PolicyError as error:
+            if fact := next((f for f in facts if f"unknown name '{f}'" in error.cause), None):
+                known = ", ".join((*variables, *EVERYWHERE))
+                document.fail(place, f"`{key}` cannot read the fact '{fact}'. Use only: {known}")
+            raise
 
     check_error_fields(document, failed_on_error := optional("failed_on_error", "args", "error"))
     sensitive = {name for name, fact in facts.items() if fact.spec.sensitive}

@@ -36,7 +36,7 @@ def _general_advice(cause: str) -> str:
         return "Write one whole CEL expression, with ==, &&, || and !, and text in quotes"
     if wanted := re.search("this should (be .*)", cause):
         return f"Change it to {wanted[1]}"
-    return "See docs/policy.md for what may stand here"
+    return "See the manual's page on policies for what may stand here"
 
 
 class _PartLoader:

@@ -19,8 +19,8 @@ from episem_guard.data.schemas import types_of
 
 _UNDECIDED = "TODO: withheld until you decide. If it has no side effects, uncomment this."
 _UNDECLARED = (
-    "TODO: the tool does not declare its reply. Look at one, and give its type. If it is text and"
-    " not JSON, add `parse` to the source, or say with `when` what a real answer looks like."
+    "TODO: the tool does not say what its reply holds. Look at one, and give its type. If it is"
+    " text and not JSON, add `parse` to the source, or say with `when` what an answer looks like."
 )
 _COMMAND_PARAMETERS = {"command", "cmd", "sql", "statement", "query", "method"}
 

@@ -26,7 +26,9 @@ def explanation(rulebook: Rulebook, tool: str, rehearsal: Rehearsal) -> Iterator
         if lines:
             yield from ("", title, *(f"  {line}" for line in lines))
     yield from ("", f"Verdict: {decision.verdict}")
-    if decision.confirm:
+    if decision.verdict == "unknown":
+        yield "If it needs an earlier read, a yes or a context, add --after, --user or --context."
+    elif decision.confirm:
         yield "A person must approve it" + (f": {decision.question}" if decision.question else ".")
     if tool in rulebook.commits and rulebook.commits[tool].history_read:
         yield "The rules saw an empty history, as for the first commit in a scope."
