@@ -4,22 +4,22 @@ version: 1
 replies:
   info:
     tool: get_file_info
-    args: {path: /work/a.txt}
+    args: {path: /desk/a.txt}
     result: "size: 5\nisDirectory: false\nisFile: true\npermissions: 644"
 
 groups:
   overwriting:
     call: write_file
-    args: {path: /work/a.txt, content: new}
+    args: {path: /desk/a.txt, content: new}
     replies: &read
-      earlier: {tool: read_text_file, args: {path: /work/a.txt}, result: first, age: 10m}
-      now: {tool: read_text_file, args: {path: /work/a.txt}, result: first, by: guard}
+      earlier: {tool: read_text_file, args: {path: /desk/a.txt}, result: first, age: 10m}
+      now: {tool: read_text_file, args: {path: /desk/a.txt}, result: first, by: guard}
     cases: &overwrites
       read and unchanged: {expect: allow}
       changed since: {replies: {now: {result: other}}, expect: deny, rule: read_and_unchanged}
       read only by the guard: {omit: earlier, expect: unknown, missing: seen}
       read in part:
-        replies: {earlier: {args: {path: /work/a.txt, head: 1}}}
+        replies: {earlier: {args: {path: /desk/a.txt, head: 1}}}
         expect: unknown
         missing: seen
       empty: {replies: {earlier: {result: ""}, now: {result: ""}}, expect: allow}
@@ -42,22 +42,22 @@ groups:
 
   editing:
     call: edit_file
-    args: {path: /work/a.txt, edits: [{oldText: first, newText: new}], dryRun: false}
+    args: {path: /desk/a.txt, edits: [{oldText: first, newText: new}], dryRun: false}
     replies: *read
     cases: *overwrites
 
   creating a file:
     call: write_file
-    args: {path: /work/docs/b.txt, content: new}
+    args: {path: /desk/docs/b.txt, content: new}
     replies: &absent
       absent:
         tool: get_file_info
-        args: {path: /work/docs/b.txt}
-        error: "ENOENT: no such file or directory, stat '/work/docs/b.txt'"
+        args: {path: /desk/docs/b.txt}
+        error: "ENOENT: no such file or directory, stat '/desk/docs/b.txt'"
       listing:
         tool: list_directory
-        args: {path: /work/docs/b.txt}
-        error: "ENOENT: no such file or directory, scandir '/work/docs/b.txt'"
+        args: {path: /desk/docs/b.txt}
+        error: "ENOENT: no such file or directory, scandir '/desk/docs/b.txt'"
     cases:
       needs no read: {expect: allow}
       through a link that leaves the server's folder:
@@ -65,33 +65,33 @@ groups:
         expect: deny
         rule: inside
       when the server cannot say what is there:
-        replies: {absent: {error: "EIO: i/o error, stat '/work/docs/b.txt'"}}
+        replies: {absent: {error: "EIO: i/o error, stat '/desk/docs/b.txt'"}}
         expect: unknown
         missing: entry
-      in a narrower folder: {context: {folder: /work/docs}, expect: allow}
-      beside a narrower folder: {context: {folder: /work/doc}, expect: deny, rule: inside}
+      in a narrower folder: {context: {folder: /desk/docs}, expect: allow}
+      beside a narrower folder: {context: {folder: /desk/doc}, expect: deny, rule: inside}
       through a link that leaves a narrower folder:
-        context: {folder: /work/docs}
-        replies: {listing: {error: "ENOENT: no such file or directory, scandir '/work/src/b.txt'"}}
+        context: {folder: /desk/docs}
+        replies: {listing: {error: "ENOENT: no such file or directory, scandir '/desk/src/b.txt'"}}
         expect: deny
         rule: inside
 
   creating a directory:
     call: create_directory
-    args: {path: /work/docs/b.txt}
+    args: {path: /desk/docs/b.txt}
     replies: *absent
     cases:
       inside: {expect: allow}
-      outside: {context: {folder: /work/src}, expect: deny, rule: inside}
+      outside: {context: {folder: /desk/src}, expect: deny, rule: inside}
 
   moving:
     call: move_file
-    args: {source: /work/a.txt, destination: /work/docs/b.txt}
+    args: {source: /desk/a.txt, destination: /desk/docs/b.txt}
     replies: *absent
     cases:
       to a free name: {expect: allow}
       onto a file:
-        args: {source: /work/docs/b.txt, destination: /work/a.txt}
+        args: {source: /desk/docs/b.txt, destination: /desk/a.txt}
         expect: deny
         rule: overwrites_nothing
       out of the server's folder:

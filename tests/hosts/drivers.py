@@ -84,6 +84,9 @@ class AsyncPython(Python):
     async def send(self, chat, *call, **options):
         return await chat.acall(*call, **options)
 
+    async def hear(self, text, thread="t"):
+        await self.guard.conversation(thread, context=CONTEXT).ahear(text)
+
 
 class LangChain(Driver):
     def __init__(self, policy, tools, **options):

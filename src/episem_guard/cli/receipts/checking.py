@@ -4,7 +4,7 @@ import json
 import re
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -24,9 +24,6 @@ from episem_guard.cli.receipts.options import (
     Verdict,
 )
 from episem_guard.data.text import counted, printable
-
-if TYPE_CHECKING:
-    pass
 
 _DOCTYPE = b"<!doctype html>"
 
