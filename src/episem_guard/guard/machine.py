@@ -10,6 +10,7 @@ from typing import Any, Literal
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import Runtime
+from langgraph.types import Command
 from langsmith import tracing_context
 
 from episem_guard.guard import refusals, stages
@@ -17,6 +18,9 @@ from episem_guard.guard.approval import covers
 from episem_guard.guard.attempt import Attempt, is_refused
 from episem_guard.guard.effects import Effect, Steps, within
 from episem_guard.guard.stages import State
+
+Stage = Callable[[State, Attempt], Steps[State]]
+Choice = Callable[[State, Attempt], str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,20 +33,19 @@ class Run:
 @cache
 def graph(*, is_async: bool) -> CompiledStateGraph[State, Run]:
     builder = StateGraph(State, context_schema=Run)
-    for name in ("lock", "repeat", "evaluate", "query", "act", "ask", "withhold"):
-        builder.add_node(name, _node(getattr(stages, name), is_async))
 
-    def route(stage: str, choose: Callable[[State, Attempt], str], *ends: str) -> None:
-        builder.add_conditional_edges(stage, _edge(choose, is_async), list(ends))
+    def add(stage: Stage, *ends: str, choose: Choice | None = None) -> None:
+        node = _node(stage, choose or (lambda *_: ends[0]), is_async)
+        builder.add_node(stage.__name__, node, destinations=ends)
 
     builder.add_edge(START, "lock")
-    route("lock", after_lock, "repeat", "evaluate")
-    route("evaluate", after_evaluate, "query", "act", "ask", "withhold")
-    builder.add_edge("query", "evaluate")
-    route("act", unless_excused, "withhold", END)
-    route("ask", unless_excused, "withhold", END)
-    builder.add_edge("repeat", END)
-    builder.add_edge("withhold", END)
+    add(stages.lock, "repeat", "evaluate", choose=after_lock)
+    add(stages.repeat, END)
+    add(stages.evaluate, "query", "act", "ask", "withhold", choose=after_evaluate)
+    add(stages.query, "evaluate")
+    add(stages.act, "withhold", END, choose=unless_excused)
+    add(stages.ask, "withhold", END, choose=unless_excused)
+    add(stages.withhold, END)
     # With checkpoints, a resumed run would act on an old evaluation.
     return builder.compile(checkpointer=False, name="episem_commit")
 
@@ -100,23 +103,15 @@ def _empty() -> Context:
     return Context().run(capture)
 
 
-def _node(stage: Callable[[State, Attempt], Steps[State]], is_async: bool) -> Any:
+def _node(stage: Stage, choose: Choice, is_async: bool) -> Any:
+    def steps(state: State, attempt: Attempt) -> Steps[Command[str]]:
+        update = yield from stage(state, attempt)
+        return Command(update=update, goto=choose(state | update, attempt))
+
     def blocking(state: State, runtime: Runtime[Run]) -> Any:
-        return within(runtime.context.variables, stage(state, runtime.context.attempt)).run()
+        return within(runtime.context.variables, steps(state, runtime.context.attempt)).run()
 
     async def on_the_loop(state: State, runtime: Runtime[Run]) -> Any:
-        return await within(runtime.context.variables, stage(state, runtime.context.attempt)).arun()
-
-    return on_the_loop if is_async else blocking
-
-
-def _edge(choose: Callable[[State, Attempt], str], is_async: bool) -> Any:
-    """In an async run, LangGraph would send a plain function to a thread."""
-
-    def blocking(state: State, runtime: Runtime[Run]) -> str:
-        return choose(state, runtime.context.attempt)
-
-    async def on_the_loop(state: State, runtime: Runtime[Run]) -> str:
-        return blocking(state, runtime)
+        return await within(runtime.context.variables, steps(state, runtime.context.attempt)).arun()
 
     return on_the_loop if is_async else blocking
