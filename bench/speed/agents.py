@@ -12,7 +12,7 @@ from workload import EPISODE, POLICY, READS, REQUEST, agent, must_have_paid
 
 from episem_guard import EvidenceGuard, Policy
 
-_OWN_INVOICES = Policy.parse("""
+_RULES_ON_A_READ = """
 version: 2
 name: own-invoices
 facts:
@@ -23,8 +23,8 @@ facts:
     from: [{tool: get_invoice, value: result}]
 reads:
   get_invoice:
-    rules: {within_limit: invoice(args.invoice_id).amount <= limit()}
-""")
+    rules: {the_rule: %s}
+"""
 
 
 def measure() -> Iterator[Row]:
@@ -36,7 +36,8 @@ def measure() -> Iterator[Row]:
         rounds=150,
         goal=1.1,
     )
-    yield _guarded_reads()
+    yield _guarded_reads("a fact at hand", "limit() > 0")
+    yield _guarded_reads("their own reply too", "invoice(args.invoice_id).amount <= limit()")
     yield _episodes("an episode, guarded against bare", [EvidenceGuard(POLICY)], [], goal=1.4)
     provider = TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(InMemorySpanExporter()))
@@ -47,13 +48,13 @@ def measure() -> Iterator[Row]:
     yield Row("checkpoint bytes after 200 steps", figures, with_guard / without, 1.05)
 
 
-def _guarded_reads() -> Row:
-    """The rule needs a kept fact and the read's own reply, which is judged anew each time."""
+def _guarded_reads(about: str, rule: str) -> Row:
     script = [READS[2], *[READS[0]] * 11]
-    guard, thread = EvidenceGuard(_OWN_INVOICES), {"configurable": {"thread_id": "1"}}
+    guard = EvidenceGuard(Policy.parse(_RULES_ON_A_READ % rule))
+    thread = {"configurable": {"thread_id": "1"}}
     guarded, bare = agent(script, guard), agent(script)
     row = compare(
-        "eleven reads with rules, against bare",
+        f"eleven reads with a rule on {about}, against bare",
         lambda: guarded.invoke(REQUEST, thread),
         lambda: bare.invoke(REQUEST, thread),
         rounds=150,
