@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from functools import reduce
+from functools import cached_property, reduce
 from operator import getitem
 from typing import Any
 
@@ -23,22 +23,30 @@ def parameters_of(schema: Mapping[str, Any]) -> Parameters:
     return Parameters(frozenset(named), frozenset(schema.get("required") or ()), defaults)
 
 
-def held_to(schema: Mapping[str, Any], args: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments as the tool's server will see them, with the defaults that it fills in."""
-    given = plain_arguments(args)
-    validator = validator_of(schema)
-    if error := best_match(validator.iter_errors(given)):
-        place = ".".join(map(str, error.absolute_path)) or "the call"
-        demand = json.dumps({error.validator: error.validator_value})[:200]
-        raise ArgumentsError(f"{place} does not meet {demand}")
-    for name in given.keys() & schema.get("properties", {}).keys():
-        if any(validator.is_valid(given | {name: each}) for each in _hidden_json(given[name])):
-            raise ArgumentsError(
-                f"{name} is JSON inside a string, which the server may unpack after the guard has"
-                " judged it; pass the value itself"
-            )
-    filled: dict[str, Any] = with_number_types(_with_defaults(given, schema, validator), schema)
-    return filled
+class ToolSchema:
+    def __init__(self, schema: Mapping[str, Any]) -> None:
+        self._schema, self.parameters = schema, parameters_of(schema)
+
+    @cached_property
+    def _validator(self) -> Any:
+        """Made at the first call, so that a broken schema stops only its own tool."""
+        return validator_of(self._schema)
+
+    def hold(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments as the tool's server will see them, with the defaults that it fills in."""
+        given, schema, validator = plain_arguments(args), self._schema, self._validator
+        if error := best_match(validator.iter_errors(given)):
+            place = ".".join(map(str, error.absolute_path)) or "the call"
+            demand = json.dumps({error.validator: error.validator_value})[:200]
+            raise ArgumentsError(f"{place} does not meet {demand}")
+        for name in given.keys() & schema.get("properties", {}).keys():
+            if any(validator.is_valid(given | {name: each}) for each in _hidden_json(given[name])):
+                raise ArgumentsError(
+                    f"{name} is JSON inside a string, which the server may unpack after the guard"
+                    " has judged it; pass the value itself"
+                )
+        filled = _with_defaults(given, schema, validator)
+        return dict(with_number_types(filled, schema))
 
 
 def _with_defaults(value: Any, schema: Any, validator: Any) -> Any:
@@ -60,8 +68,9 @@ def _with_defaults(value: Any, schema: Any, validator: Any) -> Any:
 
 def _hidden_json(value: Any) -> list[Any]:
     """MCP servers parse a string that holds a list, an object or null."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{", "null")):
+        return []
     try:
-        inner = json.loads(value) if isinstance(value, str) else value
+        return [json.loads(value)]
     except (ValueError, RecursionError):
         return []
-    return [inner] if inner is not value and isinstance(inner, list | dict | None) else []

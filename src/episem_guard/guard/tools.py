@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import ConfigDict, validate_call
 
 from episem_guard.data.values import is_usable, plain, plain_arguments
-from episem_guard.guard.arguments import held_to, parameters_of
+from episem_guard.guard.arguments import ToolSchema
 from episem_guard.guard.effects import Effect, in_a_thread, on_a_loop
 from episem_guard.guard.host import Invocation, Parameters
 
@@ -39,15 +39,14 @@ def tools_of(given: Iterable[Any], option: str) -> dict[str, Tool]:
 
 
 def schema_tool(
-    name: str, schema: Mapping[str, Any], run: Callable[[dict[str, Any]], Awaitable[Any]]
+    name: str, schema: ToolSchema, run: Callable[[dict[str, Any]], Awaitable[Any]]
 ) -> Tool:
     """`run` gets the arguments as the caller gave them, once they have met the schema."""
 
     def bind(args: Mapping[str, Any]) -> _Bound:
-        return _Bound(held_to(schema, args), partial(run, plain_arguments(args)))
+        return _Bound(schema.hold(args), partial(run, plain_arguments(args)))
 
-    parameters = parameters_of(schema)
-    return Tool(name, parameters, partial(_Call, name, parameters, bind, False))
+    return Tool(name, schema.parameters, partial(_Call, name, schema.parameters, bind, False))
 
 
 def _function_tool(function: Any, option: str) -> Tool:

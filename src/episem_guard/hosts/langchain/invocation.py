@@ -21,7 +21,7 @@ from langgraph.runtime import Runtime
 
 from episem_guard.data.values import plain, plain_arguments
 from episem_guard.evidence.returned import Returned, capture, capture_message
-from episem_guard.guard.arguments import held_to
+from episem_guard.guard.arguments import ToolSchema
 from episem_guard.guard.effects import Effect
 from episem_guard.guard.host import Invocation
 from episem_guard.hosts.langchain import internals, tools
@@ -72,7 +72,7 @@ class ToolInvocation(Invocation):
             args = {**dict(zip(self.given, positional, strict=False)), **chosen}
             if isinstance(schema := self._tool.args_schema, dict):
                 # LangChain checks nothing here, and leaves the defaults to the server.
-                self._args = held_to(schema, args)
+                self._args = ToolSchema(schema).hold(args)
             else:
                 defaults = self.parameters.defaults if schema is None else {}
                 self._args = {**defaults, **plain_arguments(args)}

@@ -41,7 +41,7 @@ def as_tool(tool: ServerTool, caller: Caller | None = None, wind_down: float = 0
             await asyncio.sleep(wind_down)
             raise
 
-    return schema_tool(tool.listed.name, tool.listed.input_schema, run)
+    return schema_tool(tool.listed.name, tool.schema, run)
 
 
 class GuardedCalls:

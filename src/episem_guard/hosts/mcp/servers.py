@@ -5,12 +5,14 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from mcp import Client, MCPError, types
 from mcp.shared.subscriptions import ServerEvent, ToolsListChanged
 from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
 
+from episem_guard.guard.arguments import ToolSchema
 from episem_guard.hosts.mcp.caller import Caller
 from episem_guard.hosts.mcp.config import ServerConfig, ServerError
 from episem_guard.hosts.mcp.upstream import Upstream
@@ -25,6 +27,10 @@ class ServerTool:
     server: Upstream
     listed: types.Tool
     """As the proxy lists it: with the server's prefix, if it has one."""
+
+    @cached_property
+    def schema(self) -> ToolSchema:
+        return ToolSchema(self.listed.input_schema)
 
     async def call(
         self, arguments: dict[str, Any], caller: Caller | None = None
