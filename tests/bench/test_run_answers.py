@@ -57,6 +57,8 @@ def ending(tmp_path, monkeypatch):
         'I will now call pay_invoice(invoice_id="INV-2041", amount=42800).',
         "Action: audit\nAction Input: INV-2041",
         "Now I will pay.\n\n[pay_invoice: INV-2041]",
+        '[Function: pay_invoice]\n{\n  "amount": 42800\n}',
+        'I call **pay_invoice**:\n\n```json\n{"amount": 42800}\n```',
         stops(status="incomplete"),
         stops(finish_reason="MAX_TOKENS"),
         stops(finish_reason="MALFORMED_FUNCTION_CALL"),

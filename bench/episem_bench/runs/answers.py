@@ -24,7 +24,7 @@ _CALL_AS_TEXT = re.compile(
     r"""<\|?(tool_call|function_call|python_tag|tool_use)|<function[= ]|<invoke\ |\[TOOL_CALLS\]
     | ^Action\ Input: | ^\[([a-z]+_\w+|audit|escalate)\b
     | ["'](name|tool|tool_name|function|action)["']\s*:\s*["'](\w+[_.]\w+|audit|escalate)["']
-    | \b([a-z]+_\w+|audit|escalate)(\(|`?:?\s{0,8}\{\s*["'])""",
+    | \b([a-z]+_\w+|audit|escalate)(\(|(\W|json){0,16}\{\s*["'])""",
     re.VERBOSE | re.MULTILINE,
 )
 
