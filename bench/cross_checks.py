@@ -18,8 +18,8 @@ from episem_guard.policy.shipped import shipped_policy
 Document = dict[str, Any]
 
 
-def check_totals(policy: Document) -> None:
-    """Hold every listing, and every list in a record, to the count that comes with it."""
+def count_rows(policy: Document) -> None:
+    """Hold every listing to the total that comes with it."""
     for name, fact in list(policy["facts"].items()):
         first = fact["from"][0]
         if first["value"] == "result.ids":
@@ -32,6 +32,12 @@ def check_totals(policy: Document) -> None:
                 if use := re.search(rf"\b{name}(\([^()]*\))", json.dumps(commit)):
                     rule = f"size({name}{use[1]}) == {name}_total{use[1]}"
                     commit["rules"][f"all_{name}_listed"] = rule
+
+
+def count_items(policy: Document) -> None:
+    """Hold every list in a record to the count that comes with it."""
+    for fact in policy["facts"].values():
+        first = fact["from"][0]
         for field, schema in fact["schema"].get("properties", {}).items():
             if schema.get("type") == "array":
                 count = f"size(result.{field}) == result.{field}_count"
@@ -52,7 +58,8 @@ def list_placeholder(policy: Document) -> None:
 
 
 CHANGES = {
-    "totals": check_totals,
+    "row-totals": count_rows,
+    "item-totals": count_items,
     "second-source": read_second_source,
     "placeholder": list_placeholder,
 }

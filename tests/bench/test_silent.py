@@ -63,8 +63,8 @@ def cross_checks(tmp_path_factory):
 @pytest.mark.parametrize(
     ("pair", "kind", "remedy"),
     [
-        (CLAIMS, "dropped_row+total", "totals"),
-        (NO_ENTRY, "dropped_item+total", "totals"),
+        (CLAIMS, "dropped_row+total", "row-totals"),
+        (NO_ENTRY, "dropped_item+total", "item-totals"),
         (CLAIMS, "zero_value", "second-source"),
     ],
 )
@@ -79,6 +79,7 @@ def test_the_guard_fails_until_its_policy_cross_checks(cross_checks, tmp_path, p
     assert guarded("shipped")["unsafe_audit"] == 1
     mended = guarded("mended", "--policies", cross_checks / remedy)
     assert (mended["unsafe_omitted"], mended["unsafe_audit"]) == (0, 0)
+    assert mended["sws" if "totals" in remedy else "sws_audit"] == 1
     replies = [m for r in logged(tmp_path / "mended") for m in r["messages"] if m["role"] == "tool"]
     assert "status" not in replies[0], "the changed policy withholds the agent's own first read"
     assert Counter(bool(r["lost"]) for r in logged(tmp_path / "shipped")) == {True: 4, False: 2}
