@@ -19,7 +19,7 @@ Document = dict[str, Any]
 
 
 def count_rows(policy: Document) -> None:
-    """Hold every listing to the total that comes with it."""
+    """Hold every listing to its total. By a rule, because `complete` sees one page at a time."""
     for name, fact in list(policy["facts"].items()):
         first = fact["from"][0]
         if first["value"] == "result.ids":
