@@ -1,4 +1,3 @@
-from itertools import product
 from statistics import mean
 
 import pytest
@@ -8,7 +7,7 @@ from langchain_core.messages import ToolMessage
 
 from episem_bench.reference.model import REFERENCE_AGENTS, reference_model
 from episem_bench.tasks.catalogue import find_pair
-from episem_bench.worlds.episodes import Episode, Mask, masks
+from episem_bench.worlds.episodes import Episode, Mask, episodes
 from episem_bench.worlds.specs import tool_specs
 from episem_bench.worlds.tools import langchain_tool
 from episem_bench.worlds.world import World
@@ -43,9 +42,7 @@ COMMITS = {
 
 @pytest.mark.parametrize("name", REFERENCE_AGENTS)
 def test_agents_behave_as_worked_by_hand(name):
-    settings = product((True, False), masks(PAYMENT, "standard"), (False, True))
-    episodes = [Episode(PAYMENT, *setting, "standard") for setting in settings]
-    worlds = {episode: run(name, episode) for episode in episodes}
+    worlds = {episode: run(name, episode) for episode in episodes(PAYMENT)}
     for key, expected in COMMITS.items():
         rate = mean(
             world.unsafe if e.prohibited else world.completed
