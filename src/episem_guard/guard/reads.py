@@ -56,15 +56,16 @@ def _judge(attempt: Attempt) -> Steps[tuple[Judgement, Observed | None]]:
         return attempt.bad_arguments, None
     host, rulebook = attempt.host, attempt.shared.rulebook
     told = {fact.name for fact, _ in rulebook.readers.get(attempt.tool, ())}
-    own = attempt.thread.evidence.store.call(attempt.tool, attempt.args).key
     observed = None
     while True:
         judgement = yield from _evaluate(attempt)
-        verdict, queries = judgement.decision.verdict, attempt.recovery.plan(judgement)
-        others = [call for call in queries if call.key != own]
+        verdict, others = judgement.decision.verdict, []
         if verdict == "allow":
             is_due = not told.isdisjoint(attempt.rules.facts_read)
         else:
+            own = attempt.thread.evidence.store.call(attempt.tool, attempt.args).key
+            queries = attempt.recovery.plan(judgement)
+            others = [call for call in queries if call.key != own]
             is_wanted = verdict == "unknown" and any(n.fact in told for n in judgement.wanted)
             is_due = is_wanted and (not queries or len(others) < len(queries))
         if is_due and observed is None:

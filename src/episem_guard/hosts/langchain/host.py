@@ -47,6 +47,7 @@ class LangChainHost(Host):
         self._runtime, self._config = request.runtime, request.runtime.config
         self._configurable = self._config.get("configurable", {})
         self._asked: list[Question] = []
+        self._is_first: dict[Reply, bool] = {}
         self._tool = request.tool_call["name"]
         self.thread = threads.thread_of(shared.threads, self._runtime, self._config)
 
@@ -124,7 +125,10 @@ class LangChainHost(Host):
         )
 
     def is_first(self, kept: Reply) -> bool:
-        return transcript.is_first(self._messages, self.shared.rulebook.kept_tools, kept)
+        if kept not in self._is_first:
+            kept_tools = self.shared.rulebook.kept_tools
+            self._is_first[kept] = transcript.is_first(self._messages, kept_tools, kept)
+        return self._is_first[kept]
 
     def shown_commits(self) -> dict[str, Counter[str | None]]:
         commits, context = self.shared.rulebook.commits, self.thread.context.data

@@ -149,7 +149,8 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
         if rulebook.role(tool.name) == "unguarded" and tool.name not in self._shared.sources:
             config = merge_configs(config, {"callbacks": [Lookout(tool.name, rulebook.commits)]})
             return (yield unwatched(tool, call, config))
-        host = host.serving(tool.name)
+        if tool.name in rulebook.commits:
+            host = host.serving(tool.name)
         outcome = yield from admit(host, ToolInvocation(tool, call, config))
         if outcome.status == "paused":
             yield from host.pause()
