@@ -15,7 +15,6 @@ from collections import Counter, defaultdict
 
 import uvicorn
 from langchain.agents import create_agent
-from langchain.agents.middleware import wrap_tool_call
 from langchain_core.tools import tool
 from starlette.applications import Starlette
 from starlette.responses import StreamingResponse
@@ -81,12 +80,19 @@ class World:
         return [get_balance, pay_blocking, pay_async]
 
 
-def application(world: World, guard: EvidenceGuard) -> Starlette:
-    @wrap_tool_call
-    async def count_attempts(request, handler):
-        world.attempted.add(request.tool_call["args"]["reference"])
-        return await handler(request)
+class CountingGuard(EvidenceGuard):
+    """Counts in its own hook: LangChain can be cancelled between one middleware and the next."""
 
+    def __init__(self, world: World, journal: str) -> None:
+        super().__init__(POLICY, journal=journal)
+        self._world = world
+
+    async def awrap_tool_call(self, request, handler):
+        self._world.attempted.add(request.tool_call["args"]["reference"])
+        return await super().awrap_tool_call(request, handler)
+
+
+def application(world: World, guard: EvidenceGuard) -> Starlette:
     def script(messages):
         number = int(messages[0].text)
         name = "pay_blocking" if number // CUSTOMERS % 2 else "pay_async"
@@ -96,7 +102,7 @@ def application(world: World, guard: EvidenceGuard) -> Starlette:
         return payment if len(messages) == 1 else "Done."
 
     tools = list(map(tool, world.functions()))
-    agent = create_agent(ScriptedModel(script), tools, middleware=[count_attempts, guard])
+    agent = create_agent(ScriptedModel(script), tools, middleware=[guard])
 
     async def chat(request):
         number = request.path_params["number"]
@@ -164,7 +170,8 @@ async def locked_scopes(journal: str) -> int:
 
 
 async def run(journal: str, clients: int, at_once: int) -> dict:
-    world, guard = World(), EvidenceGuard(POLICY, journal=journal)
+    world = World()
+    guard = CountingGuard(world, journal)
     if await asyncio.to_thread(guard.receipts):
         raise SystemExit("the database already holds receipts; give an empty one")
     hang_ups = await serve_clients(application(world, guard), clients, at_once)
