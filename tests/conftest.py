@@ -1,6 +1,11 @@
+import os
+
 import pytest
 
 from tests.postgres import OwnServer, fresh_schema
+
+# Set on import, since modules and wider fixtures make guards too.
+os.environ["EPISEM_JOURNAL"] = "memory://"
 
 
 @pytest.fixture

@@ -25,11 +25,11 @@ def open_journal(url: str | None) -> Journal:
 
     A database that is down is tried again on each call.
     """
-    if url is None:
+    if url in (None, "memory://"):
         return MemoryJournal()
     from episem_guard.journal.database import UnavailableError
 
-    journal = _durable(url, for_guard=True)
+    journal = _durable(str(url), for_guard=True)
     try:
         if not _is_on_event_loop():
             journal.archive.database.format()
