@@ -296,6 +296,6 @@ def test_a_thread_that_the_first_release_paused_resumes(tmp_path, sqlite_url, du
 def test_a_durable_journal_holds_the_question(bank, sqlite_url):
     g = guard(payments(commit="confirm: true"), journal=sqlite_url)
     agent, _ = paused(bank, g)
-    assert [memo.kind for memo in g._shared.journal.memos("t")] == ["question"]
+    assert [memo.kind for memo in g._shared.journal.events("t")] == ["question"]
     assert [name for name, saved in agent.checkpointer.storage["t"].items() if saved] == [""]
     g.close()

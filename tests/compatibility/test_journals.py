@@ -35,9 +35,9 @@ def test_a_guard_goes_on_with_a_sample(durable_url, format):
     assert receipts(url, "verify", "--expect-head", checked.head).exit_code == 0
 
 
-def test_the_memos_of_format_2_are_read(durable_url):
+def test_the_events_of_format_2_are_read(durable_url):
     with closing(open_existing(restored(durable_url, 2))) as journal:
-        assert journal.memo("last", "kept", "limit").body == {"value": Decimal("0.1")}
+        assert journal.event("last", "kept", "limit").body == {"value": Decimal("0.1")}
 
 
 def test_receipts_that_the_evaluator_now_judges_otherwise_verify_and_are_counted(sqlite_url):

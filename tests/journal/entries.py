@@ -35,7 +35,7 @@ commits:
 HOUR = 3600
 
 
-def entry(*, run_key=None, changes=None, **fields):
+def entry(*, run_key=None, changes=None, events=(), log_position=None, **fields):
     now = datetime.now(UTC)
     usual = {
         "id": uuid.uuid4().hex,
@@ -53,7 +53,9 @@ def entry(*, run_key=None, changes=None, **fields):
         "missing": [],
         "inputs": Inputs(now=now, history={}),
     }
-    return Entry(Receipt(**usual | fields), RULEBOOK.text, run_key, changes)
+    return Entry(
+        Receipt(**usual | fields), RULEBOOK.text, run_key, changes, None, events, log_position
+    )
 
 
 def claim(scopes=("s",), tool="pay", **options):

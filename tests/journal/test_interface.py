@@ -189,41 +189,43 @@ def test_any_text_is_stored_as_it_is(journal, text):
     assert history(journal, text)["pay"] == [{"args": made.args, "at": made.at}]
     assert journal.claim(claim(call_ids_of=[(text, "pay")])).call_ids == {(text, "pay"): [text]}
     assert journal.settle(made.id, ran=True, by=text, note=text).settlement.by == text
-    assert journal.remember(text, "said", text, {text: text}).body == {text: text}
+    assert journal.append(text, "said", text, {text: text}).body == {text: text}
 
 
 def test_values_keep_their_exact_form(journal):
     args = {"exact": Decimal("5000.0000000000000004"), "whole": 1.0, "odd": Unusable("nan")}
     commit(journal, reply=args, run_key="k", args=args)
     receipt, reply = journal.recall("k")
-    memo = journal.remember("t", "kept", "k", args)
-    for kept in (receipt.args, reply, history(journal)["pay"][0]["args"], memo.body):
+    event = journal.append("t", "kept", "k", args)
+    for kept in (receipt.args, reply, history(journal)["pay"][0]["args"], event.body):
         assert kept == args
         assert list(map(type, kept.values())) == [Decimal, float, Unusable]
 
 
-def test_the_first_memo_stands_unless_it_is_replaced(journal):
-    first = journal.remember("t", "kept", "customer", {"value": 1})
-    other = journal.remember("t", "said", "customer", {"value": 2})
-    assert journal.remember("t", "kept", "customer", {"value": 3}) == first
+def test_the_first_event_stands_unless_it_is_replaced(journal):
+    first = journal.append("t", "kept", "customer", {"value": 1})
+    other = journal.append("t", "said", "customer", {"value": 2})
+    assert journal.append("t", "kept", "customer", {"value": 3}) == first
     assert (first.kind, first.key, first.body) == ("kept", digest("customer"), {"value": 1})
-    assert journal.memos("t") == [first, other]
-    replaced = journal.remember("t", "kept", "customer", {"value": 4}, replace=True)
-    assert journal.memos("t") == [other, replaced]
+    assert journal.events("t") == [first, other]
+    replaced = journal.append("t", "kept", "customer", {"value": 4}, replace=True)
+    assert journal.events("t") == [other, replaced]
     assert (
-        journal.memos("t", other.position) == [replaced] == [journal.memo("t", "kept", "customer")]
+        journal.events("t", other.position)
+        == [replaced]
+        == [journal.event("t", "kept", "customer")]
     )
-    assert (journal.memos("u"), journal.memo("u", "kept", "customer")) == ([], None)
+    assert (journal.events("u"), journal.event("u", "kept", "customer")) == ([], None)
 
 
-def test_a_reader_of_memos_misses_none_while_others_write(journal):
+def test_a_reader_of_events_misses_none_while_others_write(journal):
     seen, position = [], 0
     with ThreadPoolExecutor(4) as pool:
-        writes = [pool.submit(journal.remember, "t", "said", str(n), {"n": n}) for n in range(60)]
+        writes = [pool.submit(journal.append, "t", "said", str(n), {"n": n}) for n in range(60)]
         is_last = False
         while not is_last:
             is_last = all(write.done() for write in writes)
-            for memo in journal.memos("t", position):
-                seen.append(memo.body["n"])
-                position = memo.position
+            for event in journal.events("t", position):
+                seen.append(event.body["n"])
+                position = event.position
     assert sorted(seen) == list(range(60))

@@ -62,24 +62,27 @@ def test_erasing_leaves_nothing_of_a_conversation(durable_url, journal, opened, 
     commit(journal, outcome=None, **hers)
     journal.note(entry(outcome="withheld", **hers))
     for kind in ("kept", "said", "said"):
-        memo = journal.remember("hers", kind, SECRET, {"text": SECRET}, replace=True)
-    theirs = journal.remember("theirs", "said", "k", {"text": "hello"})
+        event = journal.append("hers", kind, SECRET, {"text": SECRET}, replace=True)
+    theirs = journal.append("theirs", "said", "k", {"text": "hello"})
     worker = opened(durable_url)
     for _ in range(3):
         hold = hold_soon(worker, tool="count")
         hold.withhold(counting(hold, outcome="withheld"))
     head = verified(durable_url).head
 
-    expected = Dropped(receipts=4, memos=2, counted=3)
+    expected = Dropped(receipts=4, events=2, counted=3)
     assert erase(journal, "hers", by="privacy", dry_run=True) == expected
     assert is_stored(SECRET, durable_url, tmp_path)
     assert erase(journal, "hers", by="privacy") == expected
     assert erase(journal, "hers", by="privacy") == Dropped()
 
     assert not is_stored(SECRET, durable_url, tmp_path)
-    assert [m.body for m in worker.memos("hers", memo.position)] == [None, None]
-    assert worker.remember("hers", "kept", SECRET, {"text": "other"}).body is None
-    assert worker.memos("theirs") == [theirs]
+    *blanked, mark = worker.events("hers")
+    assert [m.body for m in blanked] == [None, None]
+    assert blanked[-1] == event._replace(body=None)
+    assert (mark.kind, mark.body, worker.events("hers", event.position)) == ("blanked", {}, [mark])
+    assert worker.append("hers", "kept", SECRET, {"text": "other"}).body is None
+    assert worker.events("theirs") == [theirs]
     assert [call["args"] for call in history(worker)["pay"]] == [DROPPED_ARGUMENTS] * 3
     assert [call.dropped for call in worker.receipts()[-1].inputs.history["pay"]] == [True] * 3
     assert (verified(durable_url).erased, verified(durable_url).in_doubt) == (4, 1)
@@ -101,16 +104,17 @@ def test_pruning_keeps_what_is_recent_in_doubt_or_lasting(durable_url, journal):
     for outcome in ("executed", "in_doubt", "failed", None, "executed"):
         commit(journal, outcome=outcome, at=long_ago)
     commit(journal)
-    for kind in ("question", "said", "shown", "kept", "spent"):
-        journal.remember("t", kind, "k", {})
+    for kind in ("question", "said", "shown", "kept", "spent", "restarted"):
+        journal.append("t", kind, "k", {})
     seen = []
     week_ago = datetime.now(UTC) - timedelta(days=7)
     dropped = prune(journal, week_ago, by="operations", progress=lambda *done: seen.append(done))
     assert dropped == Dropped(receipts=3, in_doubt=2, counted=2)
     assert seen == [(2, 5), (4, 5), (5, 5)]
     assert [bool(r.dropped) for r in journal.receipts()] == [True, False, True, False, True, False]
-    assert prune(journal, LATER, by="operations") == Dropped(1, memos=3, in_doubt=2, counted=1)
-    assert [memo.kind for memo in journal.memos("t") if memo.body == {}] == ["kept", "spent"]
+    assert prune(journal, LATER, by="operations") == Dropped(1, events=3, in_doubt=2, counted=1)
+    left = [event.kind for event in journal.events("t") if event.body == {}]
+    assert left == ["kept", "spent", "restarted", "blanked"]
     assert verified(durable_url).pruned == 4
 
 

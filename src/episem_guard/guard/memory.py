@@ -21,7 +21,7 @@ from episem_guard.evidence.returned import NO_REPLY, Returned, capture
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.idempotency import key_of
 from episem_guard.guard.lease import using
-from episem_guard.journal.base import Journal, Memo
+from episem_guard.journal.base import Event, Journal
 from episem_guard.journal.memory import MemoryJournal
 from episem_guard.policy.model import Rulebook
 
@@ -40,7 +40,7 @@ class Memos:
         # With no id, no other worker could ask for them, and they end with the conversation.
         self._own: Journal | None = None
         self._lock = threading.Lock()
-        self._memos: dict[tuple[str, str], tuple[Memo, Reply | None]] = {}
+        self._memos: dict[tuple[str, str], tuple[Event, Reply | None]] = {}
         self.position = 0
         self.size = 0
 
@@ -53,25 +53,25 @@ class Memos:
 
     def write(
         self, journal: Journal, kind: str, key: str, body: dict[str, Any], *, replace: bool = False
-    ) -> Steps[Memo]:
+    ) -> Steps[Event]:
         home, thread = self.home(journal)
-        return using(home, lambda: home.remember(thread, kind, key, body, replace=replace))
+        return using(home, lambda: home.append(thread, kind, key, body, replace=replace))
 
-    def hear(self, journal: Journal, text: str | None, message_id: str) -> Steps[Memo]:
+    def hear(self, journal: Journal, text: str | None, message_id: str) -> Steps[Event]:
         """None stands for a message that is not known to be the user's."""
         body = {"text": text, "id": message_id}
         return self.write(journal, "said", key_of(message_id, text), body)
 
-    def keep(self, journal: Journal, reply: Reply) -> Steps[Memo]:
+    def keep(self, journal: Journal, reply: Reply) -> Steps[Event]:
         body = _body(reply)
         key = key_of(reply.tool, reply.args, body["returned"], reply.recovered)
         return self.write(journal, "kept", key, body)
 
-    def show(self, journal: Journal, reply: Reply, context: Any, turn: str | None) -> Steps[Memo]:
+    def show(self, journal: Journal, reply: Reply, context: Any, turn: str | None) -> Steps[Event]:
         body = _body(reply) | {"context": key_of(context), "turn": turn}
         return self.write(journal, "shown", key_of(reply.tool, reply.args), body, replace=True)
 
-    def spend(self, journal: Journal, by: str, said: str | None, changes: Changes) -> Steps[Memo]:
+    def spend(self, journal: Journal, by: str, said: str | None, changes: Changes) -> Steps[Event]:
         """`said` is the key of the message. None takes back what that commit had spent."""
         listed = None if changes is None else [[f, s if s is None else [*s]] for f, s in changes]
         return self.write(journal, "spent", by, {"said": said, "changes": listed}, replace=True)
@@ -81,7 +81,7 @@ class Memos:
     ) -> Steps[None]:
         """`now` is the journal's clock, or the nearest thing to it."""
         home, thread = self.home(journal)
-        news = yield from using(home, lambda: home.memos(thread, self.position))
+        news = yield from using(home, lambda: home.events(thread, self.position))
         with self._lock:
             for memo in news:
                 if memo.position > self.position:
@@ -90,7 +90,7 @@ class Memos:
                     self.position = memo.position
             self.size = sum(reply.returned.size for _, reply in self._memos.values() if reply)
 
-    def latest_said(self) -> Memo | None:
+    def latest_said(self) -> Event | None:
         return next((memo for memo, _ in reversed(self._of("said"))), None)
 
     def first_kept(self) -> Reply | None:
@@ -122,7 +122,7 @@ class Memos:
             ],
         )
 
-    def _of(self, kind: str) -> list[tuple[Memo, Reply | None]]:
+    def _of(self, kind: str) -> list[tuple[Event, Reply | None]]:
         with self._lock:
             return [pair for pair in self._memos.values() if pair[0].kind == kind]
 
@@ -153,7 +153,7 @@ def _body(reply: Reply) -> dict[str, Any]:
     }
 
 
-def _reply(memo: Memo, now: datetime) -> Reply | None:
+def _reply(memo: Event, now: datetime) -> Reply | None:
     body = memo.body
     if memo.kind == "said":
         at = Moment(memo.at, tick())
@@ -168,7 +168,7 @@ def _reply(memo: Memo, now: datetime) -> Reply | None:
     return Reply(body["tool"], body["args"], returned, _began(memo, body, now), **fields)
 
 
-def _began(memo: Memo, body: dict[str, Any], now: datetime) -> Moment:
+def _began(memo: Event, body: dict[str, Any], now: datetime) -> Moment:
     """On this process's clocks. Another worker's read is as old as either clock makes it."""
     at, here = datetime.fromisoformat(body["at"]), Moment.now()
     if body["process"] == _process():

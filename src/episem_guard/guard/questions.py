@@ -50,7 +50,7 @@ def as_body(questions: list[Question]) -> list[Any]:
 
 def load_questions(journal: Journal, thread: Thread, run_key: str) -> Steps[list[Question]]:
     home, thread_id = thread.memos.home(journal)
-    memo = yield from using(home, lambda: home.memo(thread_id, "question", run_key))
+    memo = yield from using(home, lambda: home.event(thread_id, "question", run_key))
     stored = memo.body["questions"] if memo and memo.body else ()
     return list(map(Question.model_validate, stored))
 

@@ -116,6 +116,11 @@ class Backend(ForkAware, ABC):
     def wipe(self) -> None:
         """Remove from the journal's own files what has been deleted from its tables."""
 
+    @property
+    def worker(self) -> int | None:
+        presence = self._presence
+        return presence and presence.id
+
     def presence(self) -> Presence:
         presence = self._presence or Presence(self._take_lock)
         # If several threads get here at once, all but one of their locks end with their holds.

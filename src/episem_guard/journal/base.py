@@ -22,6 +22,12 @@ Changes = Sequence[tuple[str, tuple[Any, ...] | None]] | None
 Bookmark = dict[str, Any]
 """Says, as JSON and without their arguments, which calls were in a history."""
 
+NewEvent = tuple[str, str, dict[str, Any]]
+"""The kind, key and body of an event that is to be appended."""
+
+OVERTAKING = ("said", "put", "blanked")
+"""The kinds of event that void a judgement which was made without them."""
+
 
 class JournalError(RuntimeError):
     """A journal cannot be used. The message gives the cause and the fix, and no password.
@@ -36,6 +42,13 @@ class JournalError(RuntimeError):
     """
 
 
+class ConflictError(JournalError):
+    """An entry was not written, because its thread's log has moved on. A hold stays as it was."""
+
+    def __init__(self, message: str = "the conversation moved on while the call was judged"):
+        super().__init__(message)
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """A receipt, with what the journal needs to answer for it later."""
@@ -47,6 +60,10 @@ class Entry:
     changes: Changes = None
     bookmark: Bookmark | None = None
     """Stands for the receipt's history, if that was read under another hold."""
+    events: Sequence[NewEvent] = ()
+    """Appended to its thread's log in the same transaction. One that exists is a conflict."""
+    log_position: int | None = None
+    """How far that log was read. An `OVERTAKING` event past it is a conflict."""
 
     def as_intent(self) -> "Entry":
         if self.receipt.outcome == "in_doubt":
@@ -74,21 +91,28 @@ class Change(NamedTuple):
     """This process's `tick()` at or after its end, never before. None while it may be running."""
 
 
-class Memo(NamedTuple):
-    """Something that a conversation remembers on every worker. It is not in the hash chain."""
+class Event(NamedTuple):
+    """One entry in a thread's log, which every worker reads alike. It is not in the hash chain."""
 
     position: int
     kind: str
     key: str
     """The `digest` of the key that it was given."""
     body: dict[str, Any] | None
-    """None once it has been pruned or erased."""
+    """None once it has been pruned or erased. An event of kind `blanked` then follows it."""
     at: datetime
 
 
 def digest(text: str) -> str:
     """Stands for text of any length in an index, and does not show it."""
     return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
+
+
+def thread_of(receipt: Receipt) -> str:
+    """The thread whose log takes a receipt's events."""
+    if receipt.thread_id is None:
+        raise JournalError("a call that has no thread id has no log in the journal")
+    return receipt.thread_id
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +133,8 @@ class Claim:
     """Commits that ended more seconds than this before the claim was made may be left out."""
     call_ids_of: Collection[tuple[str, str]] = ()
     """Pairs of a scope and a tool."""
+    thread: tuple[str, int] | None = None
+    """A thread's id, and the position after which its events are wanted."""
     made: int = field(default_factory=tick)
 
 
@@ -118,6 +144,8 @@ class Hold(ABC):
     recorded: Recorded | None
     changes: Mapping[str, list[Change]]
     """For each watched scope, oldest first."""
+    events: list[Event]
+    """Those that the claim asked for."""
     call_ids: Mapping[tuple[str, str], list[str | None]]
     """The id of each call that was begun, whatever its outcome."""
     history: dict[str, list[dict[str, Any]]] | None
@@ -134,14 +162,21 @@ class Hold(ABC):
     def begin(self, entry: Entry) -> None:
         """Durably record the intent, as `in_doubt`, in every held scope.
 
-        Raises if the hold has been lost, or the run key is taken.
+        Raises if the hold has been lost, the run key is taken, or the entry has a conflict.
         """
 
     @abstractmethod
     def finish(
-        self, outcome: Outcome, reply: dict[str, Any] | None, error: Failure | None = None
+        self,
+        outcome: Outcome,
+        reply: dict[str, Any] | None,
+        error: Failure | None = None,
+        events: Sequence[NewEvent] = (),
     ) -> None:
-        """Record how the commit that was begun ended. Releases the hold, even if it raises."""
+        """Record how the commit that was begun ended. Releases the hold, even if it raises.
+
+        `events` are appended to its thread's log, or replace those there, in the same transaction.
+        """
 
     @abstractmethod
     def withhold(self, entry: Entry) -> None:
@@ -155,6 +190,8 @@ class Hold(ABC):
 class Journal(ABC):
     is_durable: bool = True
     """If so, calls wait for I/O, and have to be kept off the event loop."""
+    is_default: bool = False
+    """Whether it is the file that a policy gets when nobody names a journal."""
 
     @abstractmethod
     def claim(self, claim: Claim) -> Hold | None:
@@ -176,17 +213,34 @@ class Journal(ABC):
         """Turn a commit in doubt into `executed`, or `failed` if it did not run."""
 
     @abstractmethod
-    def remember(
+    def append(
         self, thread_id: str, kind: str, key: str, body: dict[str, Any], *, replace: bool = False
-    ) -> Memo:
-        """Returns the memo that stands: the first or, with `replace`, this one."""
+    ) -> Event:
+        """Add to a thread's log, and return the event that stands under this kind and key.
+
+        That is the first or, with `replace`, this one, which then moves to the end of the log.
+        """
 
     @abstractmethod
-    def memo(self, thread_id: str, kind: str, key: str) -> Memo | None: ...
+    def event(self, thread_id: str, kind: str, key: str) -> Event | None: ...
 
     @abstractmethod
-    def memos(self, thread_id: str, after: int = 0) -> list[Memo]:
-        """By position. None ever turns up below a position that has been seen."""
+    def events(self, thread_id: str, after: int = 0) -> list[Event]:
+        """A thread's log, by position. None ever turns up below a position that has been seen."""
+
+    @abstractmethod
+    def catch_up(
+        self, thread_id: str | None, after: int, watched: Mapping[str, int], within: float
+    ) -> tuple[list[Event], Mapping[str, list[Change]]]:
+        """What `events` and `Hold.changes` give, in one round trip and with no lock."""
+
+    @abstractmethod
+    def unanswered(self, thread_id: str | None = None) -> list[Event]:
+        """The `asked` events that have a body, and no `answered` of their key. Oldest first."""
+
+    @abstractmethod
+    def find(self, kind: str, key: str) -> Event | None:
+        """The oldest event of this kind and key, in any thread."""
 
     @abstractmethod
     def close(self) -> None:

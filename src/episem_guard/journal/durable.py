@@ -1,17 +1,19 @@
 """The journal in a database, the same for SQLite and PostgreSQL."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from episem_guard.journal import chain, history, memos, stored
+from episem_guard.journal import chain, events, history, stored
 from episem_guard.journal.archive import Archive, Selection
-from episem_guard.journal.backend import RefusedError
+from episem_guard.journal.backend import RefusedError, Step
 from episem_guard.journal.base import (
+    Change,
     Claim,
     Entry,
+    Event,
     Hold,
     Journal,
     JournalError,
-    Memo,
     Recorded,
     digest,
 )
@@ -81,16 +83,37 @@ class DurableJournal(Journal):
         if is_running:
             raise JournalError(f"the commit of receipt {name} is still running")
 
-    def remember(
+    def append(
         self, thread_id: str, kind: str, key: str, body: dict[str, Any], *, replace: bool = False
-    ) -> Memo:
-        return memos.remember(self._database, thread_id, kind, key, body, replace)
+    ) -> Event:
+        *_, rows = self._database.run(
+            "durable",
+            events.take_turns(digest(thread_id)),
+            *events.adding(thread_id, [(kind, key, body)], replace=replace),
+            events.one(thread_id, kind, key),
+        )
+        return events.read(rows)[0]
 
-    def memo(self, thread_id: str, kind: str, key: str) -> Memo | None:
-        return memos.find(self._database, thread_id, kind, key)
+    def event(self, thread_id: str, kind: str, key: str) -> Event | None:
+        return next(iter(self._events(events.one(thread_id, kind, key))), None)
 
-    def memos(self, thread_id: str, after: int = 0) -> list[Memo]:
-        return memos.after(self._database, thread_id, after)
+    def events(self, thread_id: str, after: int = 0) -> list[Event]:
+        return self._events(events.after(thread_id, after))
+
+    def catch_up(
+        self, thread_id: str | None, after: int, watched: Mapping[str, int], within: float
+    ) -> tuple[list[Event], Mapping[str, list[Change]]]:
+        return self._holds.catch_up(thread_id, after, watched, within)
+
+    def unanswered(self, thread_id: str | None = None) -> list[Event]:
+        return [] if self.archive.is_old else self._events(events.unanswered(thread_id))
+
+    def find(self, kind: str, key: str) -> Event | None:
+        found = [] if self.archive.is_old else self._events(events.anywhere(kind, key))
+        return next(iter(found), None)
+
+    def _events(self, query: Step) -> list[Event]:
+        return events.read(self._database.run("read", query)[0])
 
     def upgrade(self) -> None:
         """Migrate it now, as its first write would."""

@@ -3,19 +3,31 @@
 import logging
 import secrets
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 from weakref import WeakSet
 
 from episem_guard.evidence.replies import tick
 from episem_guard.journal import chain, history, scoping, stored
+from episem_guard.journal import events as log
 from episem_guard.journal.archive import Archive
 from episem_guard.journal.backend import Presence, RefusedError, Rows, Step
-from episem_guard.journal.base import Claim, Entry, Hold, JournalError, digest
+from episem_guard.journal.base import (
+    Change,
+    Claim,
+    ConflictError,
+    Entry,
+    Event,
+    Hold,
+    JournalError,
+    NewEvent,
+    digest,
+    thread_of,
+)
 from episem_guard.journal.forks import ForkAware
 from episem_guard.journal.history import Timelines
-from episem_guard.journal.reading import Clock, Reading
+from episem_guard.journal.reading import Clock, Reading, change_queries, changes_of
 from episem_guard.journal.receipt import Failure, Outcome
 from episem_guard.journal.stored import RUNNING
 from episem_guard.journal.writer import Writer
@@ -76,6 +88,23 @@ class Holds(ForkAware):
             " local disk, and connect to only one PostgreSQL server"
         )
 
+    def catch_up(
+        self, thread_id: str | None, after: int, watched: Mapping[str, int], within: float
+    ) -> tuple[list[Event], Mapping[str, list[Change]]]:
+        reads = dict(change_queries(watched, within, tick(), self.clock))
+        if thread_id is not None:
+            reads["events"] = log.after(thread_id, after)
+        steps = [*reads.values(), ("SELECT NOW()", {})]
+        results = self.database.run("read", *steps)
+        if not all(row[-1] for rows in results[: len(watched)] for row in rows):
+            scopes = sorted(map(digest, watched))
+            nothing_held = {"watched": scopes, "scopes": scopes, "token": -1}
+            _, *results = self.database.run("write", (_END_ORPHANS, nothing_held), *steps)
+        clock = self.clock = Clock(results.pop()[0][0], tick())
+        found = dict(zip(reads, results, strict=True))
+        changes = changes_of(watched, found, clock, self.database.backend.worker)
+        return log.read(found.get("events", [])), changes
+
     def release_idle(self) -> None:
         with self._lock:
             given = list(self._given)
@@ -131,7 +160,8 @@ class _DurableHold(Hold):
             self.release()
             return None
         self.history, self.bookmark = known
-        self.changes, self.call_ids = reading.changes(found, self._clock), reading.call_ids(found)
+        self.changes = changes_of(claim.watched, found, self._clock, names["worker"])
+        self.events, self.call_ids = log.read(found.get("events", [])), reading.call_ids(found)
         self.history_problem = scoping.problem(claim, found.get("scopings", []), time)
         if self.history_problem is not None:
             self.history = self.bookmark = None
@@ -151,11 +181,19 @@ class _DurableHold(Hold):
             if not self._is_ours:
                 raise JournalError("the lock was lost while the call was being judged")
             # Set before the write, which can succeed and yet raise.
-            self._begun = entry.receipt.id
-            self._shared.writer.write(entry, steps)
+            self._begun, self._receipt = entry.receipt.id, entry.receipt
+            try:
+                self._shared.writer.write(entry, steps)
+            except ConflictError:
+                self._begun = None
+                raise
 
     def finish(
-        self, outcome: Outcome, reply: dict[str, Any] | None, error: Failure | None = None
+        self,
+        outcome: Outcome,
+        reply: dict[str, Any] | None,
+        error: Failure | None = None,
+        events: Sequence[NewEvent] = (),
     ) -> None:
         try:
             if self._begun is None or not self._is_ours:
@@ -170,6 +208,10 @@ class _DurableHold(Hold):
                 (_OVERTAKE, self._names),
                 (_RELEASE, self._names),
             ]
+            if events:
+                thread_id = thread_of(self._receipt)
+                adding = log.adding(thread_id, events, replace=True)
+                steps = [log.take_turns(digest(thread_id)), *adding, *steps]
             self._database.run("durable", *steps, insist=True)
             self._presence = None
         except RefusedError:

@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,17 +14,21 @@ from weakref import WeakValueDictionary
 from episem_guard.evidence.replies import tick
 from episem_guard.journal import history
 from episem_guard.journal.base import (
+    OVERTAKING,
     Bookmark,
     Change,
     Changes,
     Claim,
+    ConflictError,
     Entry,
+    Event,
     Hold,
     Journal,
     JournalError,
-    Memo,
+    NewEvent,
     Recorded,
     digest,
+    thread_of,
 )
 from episem_guard.journal.history import Past, Timeline, microseconds
 from episem_guard.journal.receipt import Failure, Outcome, PastCommits, Receipt, Settlement
@@ -42,14 +47,16 @@ class MemoryJournal(Journal):
     is_durable = False
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._positions = count(1)
         self._rows: dict[str, _Row] = {}
         self._by_key: dict[str, _Row] = {}
         self._by_scope: defaultdict[str, list[_Row]] = defaultdict(list)
         self._timelines: defaultdict[tuple[str, str], Timeline] = defaultdict(Timeline)
         self._holds: WeakValueDictionary[str, _MemoryHold] = WeakValueDictionary()
-        self._memos: defaultdict[str, dict[tuple[str, str], Memo]] = defaultdict(dict)
+        self._logs: defaultdict[str, dict[tuple[str, str], Event]] = defaultdict(dict)
+        self._by_name: defaultdict[str, dict[str, dict[str, Event]]] = defaultdict(dict)
+        """The same events, by kind, key and thread."""
 
     def claim(self, claim: Claim) -> Hold | None:
         with self._lock:
@@ -84,26 +91,45 @@ class MemoryJournal(Journal):
             self._amend(row, "executed" if ran else "failed", settlement=settlement)
             return row.receipt.model_copy(deep=True)
 
-    def remember(
+    def append(
         self, thread_id: str, kind: str, key: str, body: dict[str, Any], *, replace: bool = False
-    ) -> Memo:
-        name = kind, digest(key)
+    ) -> Event:
         with self._lock:
-            memos = self._memos[thread_id]
-            if replace or name not in memos:
-                memos.pop(name, None)
-                memos[name] = Memo(next(self._positions), *name, deepcopy(body), datetime.now(UTC))
-            return _copied(memos[name])
+            standing = None if replace else self.event(thread_id, kind, key)
+            return standing or _copied(self._put(thread_id, kind, key, body))
 
-    def memo(self, thread_id: str, kind: str, key: str) -> Memo | None:
+    def event(self, thread_id: str, kind: str, key: str) -> Event | None:
         with self._lock:
-            memo = self._memos.get(thread_id, {}).get((kind, digest(key)))
-        return memo and _copied(memo)
+            event = self._logs.get(thread_id, {}).get((kind, digest(key)))
+        return event and _copied(event)
 
-    def memos(self, thread_id: str, after: int = 0) -> list[Memo]:
+    def events(self, thread_id: str, after: int = 0) -> list[Event]:
         with self._lock:
-            newest_first = reversed(self._memos.get(thread_id, {}).values())
-            return [*map(_copied, takewhile(lambda m: m.position > after, newest_first))][::-1]
+            newest_first = reversed(self._logs.get(thread_id, {}).values())
+            return [*map(_copied, takewhile(lambda e: e.position > after, newest_first))][::-1]
+
+    def catch_up(
+        self, thread_id: str | None, after: int, watched: Mapping[str, int], within: float
+    ) -> tuple[list[Event], Mapping[str, list[Change]]]:
+        since = tick() - within * 1e9
+        with self._lock:
+            changes = {scope: self._changes(scope, seen, since) for scope, seen in watched.items()}
+            return [] if thread_id is None else self.events(thread_id, after), changes
+
+    def unanswered(self, thread_id: str | None = None) -> list[Event]:
+        with self._lock:
+            found = [
+                _copied(event)
+                for key, threads in self._by_name["asked"].items()
+                for thread, event in threads.items()
+                if thread_id in (None, thread) and ("answered", key) not in self._logs[thread]
+            ]
+        return sorted(found, key=lambda event: event.position)
+
+    def find(self, kind: str, key: str) -> Event | None:
+        with self._lock:
+            found = self._by_name[kind].get(digest(key), {}).values()
+            return _copied(min(found)) if found else None
 
     def close(self) -> None:
         with self._lock:
@@ -111,18 +137,36 @@ class MemoryJournal(Journal):
         for hold in idle:
             hold.release()
 
+    def _put(self, thread_id: str, kind: str, key: str, body: dict[str, Any]) -> Event:
+        event = Event(next(self._positions), kind, digest(key), deepcopy(body), datetime.now(UTC))
+        self._logs[thread_id].pop((kind, event.key), None)
+        self._logs[thread_id][kind, event.key] = event
+        self._by_name[kind].setdefault(event.key, {})[thread_id] = event
+        return event
+
+    def _conflicts(self, entry: Entry) -> bool:
+        if any(self.event(thread_of(entry.receipt), kind, key) for kind, key, _ in entry.events):
+            return True
+        after = entry.log_position
+        later = [] if after is None else self.events(thread_of(entry.receipt), after)
+        return any(event.kind in OVERTAKING for event in later)
+
     def _add(self, entry: Entry, bookmark: Bookmark | None, *scopes: str) -> _Row:
         receipt = entry.receipt
         call = {"args": deepcopy(receipt.args), "at": receipt.at}
         with self._lock:
             if entry.run_key in self._by_key:
                 raise JournalError("this call is already in the journal")
+            if self._conflicts(entry):
+                raise ConflictError
             if bookmark := history.bookmark_of(entry, bookmark):
                 receipt = history.with_history(receipt, self._history_at(bookmark))
             past = Past(next(self._positions), microseconds(receipt.at), call)
             row = self._rows[receipt.id] = _Row(receipt, entry.changes, past)
             if entry.run_key is not None:
                 self._by_key[entry.run_key] = row
+            for event in entry.events:
+                self._put(thread_of(receipt), *event)
             for scope in set(scopes):
                 self._by_scope[scope].append(row)
                 self._timelines[scope, receipt.tool].put(past)
@@ -154,8 +198,8 @@ class MemoryJournal(Journal):
         ][::-1]
 
 
-def _copied(memo: Memo) -> Memo:
-    return memo._replace(body=deepcopy(memo.body))
+def _copied(event: Event) -> Event:
+    return event._replace(body=deepcopy(event.body))
 
 
 class _MemoryHold(Hold):
@@ -170,6 +214,7 @@ class _MemoryHold(Hold):
             scope: journal._changes(scope, after, claim.made - claim.within * 1e9)
             for scope, after in claim.watched.items()
         }
+        self.events = journal.events(*claim.thread) if claim.thread else []
         self.call_ids = {
             (scope, tool): [
                 row.receipt.call_id
@@ -193,12 +238,18 @@ class _MemoryHold(Hold):
         self.row = self._journal._add(entry.as_intent(), self.bookmark, *self._scopes)
 
     def finish(
-        self, outcome: Outcome, reply: dict[str, Any] | None, error: Failure | None = None
+        self,
+        outcome: Outcome,
+        reply: dict[str, Any] | None,
+        error: Failure | None = None,
+        events: Sequence[NewEvent] = (),
     ) -> None:
         try:
             if self.row is None or self._is_released:
                 raise JournalError("no commit is running under this hold")
             with self._journal._lock:
+                for event in events:
+                    self._journal._put(thread_of(self.row.receipt), *event)
                 self._journal._amend(self.row, outcome, error=error)
                 self.row.reply = reply
         finally:

@@ -1,10 +1,10 @@
 """What a claim reads from a database: its statements, and the meaning of their rows."""
 
 import json
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from episem_guard.journal import history, scoping, stored
+from episem_guard.journal import events, history, scoping, stored
 from episem_guard.journal.backend import CLOCK_STEP, Rows, Step
 from episem_guard.journal.base import Change, Claim, digest
 from episem_guard.journal.history import FOREVER, Past, Timeline, Timelines
@@ -18,7 +18,8 @@ _LONGEST_TRIP = 60_000_000
 
 # In these, `+ 0` and `|| ''` keep a column's index out of the plan.
 _CHANGES = """
-SELECT change_position, receipt_id, policy, changes, worker, ended_tick, ended FROM episem_commits
+SELECT change_position, receipt_id, policy, changes, worker, ended_tick, ended,
+CASE WHEN ended = 4611686018427387904 THEN IS_ALIVE(worker) ELSE TRUE END FROM episem_commits
 WHERE scope = :scope AND may_have_run = TRUE AND change_position {} > :after
 AND ended {} >= LEAST(:since, NOW() - :within)"""
 _RECENT_CHANGES, _LATER_CHANGES = _CHANGES.format("+ 0", ""), _CHANGES.format("", "+ 0")
@@ -53,6 +54,38 @@ def past_of(position: int, at: int, args: str) -> Past:
     return Past(position, at, call)
 
 
+def change_queries(
+    watched: Mapping[str, int], seconds: float, made: int, clock: Clock | None
+) -> Iterator[tuple[Hashable, Step]]:
+    # The database counts `within` from a little later than the claim does. An earlier reading
+    # of its clock makes up for that, unless the clock has stepped back since.
+    within = int(min(seconds * 1e6 * (1 + _DRIFT) + CLOCK_STEP, FOREVER))
+    recent = {"within": within + _LONGEST_TRIP, "since": FOREVER}
+    if clock is not None:
+        recent = {"within": within, "since": clock.earliest_time(made) - within}
+    for scope, after in watched.items():
+        wanted = recent | {"scope": digest(scope), "after": after}
+        yield ("changes", scope), (_LATER_CHANGES if after else _RECENT_CHANGES, wanted)
+
+
+def changes_of(
+    watched: Mapping[str, int], found: dict[Hashable, Rows], clock: Clock, own: int | None
+) -> dict[str, list[Change]]:
+    return {s: [_change(row, clock, own) for row in sorted(found["changes", s])] for s in watched}
+
+
+def _change(row: tuple[Any, ...], clock: Clock, own: int | None) -> Change:
+    position, receipt_id, policy, listed, worker, own_tick, at, _ = row
+    if at == RUNNING:
+        ended = None
+    else:
+        ended = own_tick if worker == own and own_tick is not None else clock.latest_tick(at)
+    changes = stored.decode(listed)
+    if changes is not None:
+        changes = [(fact, None if of is None else tuple(of)) for fact, of in changes]
+    return Change(position, json.loads(f'"{receipt_id}"'), policy, changes, ended)
+
+
 class Reading:
     def __init__(self, claim: Claim, worker: int, cache: Timelines) -> None:
         self._claim, self._worker, self._cache = claim, worker, cache
@@ -68,15 +101,9 @@ class Reading:
         yield "head", ("SELECT position FROM episem_head", {})
         if claim.run_key is not None:
             yield "run", (BY_RUN_KEY, {"run_key": digest(claim.run_key)})
-        # The database counts `within` from a little later than the claim does. An earlier reading
-        # of its clock makes up for that, unless the clock has stepped back since.
-        within = int(min(claim.within * 1e6 * (1 + _DRIFT) + CLOCK_STEP, FOREVER))
-        recent = {"within": within + _LONGEST_TRIP, "since": FOREVER}
-        if clock is not None:
-            recent = {"within": within, "since": clock.earliest_time(claim.made) - within}
-        for scope, after in claim.watched.items():
-            wanted = recent | {"scope": digest(scope), "after": after}
-            yield ("changes", scope), (_LATER_CHANGES if after else _RECENT_CHANGES, wanted)
+        if claim.thread is not None:
+            yield "events", events.after(*claim.thread)
+        yield from change_queries(claim.watched, claim.within, claim.made, clock)
         for scope, tool in claim.call_ids_of:
             yield ("ids", scope, tool), (_CALL_IDS, {"scope": digest(scope), "tool": digest(tool)})
         for tool, timeline in self._timelines.items():
@@ -86,24 +113,6 @@ class Reading:
             yield ("history", tool), (query, calls | {"after": after})
         if self._timelines and claim.commit.scope is not None:
             yield "scopings", scoping.recorded(claim.rulebook)
-
-    def changes(self, found: dict[Hashable, Rows], clock: Clock) -> dict[str, list[Change]]:
-        return {
-            scope: [self._change(row, clock) for row in sorted(found["changes", scope])]
-            for scope in self._claim.watched
-        }
-
-    def _change(self, row: tuple[Any, ...], clock: Clock) -> Change:
-        position, receipt_id, policy, listed, worker, own_tick, at = row
-        if at == RUNNING:
-            ended = None
-        else:
-            is_ours = worker == self._worker and own_tick is not None
-            ended = own_tick if is_ours else clock.latest_tick(at)
-        changes = stored.decode(listed)
-        if changes is not None:
-            changes = [(fact, None if of is None else tuple(of)) for fact, of in changes]
-        return Change(position, json.loads(f'"{receipt_id}"'), policy, changes, ended)
 
     def call_ids(self, found: dict[Hashable, Rows]) -> dict[tuple[str, str], list[str | None]]:
         return {

@@ -169,7 +169,7 @@ class Receipt(Frozen):
     """
 
     id: str
-    format: Literal[1, 2] = 2
+    format: Literal[1, 2, 3] = 3
     kind: Literal["commit", "read"] = "commit"
     """A read has a receipt only if it was withheld, or in shadow mode would have been."""
     thread_id: str | None

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from episem_guard.journal import chain, history, memos, stored
+from episem_guard.journal import chain, events, history, stored
 from episem_guard.journal.archive import UNREADABLE, Archive, DamagedError, Progress
 from episem_guard.journal.backend import RefusedError, Rows, Step
 from episem_guard.journal.base import JournalError, digest
@@ -21,7 +21,7 @@ from episem_guard.journal.stored import GENESIS, Fields, Row, Trail
 
 PAGE = 50
 
-_LASTING_MEMOS = ("kept", "spent")
+_LASTING = ("kept", "spent", "restarted", "blanked")
 """Pruning these would let a conversation start again with another value, or spend a yes twice."""
 
 _IS_UNCHANGED = "(SELECT count(*) FROM episem_records WHERE receipt_id = :name) = :count"
@@ -31,7 +31,7 @@ _REWRITE = "UPDATE episem_records SET body = :body WHERE position = :position"
 
 class Dropped(NamedTuple):
     receipts: int = 0
-    memos: int = 0
+    events: int = 0
     in_doubt: int = 0
     """Receipts that were kept, because an operator needs their contents to settle them."""
     counted: int = 0
@@ -48,12 +48,12 @@ def prune(
 ) -> Dropped:
     """Drop the contents of what is older than a time, except for commits in doubt."""
     job = _Job(journal, "pruned", by, progress, dry_run)
-    old = {"before": microseconds(before), "lasting": list(_LASTING_MEMOS)}
+    old = {"before": microseconds(before), "lasting": list(_LASTING)}
     # Going by the contents that are left spares a walk through all that was ever pruned.
     whole = "" if journal.archive.is_old else "JOIN episem_contents USING (position)"
     for trails in job.pages(f"episem_receipts {whole} WHERE at < :before", old):
         job.drop(trails)
-    job.blank_memos("at < :before AND kind NOT IN (:lasting)", old)
+    job.blank_events("at < :before AND kind NOT IN (:lasting)", old)
     return Dropped(**job.counts)
 
 
@@ -78,7 +78,7 @@ def erase(
             position, header, _ = _trail(name, rows).records[0]
             if header["kind"] == "intent" and header["receipt"]["format"] == 1:
                 copied[header["receipt"]["at"]] = position
-    job.blank_memos("thread = :thread", its)
+    job.blank_events("thread = :thread AND kind <> 'blanked'", its)
     if not dry_run:
         job.scrub(copied)
         with database.reporting():
@@ -169,14 +169,14 @@ class _Job:
             if self._write(steps):
                 after = page[-1][0]
 
-    def blank_memos(self, condition: str, values: Fields) -> None:
+    def blank_events(self, condition: str, values: Fields) -> None:
         if self._archive.is_old:
             return
         source = f"FROM episem_memos WHERE body IS NOT NULL AND {condition}"
-        self.counts["memos"] = self._database.rows(f"SELECT count(*) {source}", **values)[0][0]
+        self.counts["events"] = self._database.rows(f"SELECT count(*) {source}", **values)[0][0]
         query = f"SELECT thread, kind, key {source} LIMIT {PAGE}"
-        for _ in range(0, 0 if self._dry_run else self.counts["memos"], PAGE):
-            memos.blank(self._database, self._database.rows(query, **values), values["before"])
+        for _ in range(0, 0 if self._dry_run else self.counts["events"], PAGE):
+            events.blank(self._database, self._database.rows(query, **values), values["before"])
 
     def _is_counted(self, receipt: Receipt) -> bool:
         rulebook = self._archive.rulebook(receipt.policy.digest)

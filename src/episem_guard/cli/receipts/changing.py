@@ -116,7 +116,7 @@ def _drop(
 ) -> "Dropped":
     with progress() as report:
         planned = drop(dry_run=True, progress=partial(report, "Counting"))
-    if planned.receipts or planned.memos:
+    if planned.receipts or planned.events:
         typer.echo(f"This drops {_contents(planned)} {which}. It cannot be undone.")
         if planned.counted:
             typer.echo(
@@ -131,7 +131,7 @@ def _drop(
     # With nothing left to drop, this finishes a run that was interrupted.
     with progress() as report:
         dropped = drop(progress=partial(report, "Dropping"))
-    is_nothing = not dropped.receipts and not dropped.memos
+    is_nothing = not dropped.receipts and not dropped.events
     typer.echo(
         f"There is nothing {which} to drop." if is_nothing else f"Dropped {_contents(dropped)}."
     )
@@ -139,10 +139,12 @@ def _drop(
 
 
 def _contents(dropped: "Dropped") -> str:
-    memos = (
-        f" and {counted(dropped.memos, 'memo')} (kept facts, questions)" if dropped.memos else ""
+    events = (
+        f" and {counted(dropped.events, 'event')} (messages, kept facts, questions)"
+        if dropped.events
+        else ""
     )
-    return f"the contents of {counted(dropped.receipts, 'receipt')}{memos}"
+    return f"the contents of {counted(dropped.receipts, 'receipt')}{events}"
 
 
 def _confirm(journal: "DurableJournal", *, yes: bool) -> None:
