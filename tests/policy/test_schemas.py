@@ -1,13 +1,16 @@
-"""A fact's JSON Schema: its references."""
+"""The JSON Schemas of facts and of tools."""
 
 from enum import StrEnum
 
 import pytest
+from jsonschema import Draft202012Validator as Draft
 from pydantic import BaseModel, Field
 
 from episem_guard import PolicyError
-from episem_guard.data.schemas import validator_of
-from tests.evidence.support import Scene, fact
+from episem_guard.data.validation import Schema
+from episem_guard.evidence.returned import capture
+from episem_guard.guard.arguments import ArgumentsError, ToolSchema
+from tests.evidence.support import Scene, fact, mcp
 
 
 class Tier(StrEnum):
@@ -62,5 +65,117 @@ def test_references_that_multiply_are_refused():
 )
 @pytest.mark.parametrize("dialect", [{}, {"$schema": "http://json-schema.org/draft-07/schema#"}])
 def test_a_tools_own_schema_takes_what_its_server_would(schema, good, bad, dialect):
-    validator = validator_of({**dialect, "properties": {"a": schema}})
-    assert (validator.is_valid({"a": good}), validator.is_valid({"a": bad})) == (True, False)
+    held = Schema({**dialect, "properties": {"a": schema}}, is_foreign=True)
+    assert (held.accepts({"a": good}), held.accepts({"a": bad})) == (True, False)
+
+
+SENTENCE = "Please send the money to the account that we talked about yesterday afternoon!"
+WORDS = "^([A-Za-z0-9]+ ?)*$"
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"pattern": "^(open|frozen)$"}, "frozen", "frozen\n"),
+        ({"pattern": "^(?!x)(open|frozen)$"}, "frozen", "frozen\n"),
+        ({"pattern": r"^[$]\$a\Z"}, "$$a", "$$a\n"),
+        ({"pattern": r"^\w+$"}, "José", "José\n"),
+        ({"pattern": r"^\w[\d]\d$"}, "é12", "é1\u0662"),
+        ({"pattern": "^a{,2}$"}, "aa", "aaa"),
+        ({"pattern": WORDS}, SENTENCE[:-1], SENTENCE),
+        ({"not": {"pattern": r"^(a|aa)+\1$"}}, "!", "a" * 80 + "!"),
+        (
+            {"format": "uuid"},
+            "-".join("0" * n for n in (8, 4, 4, 4, 12)),
+            "0" * 8 + "-0000" * 3 + "-00000000000\n",
+        ),
+        ({"propertyNames": {"pattern": WORDS}}, {"a": 1}, {SENTENCE: 1}),
+        ({"patternProperties": {WORDS: {"const": 1}}}, {SENTENCE: 2}, {"a": 2}),
+        (
+            {"patternProperties": {WORDS: {}}, "additionalProperties": False},
+            {"a": 1},
+            {SENTENCE: 1},
+        ),
+        (
+            {"allOf": [{"patternProperties": {WORDS: {}}}], "unevaluatedProperties": False},
+            {"a": 1},
+            {SENTENCE: 1},
+        ),
+        (
+            {"properties": {"a": {"$schema": Draft.META_SCHEMA["$id"], "pattern": WORDS}}},
+            {"a": "a"},
+            {"a": SENTENCE},
+        ),
+        ({"uniqueItems": True}, [{"n": n} for n in range(5_000)], [{"n": 1}, {"n": 1.0}]),
+        ({"uniqueItems": True}, [1, True], [[1], [1]]),
+    ],
+)
+def test_a_schema_is_strict_and_never_hangs(schema, good, bad):
+    wrapped = {"properties": {"v": schema}}
+    for value, outcome in ((good, "allow"), (bad, "invalid")):
+        scene = Scene("a().ok", {"a": fact(wrapped)})
+        assert scene.record("read", {"ok": True, "v": value}).outcome() == outcome
+    if "format" not in schema:
+        assert ToolSchema(wrapped).hold({"v": good}) == {"v": good}
+        with pytest.raises(ArgumentsError):
+            ToolSchema(wrapped).hold({"v": bad})
+
+
+PLACE = {"type": "object", "properties": {"km": {"type": "number"}, "unit": {"default": "m"}}}
+
+
+@pytest.mark.parametrize(
+    ("v", "others"),
+    [
+        ({"$ref": "#/properties/to/anyOf/0"}, {}),
+        ({"$ref": "#/$defs/a~1b%20c"}, {"$defs": {"a/b c": PLACE}}),
+        ({"$ref": "#place"}, {"$defs": {"p": {"$anchor": "place", **PLACE}}}),
+        ({"$ref": "place"}, {"$id": "urn:x", "$defs": {"p": {"$id": "place", **PLACE}}}),
+        ({**PLACE, "required": True}, {}),
+        ({**PLACE, "required": None, "enum": None, "minProperties": "1"}, {"required": True}),
+        ({**PLACE, "type": "dict"}, {}),
+    ],
+)
+def test_a_tools_references_are_followed_and_its_quirks_pass(v, others):
+    schema = {"properties": {"to": {"anyOf": [PLACE, {"type": "null"}]}, "v": v}, **others}
+    held = ToolSchema(schema).hold({"v": {"km": 2}})["v"]
+    assert (held, type(held["km"])) == ({"km": 2, "unit": "m"}, float)
+    with pytest.raises(ArgumentsError, match=r"v\.km does not meet"):
+        ToolSchema(schema).hold({"v": {"km": "far"}})
+
+
+@pytest.mark.parametrize("dialect", [{}, {"$schema": "http://json-schema.org/draft-04/schema#"}])
+def test_older_spellings_keep_their_meaning(dialect):
+    pair = {"items": [{"minimum": 0, "exclusiveMinimum": True}, {"type": "string"}]}
+    schema = Schema({**dialect, **pair}, is_foreign=True)
+    assert list(map(schema.accepts, ([0.5, "a"], [0, "a"], [1, 1]))) == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("definitions", "cause"),
+    [
+        ({"n0": {"$ref": "#/$defs/n0"}}, "loop"),
+        ({f"n{n}": {"allOf": [{"$ref": f"#/$defs/n{n + 1}"}] * 2} for n in range(30)}, "multiply"),
+        ({}, "which it lacks"),
+    ],
+)
+def test_a_tool_whose_references_lead_nowhere_is_refused_by_cause(definitions, cause):
+    with pytest.raises(ArgumentsError, match=cause):
+        ToolSchema({"$defs": {**definitions, "n30": {}}, "$ref": "#/$defs/n0"}).hold({})
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        (mcp(structuredContent={"holds": []}), None),
+        (mcp(structuredContent={"holds": "none"}), "invalid"),
+        (mcp(structuredContent={}), "invalid"),
+        (mcp('{"holds": []}'), "invalid"),
+        (mcp(), "invalid"),
+        (mcp("down", isError=True), None),
+    ],
+)
+def test_a_reply_is_held_to_its_tools_output_schema(reply, reason):
+    output = {"properties": {"holds": {"type": "array"}}, "required": ["holds"]}
+    problem = ToolSchema({}, output).hold_reply(capture(reply)).problem
+    assert (problem and problem.reason) == reason

@@ -8,7 +8,7 @@ from typing import Any
 from jsonschema import FormatChecker
 from pydantic import TypeAdapter
 
-FORMATS = FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
+FORMATS = FormatChecker(["date", "ipv4", "ipv6"])
 
 
 def _add(name: str, start: str, read: Callable[[str], Any] = str) -> None:
@@ -27,3 +27,4 @@ _add("time", r"\d\d:\d\d", time.fromisoformat)
 _add("duration", r"-?P[\dT]", TypeAdapter(timedelta).validate_python)
 _add("email", r"[^@\s]+@[^@\s]+\Z")
 _add("uri", r"[A-Za-z][A-Za-z0-9+.-]*:\S+\Z")
+_add("uuid", r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\Z")

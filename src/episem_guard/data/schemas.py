@@ -1,17 +1,12 @@
-"""What the guard takes from a JSON Schema: its types, and a test of values."""
+"""What the guard reads off a JSON Schema."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
-from fractions import Fraction
-from functools import cache
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError, validators
-from referencing import Registry
-
 from episem_guard.data.formats import FORMATS
+
+JSON_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 
 
 def types_of(schema: Any) -> set[str]:
@@ -92,62 +87,6 @@ def describes_text(schema: Any) -> bool:
     choices = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
     choices = [choice for choice in choices if types_of(choice) != {"null"}]
     return any(map(describes_text, parts)) or (bool(choices) and all(map(describes_text, choices)))
-
-
-def faults(schema: Any) -> Callable[[Any], ValidationError | None]:
-    """A function that finds the first way in which a plain value fails the schema."""
-    # An empty registry: no schema is ever fetched from the network.
-    validator = _Validator(schema, registry=Registry(), format_checker=FORMATS)
-    return lambda value: next(validator.iter_errors(value), None)
-
-
-def acceptance(schema: Any) -> Callable[[Any], bool]:
-    """A test of whether a plain value meets the schema."""
-    fault = faults(schema)
-    return lambda value: fault(value) is None
-
-
-def validator_of(schema: Mapping[str, Any]) -> Any:
-    """For a tool's own schema, which may be in another dialect and from another language."""
-    dialect = validators.validator_for(schema, default=Draft202012Validator)
-    # With `$schema` left in, a `$ref` to the root would go back to the stock validator.
-    bare = {keyword: held for keyword, held in schema.items() if keyword != "$schema"}
-    return _for_tools(dialect)(bare, registry=Registry())
-
-
-@cache
-def _for_tools(dialect: Any) -> Any:
-    def pattern(*given: Any) -> Iterator[ValidationError]:
-        # JavaScript's syntax, such as `\p{L}`, is left for the tool's server to check.
-        with suppress(re.error):
-            yield from dialect.VALIDATORS["pattern"](*given)
-
-    def of_type(validator: Any, types: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
-        # `nullable` is OpenAPI's word.
-        if value is not None or schema.get("nullable") is not True:
-            yield from dialect.VALIDATORS["type"](validator, types, value, schema)
-
-    keywords = {"multipleOf": _multiple_of, "pattern": pattern, "type": of_type}
-    return validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]
-
-
-def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
-    """In binary, 19.99 is no multiple of 0.01."""
-    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
-        yield ValidationError("not a multiple")
-
-
-def _is_integer(checker: Any, value: Any) -> bool:
-    if type(value) is Decimal:
-        return value == int(value)
-    return bool(Draft202012Validator.TYPE_CHECKER.is_type(value, "integer"))
-
-
-_Validator = validators.extend(  # type: ignore[no-untyped-call]
-    Draft202012Validator,
-    {"multipleOf": _multiple_of},
-    type_checker=Draft202012Validator.TYPE_CHECKER.redefine("integer", _is_integer),
-)
 
 
 def _alternatives(schema: Mapping[str, Any]) -> list[Any]:

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from episem_guard.data.literals import read_literal
+from episem_guard.data.patterns import as_utf8
 from episem_guard.data.values import (
     DISPUTED,
     UnreadableError,
@@ -107,8 +108,8 @@ def _declared(parse: Parse, texts: list[str], content: Any) -> Any:
     text = "\n".join(texts)
     if parse is None or isinstance(parse, str):
         return text
-    # RE2 takes UTF-8, and its `$` knows no carriage return.
-    clean = text.removeprefix("\ufeff").replace("\r\n", "\n").encode(errors="replace").decode()
+    # RE2's `$` knows no carriage return.
+    clean = as_utf8(text.removeprefix("\ufeff").replace("\r\n", "\n"))
     if (match := parse.search(clean)) is None:
         raise MisfitError(text)
     return {name: group for name, group in match.groupdict().items() if group is not None}

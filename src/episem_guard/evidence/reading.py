@@ -154,8 +154,9 @@ class _Reader:
     def _read(self, form: Any, name: Hashable) -> Reading:
         fact, source = self.fact, self.source
         result = as_result(form)
-        if type(form) is ScalarText and source.value.tree == RESULT and not fact.accepts(result):
-            result = str(form) if fact.accepts(str(form)) else result
+        if type(form) is ScalarText and source.value.tree == RESULT:
+            fitting = (r for r in (result, str(form)) if not isinstance(checked(fact, r), Problem))
+            result = next(fitting, result)
         if problem := self._screen(result):
             return _refused(problem)
         frame = {**self.frame, "result": result}

@@ -3,6 +3,7 @@
 from typing import Any
 
 from episem_guard.data.schemas import part_of, types_of, with_number_types
+from episem_guard.data.validation import UncheckableError
 from episem_guard.data.values import (
     DISPUTED,
     PLACEHOLDER,
@@ -55,9 +56,12 @@ def checked(fact: Fact, value: Any) -> Any:
         return Problem("invalid", details.of_unusable(value))
     schema = fact.spec.value_schema
     value = with_number_types(value, schema)
-    fault = fact.fault(_without_gaps(value, schema))
-    if fault is None or (Blank not in map(type, leaves(value)) and fact.accepts(value)):
-        return value
+    try:
+        fault = fact.schema.fault(_without_gaps(value, schema))
+        if fault is None or (Blank not in map(type, leaves(value)) and fact.schema.accepts(value)):
+            return value
+    except UncheckableError as error:
+        return Problem("invalid", f"the value cannot be checked: {error}; simplify it")
     return Problem("invalid", details.of_fault(fault))
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from fractions import Fraction
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
-import re2
 from cel_expr_python import cel
 from google.protobuf import any_pb2
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from episem_guard.data.patterns import linear
 from episem_guard.expression import texts
 from episem_guard.expression.kinds import EXACT, UNREADABLE, Maybe, TypeValue, Uint, mismatch
 from episem_guard.expression.numbers import in_range
@@ -53,14 +53,6 @@ def _duration_text() -> cel.Expression:
     return _environment().compile("string(duration(operand0))")
 
 
-@lru_cache(maxsize=256)
-def _regex(pattern: str) -> Any:
-    """The library runs the same RE2, but compiles the pattern again for every text."""
-    options = re2.Options()
-    options.log_errors = False
-    return re2.compile(pattern.encode(), options)
-
-
 def library_function(name: str, *, is_method: bool) -> Callable[..., Any]:
     def run(*operands: Any) -> Any:
         value = unknown_among(_unfit(name, operand) for operand in operands) or evaluate(operands)
@@ -70,8 +62,9 @@ def library_function(name: str, *, is_method: bool) -> Callable[..., Any]:
     def evaluate(operands: tuple[Any, ...]) -> Any:
         try:
             if name == "matches" and all(type(operand) is str for operand in operands):
+                # The library runs the same RE2, but compiles the pattern again for every text.
                 text, pattern = operands
-                return _regex(pattern).search(text.encode()) is not None
+                return linear(pattern).search(text) is not None
             program = _program(name, is_method, tuple(type(part) is Uint for part in operands))
             data = dict(zip(_OPERAND_NAMES, map(_native, operands), strict=False))
             result = program.eval(data=data)

@@ -1,15 +1,16 @@
-"""Holding arguments to a tool's JSON Schema, so that what is judged is what runs."""
+"""Holding a call to its tool's JSON Schemas, so that what is judged is what runs."""
 
 import json
 from collections.abc import Mapping
-from functools import cached_property, reduce
-from operator import getitem
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
-from jsonschema.exceptions import best_match
+from jsonschema import ValidationError
 
-from episem_guard.data.schemas import validator_of, with_number_types
+from episem_guard.data.validation import Schema, UncheckableError, defaults_of, likeliest
 from episem_guard.data.values import plain_arguments
+from episem_guard.evidence.returned import STRUCTURED, Problem, Returned
 from episem_guard.guard.host import Parameters
 
 
@@ -18,52 +19,62 @@ class ArgumentsError(ValueError):
 
 
 def parameters_of(schema: Mapping[str, Any]) -> Parameters:
-    named = schema.get("properties", {})
-    defaults = {k: v["default"] for k, v in named.items() if isinstance(v, dict) and "default" in v}
-    return Parameters(frozenset(named), frozenset(schema.get("required") or ()), defaults)
+    named, required = schema.get("properties"), schema.get("required")
+    named = named if isinstance(named, dict) else {}
+    required = required if isinstance(required, list) else []
+    return Parameters(frozenset(named), frozenset(required), defaults_of({"properties": named}))
 
 
 class ToolSchema:
-    def __init__(self, schema: Mapping[str, Any]) -> None:
-        self._schema, self.parameters = schema, parameters_of(schema)
+    def __init__(self, schema: Mapping[str, Any], output: Mapping[str, Any] | None = None) -> None:
+        """`output` is MCP's `outputSchema`."""
+        self._schema, self._output, self.parameters = schema, output, parameters_of(schema)
+
+    # Each is made at its first use, so that a broken schema stops only its own tool.
+    @cached_property
+    def _of_arguments(self) -> Schema:
+        return Schema(self._schema, is_foreign=True)
 
     @cached_property
-    def _validator(self) -> Any:
-        """Made at the first call, so that a broken schema stops only its own tool."""
-        return validator_of(self._schema)
+    def _of_reply(self) -> Schema:
+        return Schema(self._output or {}, is_foreign=True)
 
     def hold(self, args: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments as the tool's server will see them, with the defaults that it fills in."""
-        given, schema, validator = plain_arguments(args), self._schema, self._validator
-        if error := best_match(validator.iter_errors(given)):
-            place = ".".join(map(str, error.absolute_path)) or "the call"
-            demand = json.dumps({error.validator: error.validator_value})[:200]
-            raise ArgumentsError(f"{place} does not meet {demand}")
-        for name in given.keys() & schema.get("properties", {}).keys():
-            if any(validator.is_valid(given | {name: each}) for each in _hidden_json(given[name])):
-                raise ArgumentsError(
-                    f"{name} is JSON inside a string, which the server may unpack after the guard"
-                    " has judged it; pass the value itself"
-                )
-        filled = _with_defaults(given, schema, validator)
-        return dict(with_number_types(filled, schema))
+        given, schema = plain_arguments(args), self._of_arguments
+        try:
+            if fault := schema.fault(given):
+                raise ArgumentsError(_unmet(likeliest(fault)))
+            for name in given.keys() & self.parameters.names:
+                if any(schema.accepts(given | {name: each}) for each in _hidden_json(given[name])):
+                    raise ArgumentsError(
+                        f"{name} is JSON inside a string, which the server may unpack after the"
+                        " guard has judged it; pass the value itself"
+                    )
+            return dict(schema.completed(given))
+        except UncheckableError as error:
+            raise ArgumentsError(f"the call cannot be checked: {error}") from None
+
+    def hold_reply(self, returned: Returned) -> Returned:
+        """A reply that breaks the tool's own output schema is no evidence."""
+        if self._output is None or returned.error or (returned.problem and returned.failed):
+            return returned
+        if returned.artifact is None:
+            why = "it has no structured content"
+        else:
+            try:
+                fault = self._of_reply.fault(returned.artifact[STRUCTURED])
+                why = fault and f"it fails at {'.'.join(map(str, fault.absolute_schema_path))}"
+            except UncheckableError as error:
+                why = str(error)
+        detail = f"the reply does not meet its tool's `outputSchema`: {why}; mend the server"
+        is_broken = why and not (returned.problem and returned.problem.reason == "invalid")
+        return replace(returned, problem=Problem("invalid", detail)) if is_broken else returned
 
 
-def _with_defaults(value: Any, schema: Any, validator: Any) -> Any:
-    """At every level, by the parts of the schema that the value meets."""
-    if not isinstance(schema, dict) or not isinstance(value, dict | list):
-        return value
-    parts = [*schema.get("allOf", ()), *schema.get("anyOf", ()), *schema.get("oneOf", ())]
-    met = [part for part in parts if validator.evolve(schema=part).is_valid(value)]
-    if (reference := schema.get("$ref", "")).startswith("#"):
-        met.append(reduce(getitem, reference.split("/")[1:], validator.schema))
-    for part in met:
-        value = _with_defaults(value, part, validator)
-    if isinstance(value, list):
-        return [_with_defaults(item, schema.get("items"), validator) for item in value]
-    named, others = schema.get("properties", {}), schema.get("additionalProperties")
-    inner = {k: _with_defaults(v, named.get(k, others), validator) for k, v in value.items()}
-    return {**parameters_of(schema).defaults, **inner}
+def _unmet(fault: ValidationError) -> str:
+    place = ".".join(map(str, fault.absolute_path)) or "the call"
+    return f"{place} does not meet {json.dumps({fault.validator: fault.validator_value})[:200]}"
 
 
 def _hidden_json(value: Any) -> list[Any]:

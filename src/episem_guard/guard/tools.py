@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import ConfigDict, validate_call
 
 from episem_guard.data.values import is_usable, plain, plain_arguments
+from episem_guard.evidence.returned import Returned
 from episem_guard.guard.arguments import ToolSchema
 from episem_guard.guard.effects import Effect, in_a_thread, on_a_loop
 from episem_guard.guard.host import Invocation, Parameters
@@ -46,7 +47,8 @@ def schema_tool(
     def bind(args: Mapping[str, Any]) -> _Bound:
         return _Bound(schema.hold(args), partial(run, plain_arguments(args)))
 
-    return Tool(name, schema.parameters, partial(_Call, name, schema.parameters, bind, False))
+    make = partial(_Call, name, schema.parameters, bind, False, hold_reply=schema.hold_reply)
+    return Tool(name, schema.parameters, make)
 
 
 def _function_tool(function: Any, option: str) -> Tool:
@@ -105,10 +107,11 @@ class _Call(Invocation):
         is_blocking: bool,
         given: Mapping[str, Any],
         call_id: str | None,
+        hold_reply: Callable[[Returned], Returned] = lambda returned: returned,
     ) -> None:
         self.tool, self.parameters, self.is_blocking = tool, parameters, is_blocking
         self.given, self.id = dict(given), call_id
-        self._bind = bind
+        self._bind, self._hold_reply = bind, hold_reply
         self._bound: _Bound | None = None
 
     def _validated(self) -> _Bound:
@@ -119,7 +122,11 @@ class _Call(Invocation):
         return self._validated().args
 
     def edited(self, args: Mapping[str, Any]) -> Invocation:
-        return _Call(self.tool, self.parameters, self._bind, self.is_blocking, args, self.id)
+        own = self.tool, self.parameters, self._bind, self.is_blocking
+        return _Call(*own, args, self.id, self._hold_reply)
+
+    def returned(self, output: Any) -> Returned:
+        return self._hold_reply(super().returned(output))
 
     def generated(self) -> frozenset[str]:
         try:

@@ -5,12 +5,12 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError
 
-from episem_guard.data.schemas import types_of
+from episem_guard.data.patterns import is_pattern
+from episem_guard.data.schemas import JSON_TYPES, types_of
 from episem_guard.data.spelling import hint
 from episem_guard.data.values import MAX_DEPTH
 from episem_guard.policy.document import MAX_NODES, Document, Location
 
-_JSON_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 _DEFINITIONS = ("$defs", "definitions")
 _ANNOTATIONS = {
     *("$schema", "$id", "$comment", "$anchor", "title", "description", "default", "examples"),
@@ -39,7 +39,7 @@ def checked_schema(
     whole: dict[str, Any] = _Expansion(document, schema, location).of(schema, location, ())
     if whole.keys() != {"type"} or not isinstance(whole["type"], str):
         try:
-            Draft202012Validator.check_schema(whole)
+            Draft202012Validator.check_schema(whole, format_checker=None)
         except SchemaError as error:
             document.fail((*location, *error.path), f"not a valid JSON Schema: {error.message}")
     return whole
@@ -119,11 +119,18 @@ def _check_keywords(document: Document, schema: Mapping[str, Any], location: Loc
         if keyword not in _KEYWORDS and not _is_annotation(keyword):
             cause = f"unknown key '{keyword}' in a JSON Schema.{hint(keyword, _KEYWORDS)}"
             document.fail((*location, keyword), cause)
+    patterns: dict[Location, Any] = {("pattern",): schema.get("pattern", "")}
+    if isinstance(by_name := schema.get("patternProperties"), Mapping):
+        patterns |= {("patternProperties", name): name for name in by_name}
+    for place, pattern in patterns.items():
+        if isinstance(pattern, str) and not is_pattern(pattern):
+            cause = "not a valid JSON Schema: this is not a regular expression, or is too large"
+            document.fail((*location, *place), cause)
     if "$dynamicRef" in schema:
         document.fail((*location, "$dynamicRef"), _ONLY_LOCAL)
     named = schema.get("type", [])
     for kind in named if isinstance(named, list) else [named]:
-        if kind not in _JSON_TYPES:
-            advice = hint(str(kind), _JSON_TYPES) or f" Types: {', '.join(_JSON_TYPES)}."
+        if kind not in JSON_TYPES:
+            advice = hint(str(kind), JSON_TYPES) or f" Types: {', '.join(JSON_TYPES)}."
             cause = 'write "null" in quotes' if kind is None else f"unknown type '{kind}'.{advice}"
             document.fail((*location, "type"), cause)

@@ -1,7 +1,8 @@
 """Checks and compiles one fact."""
 
 from episem_guard.data.placeholders import Placeholders
-from episem_guard.data.schemas import faults, types_of
+from episem_guard.data.schemas import types_of
+from episem_guard.data.validation import Schema
 from episem_guard.expression.syntax import is_builtin
 from episem_guard.policy.document import Document, Location
 from episem_guard.policy.expressions import EVERYWHERE
@@ -30,7 +31,7 @@ def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
         spec=spec,
         name=name,
         parameters=tuple(spec.of),
-        fault=faults(schema),
+        schema=Schema(schema),
         is_list=is_list(schema),
         admits_null="null" in types_of(schema),
         max_age=seconds(spec.max_age),

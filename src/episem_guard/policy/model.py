@@ -7,10 +7,9 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
-from jsonschema import ValidationError
-
 from episem_guard.data.placeholders import Placeholders
 from episem_guard.data.schemas import complete_objects, part_of, types_of
+from episem_guard.data.validation import Schema
 from episem_guard.data.values import Blank
 from episem_guard.expression.compiler import Program
 from episem_guard.expression.syntax import Node
@@ -83,8 +82,7 @@ class Fact:
     spec: FactSpec
     name: str
     parameters: tuple[str, ...]
-    fault: Callable[[Any], ValidationError | None]
-    """The first way in which a value fails its schema."""
+    schema: Schema
     is_list: bool
     admits_null: bool
     max_age: float
@@ -94,9 +92,6 @@ class Fact:
     """A source computes it with `decimal`, so rules go on calculating exactly."""
     trusts_text: bool
     """Under version 1, any plain text may be an answer."""
-
-    def accepts(self, value: Any) -> bool:
-        return self.fault(value) is None
 
     def subject(self, values: tuple[Any, ...]) -> dict[str, Any]:
         return dict(zip(self.parameters, values, strict=True))

@@ -6,6 +6,7 @@ from typing import Any
 import re2
 
 from episem_guard.data.formats import FORMATS
+from episem_guard.data.patterns import linear
 from episem_guard.data.schemas import describes_text, types_of
 from episem_guard.data.spelling import hint
 from episem_guard.expression.flow import Flow, fields_read, free_names
@@ -151,10 +152,8 @@ def _parse(
 ) -> Parse:
     if not isinstance(spec.parse, RegexSpec):
         return spec.parse or ("text" if spec.user else None)
-    options = re2.Options()
-    options.log_errors = False
     try:
-        regex: Regex = re2.compile(spec.parse.regex, options)
+        regex: Regex = linear(spec.parse.regex)
     except re2.error as error:
         document.fail(
             location,

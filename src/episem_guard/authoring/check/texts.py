@@ -5,7 +5,7 @@ from typing import Any
 
 from episem_guard.authoring.check.operations import Site
 from episem_guard.authoring.check.shapes import Shape
-from episem_guard.data.schemas import acceptance
+from episem_guard.data.validation import Schema
 from episem_guard.expression.syntax import Node
 
 _SEARCHES = ("contains", "matches", "endsWith")
@@ -60,7 +60,7 @@ def _check_zone(text: Shape, site: Site) -> None:
 
 def _lacks_zone(schema: Mapping[str, Any]) -> bool:
     if "pattern" in schema:
-        fits = acceptance({"pattern": schema["pattern"]})
+        fits = Schema({"pattern": schema["pattern"]}).accepts
         if any(map(fits, _WITHOUT_ZONE)) and not any(map(fits, _WITH_ZONE)):
             return True
     return schema.get("format") == "date"

@@ -30,7 +30,7 @@ class ServerTool:
 
     @cached_property
     def schema(self) -> ToolSchema:
-        return ToolSchema(self.listed.input_schema)
+        return ToolSchema(self.listed.input_schema, self.listed.output_schema)
 
     async def call(
         self, arguments: dict[str, Any], caller: Caller | None = None
