@@ -1,12 +1,13 @@
 """Evidence and history built from a sequence of finished calls, with no agent or journal."""
 
 from bisect import insort
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from episem_guard.evidence.decision import Judgement, changes_of, judge, outcome_of
 from episem_guard.evidence.findings import Evidence
-from episem_guard.evidence.memory import NOT_THE_USER, Changes, Memory
+from episem_guard.evidence.memory import ERASED_REPLY, NOT_THE_USER, Changes, Memory
 from episem_guard.evidence.replies import Moment, Reply
 from episem_guard.evidence.returned import NO_REPLY, Returned, capture
 from episem_guard.expression.unknown import Unknown
@@ -14,6 +15,7 @@ from episem_guard.policy.model import Commit, Rulebook
 
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _UNKNOWN_ARGUMENTS = Unknown("the arguments of an earlier commit could not be read")
+_LOST_TURNS = Unknown("history is unknown: earlier turns are missing from this record")
 
 
 class FinishedCall(NamedTuple):
@@ -48,6 +50,7 @@ class Conversation:
         self._evidence = Evidence(rulebook, context, is_live=False)
         self._rulebook = rulebook
         self._history: dict[str, list[dict[str, Any]]] = {name: [] for name in rulebook.commits}
+        self._has_lost_turns = False
         self._observed = 0
         self._latest = -(2**62)
         self._kept: list[Reply] = []
@@ -62,6 +65,15 @@ class Conversation:
         insort(self._said, Reply("user", {}, returned, Moment(at, 0)), key=lambda m: m.began.at)
         if self._said[-1].began.at == at:
             self._spent = [(ended, changes) for ended, changes in self._spent if ended > at]
+        self._remember()
+
+    def lose(self, at: datetime) -> None:
+        """Turns are missing here. Any commit, login or message may have been among them."""
+        self._has_lost_turns = True
+        self._kept.append(ERASED_REPLY)
+        self._said.append(Reply("user", {}, NO_REPLY, Moment(at, 0)))
+        unseen = FinishedCall("", {}, NO_REPLY, at, None)
+        self._evidence.make_stale(None, self._tick(unseen, is_commit=True))
         self._remember()
 
     def rules_for(self, tool: str, args: dict[str, Any], now: datetime) -> Commit | None:
@@ -126,7 +138,8 @@ class Conversation:
 
     def _remember(self) -> None:
         spent = [changes for _, changes in self._spent]
-        self._evidence.remember(Memory(self._kept, self._shown, self._said, spent))
+        self._memory = Memory(self._kept, self._shown, self._said, spent)
+        self._evidence.remember(self._memory)
 
     def _tick(self, call: FinishedCall, *, is_commit: bool) -> int:
         # Ticks follow the clock, and the order of observation where the clock stands still.
@@ -137,11 +150,19 @@ class Conversation:
         self._latest = max(tick, self._latest)
         return tick
 
-    def judge(self, commit: Commit, args: dict[str, Any], now: datetime) -> Judgement:
+    def judge(
+        self, commit: Commit, args: dict[str, Any], now: datetime, own: FinishedCall | None = None
+    ) -> Judgement:
+        """`own` is a guarded read's own reply, which counts for this verdict alone."""
         evidence, history = self._evidence, self._history
+        if own and own.tool in self._rulebook.readers:
+            began = Moment(own.at, self._tick(own, is_commit=False))
+            reply = Reply(own.tool, own.args, own.returned, began, own.call_id)
+            evidence = evidence.supposing(reply, replace(self._memory, kept=[*self._kept, reply]))
         if start := commit.history_start(now):
             history = {
                 name: [call for call in history[name] if call["at"] >= start]
                 for name in commit.history_read
             }
-        return judge(self._rulebook, commit, args, evidence.find, now, evidence.context, history)
+        past = _LOST_TURNS if self._has_lost_turns else history
+        return judge(self._rulebook, commit, args, evidence.find, now, evidence.context, past)

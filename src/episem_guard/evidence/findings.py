@@ -1,5 +1,6 @@
 """The evidence of one conversation under one context."""
 
+import copy
 import threading
 from collections import deque
 from collections.abc import Iterable
@@ -104,6 +105,16 @@ class Evidence:
         self._memory, self._shown = memory, None
         self._kept.clear()
         self._findings.clear()
+
+    def supposing(self, reply: Reply, memory: Memory) -> "Evidence":
+        """A copy that also holds this reply. Nothing that it finds is remembered here."""
+        other = copy.copy(self)
+        replies = (each for tool in self.rulebook.readers for each in self.store.of_tool(tool))
+        other.store = self._store_of([*replies, reply])
+        other.store.evicted |= self.store.evicted
+        other.conflicts, other._findings, other._kept = dict(self.conflicts), {}, {}
+        other.remember(memory)
+        return other
 
     def find(self, need: Need, now: datetime) -> Finding:
         if kept := self._kept.get(need):
