@@ -73,7 +73,7 @@ def test_a_subject_cannot_turn_the_guards_query_into_a_write():
     [
         ({"reads": {"act": {}}}, "give the commit `read_when`"),
         ({"facts": COUNT}, "give the commit `read_when`"),
-        ({"reads": {"a": {"rules": {"b": "size(history.act) == 0"}}}}, "history"),
+        ({"reads": {"a": {"rules": {"b": "size(history.acts) == 0"}}}}, "not a commit or"),
         ({"reads": {"a": {"scope": "context.org"}}}, "unknown key 'scope'"),
         ({"facts": ORDER, "reads": {"a": {"rules": {"b": "has(order('a').b)"}}}}, "`has`"),
         ({"facts": ORDER, "read_when": "order('a').b"}, "order"),

@@ -68,15 +68,15 @@ def objections(rulebook: Rulebook, receipt: Receipt) -> Iterator[str]:
     yield from _to_verdict(rehearing, receipt, derived)
     if not had_to_hold:
         return
-    answer, confirm = receipt.approval and receipt.approval.decision, rehearing.commit.confirm
+    answer = receipt.approval and receipt.approval.decision
     if receipt.verdict == "deny":
         yield "it ran although its verdict is deny"
     elif answer == "reject":
         yield "it ran although a person rejected it"
     elif receipt.verdict == "unknown" and not _is_approved(receipt):
         yield "it ran with neither an allow nor an approval that covers it"
-    elif confirm and derived.confirm and not (answer == "edit" or _is_approved(receipt)):
-        if rehearing.lacks_history and confirm.when.text != "true":
+    elif derived.confirm and not (answer == "edit" or _is_approved(receipt)):
+        if rehearing.lacks_history and all(c.when != "true" for c in derived.confirmations):
             yield UNDERIVED
         else:
             yield "it ran without the confirmation that the policy requires"

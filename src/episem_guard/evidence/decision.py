@@ -1,27 +1,36 @@
 """The one decision function, shared by the middleware, replay and receipt verification."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, Literal
 
-from episem_guard.data.values import UnreadableError, is_usable
+from episem_guard.data.placeholders import Placeholders
+from episem_guard.data.values import UnreadableError, Unusable, frozen, is_usable
 from episem_guard.evidence.parsing import as_result, parsed
-from episem_guard.evidence.records import Decision, MissingFact, RuleResult, Verdict
+from episem_guard.evidence.records import Confirmation, Decision, MissingFact, RuleResult, Verdict
 from episem_guard.evidence.returned import Returned
+from episem_guard.evidence.values import marked
 from episem_guard.evidence.weighing import Finding
 from episem_guard.evidence.wording import computed_text
 from episem_guard.expression.compiler import LOOK_UP, Frame, as_subject
 from episem_guard.expression.operators import as_doubt
-from episem_guard.expression.unknown import Need, Unknown
-from episem_guard.policy.model import Commit, Confirm, Rulebook
+from episem_guard.expression.unknown import IN_REPLY, Gap, Need, Unknown, unknown_among
+from episem_guard.policy.model import Commit, Rulebook
 
 ARGUMENTS_RULE = "valid_arguments"
 """The name under which arguments that no rule could be trusted with are denied."""
 
-History = Mapping[str, list[dict[str, Any]]]
-"""For each commit, its earlier calls as `{args, at}`."""
+CONFIRM_RULE = "confirm"
+"""The name under which a call is unknown if its question for a person cannot be worded."""
+
+History = Mapping[str, list[dict[str, Any]] | Unknown]
+"""For each tool, its earlier calls as `{args, at}`."""
+
+NOT_READ = Unknown("it needs the read's own reply")
+_NOT_IN_REPLY = "the read's own reply is an error, or lacks a part that the rule needs"
+_UNWORDED = "the question for a person could not be computed, and it has no `message`"
 
 _LOST_HISTORY = Unknown(
     "history is unknown: the conversation shows a commit that the journal lacks. A developer must"
@@ -35,6 +44,8 @@ class Judgement:
     wanted: dict[Need, Finding]
     """The missing facts that an undecided rule, or a question to a person, is waiting for."""
     frame: Frame
+    found: Mapping[Need, Finding] = field(default_factory=dict)
+    """Every fact that was looked up."""
 
 
 def judge(
@@ -45,8 +56,14 @@ def judge(
     now: datetime,
     context: Any,
     history: History | Unknown | None,
+    *,
+    reads: History | None = None,
+    result: Any = NOT_READ,
 ) -> Judgement:
-    """`args` and `context` are plain values. `history` is None or `Unknown` if it is lost."""
+    """Give the verdict on a call. `args`, `context` and a read's own `result` are plain values.
+
+    `history` is that of commits, and None or `Unknown` if it is lost. `reads` is that of reads.
+    """
     found: dict[Need, Finding] = {}
 
     def look_up(need: Need) -> Any:
@@ -55,24 +72,41 @@ def judge(
             finding = found[need] = find(need, now)
         return finding.value
 
+    history = _LOST_HISTORY if history is None else history
+    if reads and isinstance(history, Unknown):
+        history = dict.fromkeys(commit.history_read, history) | dict(reads)
+    elif reads and not isinstance(history, Unknown):
+        history = {**history, **reads}
     frame = {
         "args": args,
         "context": context,
         "now": now,
-        "history": _LOST_HISTORY if history is None else history,
+        "history": history,
+        "result": result if type(result) is Unknown else marked(result, False),
         LOOK_UP: look_up,
     }
     if not is_usable(args):
         cause = "an argument is NaN, infinite, or has no JSON form"
         return Judgement(refusal(ARGUMENTS_RULE, "deny", cause), {}, frame)
-    verdict: Verdict = "allow"
     rules = []
     gaps: dict[Need, list[str]] = {}
+
+    def undecided(name: str, doubt: Unknown, error: str | None) -> None:
+        for need, part in doubt.gaps:
+            if need is IN_REPLY:
+                error = error or _NOT_IN_REPLY
+                continue
+            fields = gaps.setdefault(need, [])
+            if part and part not in fields:
+                fields.append(part)
+        rules.append(_result(name, "unknown", error))
+
+    verdict: Verdict = "allow"
     for rule in commit.rules:
-        result = rule.require.run(frame)
-        if result is True:
+        value = rule.require.run(frame)
+        if value is True:
             rules.append(_result(rule.name, "allow"))
-        elif result is False:
+        elif value is False:
             message = None
             if rule.message_expression is not None:
                 text = computed_text(rulebook, commit, rule.message_expression, frame, found)
@@ -80,13 +114,20 @@ def judge(
             rules.append(_broken(rule.name, message))
             verdict = "deny"
         else:
-            doubt = as_doubt(result)
-            rules.append(_result(rule.name, "unknown", doubt.error))
+            undecided(rule.name, doubt := as_doubt(value), doubt.error)
             verdict = "deny" if verdict == "deny" else "unknown"
-            for need, field in doubt.gaps:
-                fields = gaps.setdefault(need, [])
-                if field and field not in fields:
-                    fields.append(field)
+
+    asking: dict[str, Any] = {}
+    doubts: list[Unknown] = []
+    if commit.confirms and verdict != "deny":
+        entries, doubts, unworded = _confirmations(rulebook, commit, frame, found, find)
+        if unworded is not None:
+            undecided(CONFIRM_RULE, unworded, _UNWORDED)
+            verdict = "unknown"
+        texts = dict.fromkeys(entry.text for entry in entries if entry.text)
+        question = "\n".join(texts) or None
+        asking = {"confirm": bool(entries), "question": question, "confirmations": entries}
+
     missing = [
         MissingFact(
             name=need.fact,
@@ -97,28 +138,76 @@ def judge(
         )
         for need, fields in gaps.items()
     ]
-    wanted = list(gaps)
-    asking: dict[str, Any] = {}
-    if commit.confirm is not None and verdict != "deny":
-        asking, doubts = _confirmation(rulebook, commit, commit.confirm, frame, found)
-        wanted += (gap.need for doubt in doubts for gap in doubt.gaps)
+    wanted = [*gaps, *(gap.need for doubt in doubts for gap in doubt.gaps)]
     facts = [record for finding in found.values() for record in finding.records]
     decision = Decision(verdict=verdict, rules=rules, facts=facts, missing=missing, **asking)
-    return Judgement(decision, {need: found[need] for need in wanted}, frame)
+    return Judgement(decision, {need: found[need] for need in wanted}, frame, found)
 
 
-def _confirmation(
-    rulebook: Rulebook, commit: Commit, confirm: Confirm, frame: Frame, found: dict[Need, Finding]
-) -> tuple[dict[str, Any], list[Unknown]]:
-    """The decision's `confirm` and `question`, and what they lack."""
-    needed = confirm.when.run(frame)
-    if needed is False:
-        return {}, []
-    text = None
-    if confirm.message_expression is not None:
-        text = computed_text(rulebook, commit, confirm.message_expression, frame, found)
-    asking = {"confirm": True, "question": text if isinstance(text, str) else confirm.message}
-    return asking, [part for part in (needed, text) if isinstance(part, Unknown)]
+def is_unworded(decision: Decision) -> bool:
+    """Whether the call needs a person, and there is no question that could be put to them."""
+    return bool(decision.rules) and decision.rules[-1].error == _UNWORDED
+
+
+def _confirmations(
+    rulebook: Rulebook,
+    commit: Commit,
+    frame: Frame,
+    found: dict[Need, Finding],
+    find: Callable[[Need, datetime], Finding],
+) -> tuple[list[Confirmation], list[Unknown], Unknown | None]:
+    """The entries that apply; what they lack; and what an entry that has no text lacks."""
+
+    def withholding(finding: Finding) -> Unknown | bool:
+        """Whether a guarded read would keep this value from the user."""
+        for sighting in finding.sightings:
+            read, reply = rulebook.reads.get(sighting.reply.tool), sighting.reply
+            if read is None or reply.is_commit:
+                continue
+            result = own_result(rulebook, read, reply.returned)
+            uncounted = dict.fromkeys(read.reads_counted, _LOST_HISTORY)
+            now, context = frame["now"], frame["context"]
+            own = judge(
+                rulebook, read, reply.args, find, now, context, None, reads=uncounted, result=result
+            )
+            if own.decision.verdict == "unknown" and own.wanted:
+                found.update(own.wanted)
+                return Unknown(gaps=tuple(map(Gap, own.wanted)))
+            if own.decision.verdict != "allow":
+                return True
+        return False
+
+    entries, doubts, unworded = [], [], []
+    for confirm in sorted(commit.confirms, key=lambda confirm: confirm.by != "user"):
+        applies = confirm.when.run(frame)
+        if applies is False:
+            continue
+        text: str | Unknown | None = None
+        if confirm.message_expression is not None:
+            test = withholding if confirm.by == "user" else None
+            text = computed_text(rulebook, commit, confirm.message_expression, frame, found, test)
+        doubts += (part for part in (applies, text) if isinstance(part, Unknown))
+        if isinstance(text, Unknown) and confirm.message is None:
+            unworded.append(text)
+        text = text if isinstance(text, str) else confirm.message
+        entries.append(
+            Confirmation(by=confirm.by, text=text, expires=confirm.expires, when=confirm.when.text)
+        )
+    return entries, doubts, unknown_among(unworded)
+
+
+def own_result(rulebook: Rulebook, read: Commit, returned: Returned) -> Any:
+    """A guarded read's reply as its own rules read it: a plain value, or `Unknown`."""
+    if not read.reads_result:
+        return NOT_READ
+    try:
+        forms = [] if returned.failed else list(map(as_result, parsed(returned, read.parse).forms))
+    except UnreadableError:
+        forms = []
+    if len(set(map(frozen, forms))) != 1 or forms[0] is None or isinstance(forms[0], Unusable):
+        return Unknown(_NOT_IN_REPLY)
+    result = Placeholders(rulebook.spec.placeholders).replaced(forms[0])
+    return Unknown(_NOT_IN_REPLY) if isinstance(result, Unusable) else result
 
 
 def _broken(name: str, message: str | None) -> RuleResult:

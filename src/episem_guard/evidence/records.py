@@ -1,6 +1,6 @@
 """What a decision reports. Receipts store the same records."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -48,6 +48,16 @@ class MissingFact(Frozen):
     """What was expected, what came, and the fix. It holds no value."""
 
 
+class Confirmation(Frozen):
+    """An entry of `confirm` that applies to a call."""
+
+    by: Literal["reviewer", "user"]
+    text: str | None
+    """The policy's message, if it has one."""
+    expires: timedelta | None = None
+    when: str = "true"
+
+
 class Decision(Frozen):
     """The verdict on one call, with the rules and facts behind it.
 
@@ -58,6 +68,7 @@ class Decision(Frozen):
         missing: The facts that they lacked, each with its `reason` and `detail`.
         confirm: A person must approve the call, even on `allow`. Never so on `deny`.
         question: What the policy says to ask that person.
+        confirmations: Each entry of `confirm` that applies, with its `by` and `text`.
 
     Example:
         ```python
@@ -73,3 +84,4 @@ class Decision(Frozen):
     missing: list[MissingFact]
     confirm: bool = False
     question: str | None = None
+    confirmations: list[Confirmation] = []

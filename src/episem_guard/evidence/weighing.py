@@ -1,6 +1,6 @@
 """From what the sources say to a fact's value with its provenance, or the reason for none."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,6 +25,8 @@ class Finding:
     reason: Reason = "omitted"
     leads: list[Lead] = field(default_factory=list)
     detail: str | None = None
+    sightings: Sequence[Sighting] = ()
+    """The replies that its value rests on."""
 
     @classmethod
     def missing(
@@ -44,7 +46,7 @@ def found(fact: Fact, need: Need, sightings: list[Sighting], leads: list[Lead]) 
     records = [_record(fact, need, sighting) for sighting in _contributors(sightings)]
     blanks = (BLANKS[leaf].detail for leaf in leaves(value) if type(leaf) is Blank)
     detail = next(blanks, _FIELD_ABSENT)
-    return Finding(fact.for_rules(value, need), records, "omitted", leads, detail)
+    return Finding(fact.for_rules(value, need), records, "omitted", leads, detail, sightings)
 
 
 def not_found(fact: Fact, need: Need, survey: Survey) -> Finding:

@@ -1,6 +1,6 @@
 """The text of a `message_expression`, computed where no sensitive value can reach it."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 from episem_guard.data.text import printable
@@ -9,7 +9,7 @@ from episem_guard.evidence.redaction import MASK, Redactor
 from episem_guard.evidence.weighing import Finding
 from episem_guard.expression.compiler import LOOK_UP, Frame
 from episem_guard.expression.unknown import Need, Unknown
-from episem_guard.policy.model import Commit, Expression, Rulebook
+from episem_guard.policy.model import Commit, Expression, Kind, Rulebook
 
 MAX_MESSAGE = 1_000
 _MASKED_SUBJECT = Unknown("its subject is sensitive")
@@ -21,8 +21,9 @@ def computed_text(
     expression: Expression,
     frame: Frame,
     found: Mapping[Need, Finding],
+    is_withheld: Callable[[Finding], bool | Unknown] | None = None,
 ) -> str | Unknown:
-    """`frame` is that of the rules. Its look-ups add to `found`."""
+    """Compute a message. `frame` is that of the rules, whose look-ups add to `found`."""
 
     def redactor() -> Redactor:
         records = (record for finding in found.values() for record in finding.records)
@@ -35,7 +36,10 @@ def computed_text(
             return value
         fact = rulebook.facts[need.fact]
         value = merged((record.value for record in found[need].records), fact.spec.value_schema)
-        if need.fact in commit.secret_values:
+        is_secret = need.fact in commit.secret_values or (is_withheld and is_withheld(found[need]))
+        if isinstance(is_secret, Unknown):
+            return is_secret
+        if is_secret:
             return _masked(value, named)
         return fact.for_rules(redactor().scrub(value), need)
 
@@ -47,6 +51,7 @@ def computed_text(
         "context": frame["context"],
         "now": frame["now"],
         "history": _masked_history(rulebook, commit, frame["history"]),
+        "result": MASK if type(frame["result"]) is Unknown else _masked(frame["result"], named),
         LOOK_UP: look_up,
     }
     text = expression.run(masked)
@@ -67,12 +72,15 @@ def _masked(value: Any, named: Container[str]) -> Any:
 def _masked_history(rulebook: Rulebook, commit: Commit, history: Any) -> Any:
     if type(history) is Unknown:
         return history
+
+    def masked(tool: str, call: dict[str, Any]) -> dict[str, Any]:
+        if type(call["args"]) is Unknown:
+            return call
+        kind: Kind = "commit" if tool in rulebook.commits else "read"
+        return {**call, "args": Redactor(rulebook, tool, call["args"], (), kind).args()}
+
     return {
-        tool: [
-            call
-            if type(call["args"]) is Unknown
-            else {**call, "args": Redactor(rulebook, tool, call["args"], ()).args()}
-            for call in history.get(tool, ())
-        ]
-        for tool in commit.history_read
+        tool: calls if type(calls) is Unknown else [masked(tool, call) for call in calls]
+        for tool in commit.history_read | commit.reads_counted
+        for calls in [history.get(tool, ())]
     }

@@ -89,7 +89,7 @@ def _commit(host: Host, invocation: Invocation, commit: Commit) -> Steps[Outcome
 
 def _may_ask(host: Host, commit: Commit) -> bool:
     options = host.shared.options
-    may_ask = commit.may_confirm or options.on_unknown == "ask"
+    may_ask = bool(commit.confirms) or options.on_unknown == "ask"
     return options.enforce and may_ask and host.cannot_pause is None
 
 

@@ -39,6 +39,9 @@ class Approval(Frozen):
     """When they answered. A receipt of format 1 does not say."""
     reviewer: str | None = None
     """Who, if the answer says."""
+    by: Literal["reviewer", "user"] = "reviewer"
+    """For the user, `message` is their reply."""
+    question_id: str | None = None
 
 
 class PastCommit(Frozen):
@@ -107,6 +110,10 @@ class Inputs(Frozen):
     """None where history was unknown."""
     evaluated: bool = True
     """False where the call was refused before its rules could be evaluated."""
+    reads: dict[str, list[PastCommit] | None] = Field(default_factory=dict)
+    """The history of each read that the rules count; None where it was unknown."""
+    result: Any = None
+    """A guarded read's own reply, if its rules read it."""
 
     @classmethod
     def of(
@@ -181,7 +188,12 @@ class Receipt(Frozen):
     verdict: Verdict
     outcome: Outcome
     mode: Literal["enforce", "shadow"]
+    caller: str | None = None
+    """The value of the policy's `caller`."""
     approval: Approval | None = None
+    """The last answer of a person's, who may be the user."""
+    consent: Approval | None = None
+    """The user's yes, where a reviewer answered after it."""
     rules: list[RuleResult]
     facts: list[FactRecord]
     missing: list[MissingFact]

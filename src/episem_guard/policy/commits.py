@@ -1,6 +1,6 @@
 """Checks and compiles one commit, or one guarded read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 
@@ -16,10 +16,12 @@ from episem_guard.policy.expressions import (
     refuse_presence_tests,
 )
 from episem_guard.policy.model import ChangedFact, Commit, Confirm, Expression, Fact, Kind, Rule
+from episem_guard.policy.sources import RESULT
 from episem_guard.policy.spec import CommitSpec, ConfirmSpec, PolicySpec, RuleSpec, seconds
 
 _MAX_LET_DEPTH = 128
 _VARIABLES = ("args", "history")
+_USER_EXPIRY = "15m"
 
 
 def compile_commit(
@@ -50,35 +52,36 @@ def _compile(
     for let in spec.let:
         if let in (*_VARIABLES, *EVERYWHERE, "result"):
             document.fail((*location, "let", let), f"'{let}' is taken; rename it")
-    variables = _VARIABLES if kind == "commit" else ("args",)
+    variables = _VARIABLES if kind == "commit" else (*_VARIABLES, "result")
     names = Namespace(document, variables, facts.values(), spec.let)
     lets = _compile_lets(document, names, spec, (*location, "let"))
+    trees = {key: let.tree for key, let in lets.items()}
     rules = tuple(
-        _compile_rule(names, key, rule, (*location, "rules", key))
+        _compile_rule(names, key, rule, (*location, "rules", key), facts, trees)
         for key, rule in spec.rules.items()
     )
-    confirm = _compile_confirm(names, spec.confirm, (*location, "confirm"))
+    confirms = _compile_confirms(document, names, spec.confirm, (*location, "confirm"))
     deciding = [*lets.values(), *(rule.require for rule in rules)]
-    deciding += [confirm.when] if confirm else []
-    trees = {key: let.tree for key, let in lets.items()}
+    deciding += [confirm.when for confirm in confirms]
     from_facts = Flow(lambda node: node.kind == "call" and node.name in facts, trees)
     for expression in deciding:
         refuse_presence_tests(document, expression, from_facts, "on a fact")
     messages = [rule.message_expression for rule in rules]
-    messages += [confirm.message_expression] if confirm else []
+    messages += [confirm.message_expression for confirm in confirms]
     expressions = [*deciding, *filter(None, messages)]
     changes = [
         _compile_change(document, names, facts, text, (*location, "changes", position))
         for position, text in enumerate(spec.changes or ())
     ]
 
-    def optional(key: str, *variables: str) -> Expression | None:
+    def optional(key: str, *variables: str, usable: Collection[Fact] = ()) -> Expression | None:
         text, place = getattr(spec, key), (*location, key)
         try:
-            return Namespace(document, variables).optional(text, place)
+            return Namespace(document, variables, usable).optional(text, place)
         except PolicyError as error:
             if fact := next((f for f in facts if f"unknown name '{f}'" in error.cause), None):
                 known = ", ".join((*variables, *EVERYWHERE))
+                known += ", and facts with `keep: first`" if key == "scope" else ""
                 document.fail(place, f"`{key}` cannot read the fact '{fact}'. Use only: {known}")
             raise
 
@@ -86,41 +89,73 @@ def _compile(
     sensitive = {name for name, fact in facts.items() if fact.spec.sensitive}
     guarded = _from_guarded_reads(policy, facts) if kind == "read" else set()
     derived = _derived_from(sensitive | guarded, spec, facts, trees, expressions)
+    spoken = {name for name, fact in facts.items() if any(source.user for source in fact.sources)}
+    counted = _history_read(document, policy, expressions)
     calls = (node for each in expressions for node in each.tree.walk() if node.kind == "call")
     return Commit(
         spec=spec,
         name=name,
         kind=kind,
         read_when=optional("read_when", "args"),
-        confirm=confirm,
+        confirms=confirms,
         facts_read=frozenset(node.name for node in calls if node.name in facts),
         lets=lets,
         rules=rules,
         changes=None if spec.changes is None else tuple(changes),
         failed_when=optional("failed_when", "args", "result"),
         failed_on_error=failed_on_error,
-        scope=optional("scope", "args"),
-        history_read=_history_read(document, policy, expressions),
+        scope=optional("scope", "args", usable=[f for f in facts.values() if f.spec.keep]),
+        history_read=counted.intersection(policy.commits),
+        reads_counted=counted.difference(policy.commits),
         history_window=_history_window(document, spec, (*location, "history_window")),
         context_read=_context_read(expressions),
         secret_subjects=frozenset(sensitive | derived),
         secret_values=frozenset(sensitive | guarded),
+        spoken_subjects=_subjects_from(lambda node: node.name in spoken, facts, trees, expressions),
     )
 
 
-def _compile_rule(names: Namespace, name: str, spec: RuleSpec, location: Location) -> Rule:
+def _compile_rule(
+    names: Namespace,
+    name: str,
+    spec: RuleSpec,
+    location: Location,
+    facts: Collection[str],
+    lets: Mapping[str, Node],
+) -> Rule:
     computed = names.optional(spec.message_expression, (*location, "message_expression"))
-    return Rule(name, names.compile(spec.require, location), spec.message, computed)
+    require = names.compile(spec.require, location)
+    trees, free = [require.tree], free_names(require.tree)
+    # A `let` stands after those that it uses.
+    for let in reversed(list(lets)):
+        if let in free:
+            trees.append(lets[let])
+            free |= free_names(lets[let])
+    called = frozenset(node.name for tree in trees for node in tree.walk() if node.kind == "call")
+    return Rule(name, require, spec.message, computed, called.intersection(facts), "result" in free)
 
 
-def _compile_confirm(
-    names: Namespace, spec: bool | ConfirmSpec, location: Location
-) -> Confirm | None:
-    if spec is False:
-        return None
-    spec = ConfirmSpec() if spec is True else spec
-    computed = names.optional(spec.message_expression, (*location, "message_expression"))
-    return Confirm(names.compile(spec.when, (*location, "when")), spec.message, computed)
+def _compile_confirms(
+    document: Document,
+    names: Namespace,
+    given: bool | ConfirmSpec | list[ConfirmSpec],
+    location: Location,
+) -> tuple[Confirm, ...]:
+    def compiled(spec: ConfirmSpec, *place: str | int) -> Confirm:
+        expires = spec.expires or (_USER_EXPIRY if spec.by == "user" else None)
+        if expires is not None and not seconds(expires):
+            document.fail((*place, "expires"), "no answer could come in time; write a period")
+        return Confirm(
+            spec.by,
+            None if expires is None else timedelta(seconds=seconds(expires)),
+            names.compile(spec.when, (*place, "when")),
+            spec.message,
+            names.optional(spec.message_expression, (*place, "message_expression")),
+        )
+
+    if isinstance(given, list):
+        return tuple(compiled(spec, *location, place) for place, spec in enumerate(given))
+    return (compiled(ConfirmSpec() if given is True else given, *location),) if given else ()
 
 
 def _compile_lets(
@@ -164,10 +199,11 @@ def _history_read(
     document: Document, policy: PolicySpec, expressions: Iterable[Expression]
 ) -> frozenset[str]:
     read: set[str] = set()
+    known = policy.commits.keys() | policy.reads.keys()
     for expression in expressions:
         names = fields_read(expression.tree, "history")
-        for name in sorted((names or set()) - policy.commits.keys()):
-            cause = f"history.{name}: '{name}' is not a commit.{hint(name, policy.commits)}"
+        for name in sorted((names or set()) - known):
+            cause = f"history.{name}: '{name}' is not a commit or a read.{hint(name, known)}"
             document.fail(expression.location, cause)
         read.update(policy.commits if names is None else names)
     return frozenset(read)
@@ -201,21 +237,30 @@ def _derived_from(
     facts: Mapping[str, Fact],
     lets: Mapping[str, Node],
     expressions: Iterable[Expression],
-) -> set[str]:
-    """The facts whose subjects are computed from a secret fact or a sensitive argument."""
+) -> frozenset[str]:
+    """The facts whose subjects are computed from a secret fact, argument or reply."""
 
     def is_secret(node: Node) -> bool:
-        if node.kind == "call" and node.name in secret:
+        if (node.kind == "call" and node.name in secret) or node == RESULT:
             return True
         if node.kind == "select" and node.name in spec.sensitive:
             return True
         keyed = node.name in ("_[_]", "_[?_]", "_?._") and node.children[0] == Node("name", "args")
         return keyed and node.children[1].value in (None, *spec.sensitive) and bool(spec.sensitive)
 
-    flow = Flow(is_secret, lets)
-    return {
+    return _subjects_from(is_secret, facts, lets, expressions)
+
+
+def _subjects_from(
+    is_origin: Callable[[Node], bool],
+    facts: Collection[str],
+    lets: Mapping[str, Node],
+    expressions: Iterable[Expression],
+) -> frozenset[str]:
+    flow = Flow(is_origin, lets)
+    return frozenset(
         node.name
         for expression in expressions
         for node, reached in flow.consumers(expression.tree)
         if node.kind == "call" and node.name in facts and any(reached)
-    }
+    )

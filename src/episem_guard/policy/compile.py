@@ -3,8 +3,10 @@
 import hashlib
 import json
 
+from episem_guard.expression.flow import free_names
 from episem_guard.policy.commits import compile_commit, compile_read
 from episem_guard.policy.document import Document
+from episem_guard.policy.expressions import Namespace
 from episem_guard.policy.facts import compile_fact
 from episem_guard.policy.model import Rulebook
 from episem_guard.policy.spec import PolicySpec
@@ -22,4 +24,7 @@ def compile_policy(text: str, file: str) -> Rulebook:
             document.fail(("unguarded", position), f"'{name}' is also {role}; keep one of the two")
     # Comments and layout do not change the digest. The order of keys does: it orders parameters.
     digest = hashlib.sha256(json.dumps(document.data).encode()).hexdigest()
-    return Rulebook(spec, document, text, digest, facts, commits, reads)
+    caller = Namespace(document, ()).optional(spec.caller, ("caller",))
+    if caller is not None and free_names(caller.tree) != {"context"}:
+        document.fail(("caller",), "this must come from `context` alone, as in context.user_id")
+    return Rulebook(spec, document, text, digest, facts, commits, reads, caller)

@@ -128,10 +128,15 @@ class Rule:
     require: Expression
     message: str | None
     message_expression: Expression | None = None
+    facts: frozenset[str] = frozenset()
+    """The facts that `require` reads, also through `let`."""
+    reads_result: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Confirm:
+    by: Literal["reviewer", "user"]
+    expires: timedelta | None
     when: Expression
     message: str | None
     message_expression: Expression | None
@@ -146,13 +151,13 @@ class ChangedFact:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Commit:
-    """A tool with rules. A guarded read is one too, with no history, scope or changes."""
+    """A tool with rules. A guarded read is one too, with no scope or changes."""
 
     spec: CommitSpec
     name: str
     kind: Kind
     read_when: Expression | None
-    confirm: Confirm | None
+    confirms: tuple[Confirm, ...]
     facts_read: frozenset[str]
     lets: Mapping[str, Expression]
     rules: tuple[Rule, ...]
@@ -162,6 +167,8 @@ class Commit:
     scope: Expression | None
     history_read: frozenset[str]
     """The commits whose history its expressions read."""
+    reads_counted: frozenset[str]
+    """The guarded reads whose history its expressions read."""
     history_window: timedelta | None
     context_read: frozenset[str] | None
     """The fields of the context that its expressions read; None for all."""
@@ -169,10 +176,14 @@ class Commit:
     """The facts whose subjects are sensitive, or are computed from something that is."""
     secret_values: frozenset[str]
     """The facts whose values its messages must not show."""
+    spoken_subjects: frozenset[str]
+    """The facts whose subjects are computed from the user's words."""
+    parse: Parse = None
+    """How a guarded read's own reply is read."""
 
     @property
-    def may_confirm(self) -> bool:
-        return self.confirm is not None
+    def reads_result(self) -> bool:
+        return any(rule.reads_result for rule in self.rules)
 
     def is_read(self, args: Any, context: Any, now: datetime) -> bool:
         return is_read(self.read_when, args, context, now)
@@ -198,6 +209,7 @@ class Rulebook:
     facts: Mapping[str, Fact]
     commits: Mapping[str, Commit]
     reads: Mapping[str, Commit] = field(default_factory=dict)
+    caller: Expression | None = None
 
     @property
     def name(self) -> str:
@@ -224,6 +236,15 @@ class Rulebook:
     @cached_property
     def hears(self) -> bool:
         return any(source.user for fact in self.facts.values() for source in fact.sources)
+
+    @cached_property
+    def asks_user(self) -> bool:
+        return any(c.by == "user" for commit in self.commits.values() for c in commit.confirms)
+
+    @cached_property
+    def counted_reads(self) -> frozenset[str]:
+        guarded = (*self.commits.values(), *self.reads.values())
+        return frozenset().union(*(each.reads_counted for each in guarded))
 
     def _supplying(self, test: Callable[[Fact], bool]) -> frozenset[str]:
         readers = self.readers.items()

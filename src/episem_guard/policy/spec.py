@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     field_validator,
 )
 
@@ -175,6 +176,10 @@ Rules = dict[
 class ConfirmSpec(Strict):
     """When a person must approve even an allowed call."""
 
+    by: Literal["reviewer", "user"] = "reviewer"
+    """Who is asked: a reviewer, or the user in the chat."""
+    expires: Duration | None = None
+    """A later answer approves nothing. For the user it is 15m by default."""
     when: ExpressionText = "true"
     """A person is asked when this is true or unknown."""
     message: str | None = None
@@ -184,8 +189,13 @@ class ConfirmSpec(Strict):
 
 
 def _confirm(value: Any) -> Any:
+    if isinstance(value, list):
+        return TypeAdapter(list[ConfirmSpec]).validate_python(value)
     if not isinstance(value, bool | dict):
-        raise ValueError("this should be true, false, or a condition as in {when: EXPRESSION}")
+        raise ValueError(
+            "this should be true, false, an entry such as {by: user} or {when: EXPRESSION}, or a"
+            " list of entries"
+        )
     return ConfirmSpec.model_validate(value) if isinstance(value, dict) else value
 
 
@@ -196,7 +206,7 @@ class ReadSpec(Strict):
     let: dict[Name, ExpressionText] = {}
     """Named expressions, evaluated only if used."""
     rules: Rules = {}
-    """All must be true for the model to get the reply."""
+    """All must be true for the model to get the reply, which they can read as `result`."""
     optional: bool = False
     """The agent need not have this tool."""
     sensitive: list[str] = []
@@ -223,8 +233,8 @@ class CommitSpec(Strict):
     """History, staleness and the lock span every thread with this value."""
     history_window: Duration | None = None
     """Its rules see only this much of `history`, which keeps a long-lived scope cheap."""
-    confirm: Annotated[bool | ConfirmSpec, BeforeValidator(_confirm)] = False
-    """A person must approve even an allowed call: always, or `when` a condition holds."""
+    confirm: Annotated[bool | ConfirmSpec | list[ConfirmSpec], BeforeValidator(_confirm)] = False
+    """A person must approve even an allowed call: always, or each entry whose `when` holds."""
     optional: bool = False
     """The agent need not have this tool."""
     sensitive: list[str] = []
@@ -241,6 +251,8 @@ class PolicySpec(Strict):
     description: str | None = None
     placeholders: list[Annotated[str | int | float, BeforeValidator(_placeholder)]] = []
     """Values that mean "no value", such as "N/A". A reply's field that holds one is absent."""
+    caller: ExpressionText | None = None
+    """Who makes the call, from `context`. It is on each receipt, and cannot be the reviewer."""
     facts: dict[Name, FactSpec] = {}
     reads: dict[str, ReadSpec] = {}
     commits: dict[str, CommitSpec] = {}

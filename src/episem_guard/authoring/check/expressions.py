@@ -42,8 +42,8 @@ def _calls(name: str, tools: _Tools) -> Shape:
 def _check_commit(inference: Inference, commit: Commit) -> None:
     for rule in commit.rules:
         inference.condition(rule.require)
-    if commit.confirm:
-        inference.condition(commit.confirm.when, -1)
+    for confirm in commit.confirms:
+        inference.condition(confirm.when, -1)
     if commit.read_when:
         inference.condition(commit.read_when)
     for message in messages_of(commit):

@@ -7,7 +7,7 @@ from episem_guard.authoring.check.findings import Reporter
 from episem_guard.expression.flow import free_names
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.document import Location
-from episem_guard.policy.model import Commit, Expression, Rulebook
+from episem_guard.policy.model import Commit, Confirm, Expression, Rule, Rulebook
 
 
 def check_structure(reporter: Reporter, rulebook: Rulebook) -> None:
@@ -48,13 +48,13 @@ def guarded_tools(rulebook: Rulebook) -> list[Commit]:
 
 
 def messages_of(commit: Commit) -> list[Expression]:
-    worded = [*commit.rules, commit.confirm]
-    return [part.message_expression for part in worded if part and part.message_expression]
+    worded: list[Rule | Confirm] = [*commit.rules, *commit.confirms]
+    return [part.message_expression for part in worded if part.message_expression]
 
 
 def evaluated(commit: Commit) -> list[Expression]:
     """The expressions from which facts and `let` names are reached."""
-    asking = [commit.confirm.when] if commit.confirm else []
+    asking = [confirm.when for confirm in commit.confirms]
     return [*(rule.require for rule in commit.rules), *asking, *messages_of(commit)]
 
 
@@ -81,7 +81,7 @@ def _check_commit(reporter: Reporter, commit: Commit) -> None:
         fix = "Add `rules`, or take it out of `reads`."
         reporter.advise(("reads", commit.name), "no-rules", cause, fix)
     # With `changes` alone, it is listed so that what it changes goes stale.
-    if not commit.rules and not commit.confirm and commit.changes is None:
+    if not commit.rules and not commit.confirms and commit.changes is None:
         cause = "this commit has no rules, so every call is allowed"
         fix = (
             "Add `rules`, or `confirm: true` to have a person approve each call. If it may always"
