@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, get_type_hints
 
 from langchain_core.tools import BaseTool, tool
@@ -11,7 +10,8 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from episem_guard.authoring.signatures import Signature
-from episem_guard.guard.tools import tools_of
+from episem_guard.guard.tools import resolved_signature, tools_of
+from episem_guard.policy.fit import declared_read_only
 
 if TYPE_CHECKING:
     from episem_guard.hosts.mcp.servers import ServerTool
@@ -32,7 +32,7 @@ def as_hosted(given: Any) -> Any:
     """A function that takes LangChain's runtime or state is a tool only as LangChain makes it."""
     if isinstance(given, BaseTool) or not callable(given):
         return given
-    parameters = inspect.signature(given, eval_str=True).parameters.values()
+    parameters = resolved_signature(given).parameters.values()
     is_injected = any(_FRAMEWORK.search(repr(parameter.annotation)) for parameter in parameters)
     return as_tool(given) if is_injected else given
 
@@ -48,7 +48,7 @@ def signature_of(function_or_tool: Any) -> Signature:
         description=given.description,
         arguments=dereference_refs(arguments),
         returns=_returns(given),
-        read_only=_read_only(given.metadata or {}),
+        read_only=declared_read_only(given.metadata),
         # Both of LangChain's adapters make tools of this form.
         is_mcp=isinstance(schema, dict) and given.response_format == "content_and_artifact",
     )
@@ -57,7 +57,7 @@ def signature_of(function_or_tool: Any) -> Signature:
 def _signature_of_function(function: Any) -> Signature:
     """With the name and the arguments that `Guard` gives it."""
     (made,) = tools_of([function], "tools").values()
-    declared = inspect.signature(function, eval_str=True)
+    declared = resolved_signature(function)
     defaults = made.parameters.defaults
     properties = {
         name: _schema_of(parameter.annotation, "validation")
@@ -69,7 +69,7 @@ def _signature_of_function(function: Any) -> Signature:
         "type": "object",
         "properties": properties,
         "required": [name for name in properties if name in made.parameters.required],
-        "additionalProperties": any(p.kind is p.VAR_KEYWORD for p in declared.parameters.values()),
+        "additionalProperties": made.parameters.takes_any,
     }
     description = inspect.getdoc(getattr(function, "func", function)) or ""
     returns = _unless_text(_schema_of(declared.return_annotation, "serialization"))
@@ -87,18 +87,9 @@ def signature_of_served(served: "ServerTool") -> Signature:
         description=listed.description or "",
         arguments=dereference_refs(listed.input_schema),
         returns=_unless_text(returns),
-        read_only=_read_only(listed.annotations.model_dump() if listed.annotations else {}),
+        read_only=declared_read_only(listed.annotations.model_dump() if listed.annotations else {}),
         is_mcp=True,
     )
-
-
-def _read_only(metadata: Mapping[str, Any]) -> bool | None:
-    # langchain-mcp-adapters puts MCP's hints at the top; langchain.mcp nests and renames them.
-    hints = metadata.get("mcp", {}).get("tool", {}).get("annotations", metadata)
-    if hints.get("destructiveHint", hints.get("destructive_hint")) is True:
-        return False
-    hinted = hints.get("readOnlyHint", hints.get("read_only_hint"))
-    return hinted if isinstance(hinted, bool) else None
 
 
 class _AsTheGuardReads(GenerateJsonSchema):

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from episem_guard.guard.arguments import takes_any
+
 _READING_VERBS = re.compile(
     "get|list|search|find|read|fetch|lookup|look|query|describe|show|view|count"
 )
@@ -52,8 +54,12 @@ class Signature:
     def begins_with_reading_verb(self) -> bool:
         return any(map(_READING_VERBS.fullmatch, self.words[:1]))
 
+    @property
+    def taken(self) -> Mapping[str, Any] | None:
+        return None if takes_any(self.arguments) else self.parameters
+
     def takes(self, argument: str) -> bool:
-        return argument in self.parameters or bool(self.arguments.get("additionalProperties"))
+        return argument in self.parameters or takes_any(self.arguments)
 
     @property
     def seems_to_read(self) -> bool:

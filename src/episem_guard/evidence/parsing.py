@@ -128,7 +128,7 @@ def parse_text(parser: str, text: str) -> Any:
 
 def _read_yaml(text: str) -> Any:
     try:
-        return Document(text, "", read_json, blames=False).data
+        return Document(text, "", read_json).data
     except PolicyError as error:
         if limit := re.fullmatch(r"the file ([\w ]+ the limit of [\w, ]+)", error.cause):
             raise UnreadableError(f"it {limit[1]}") from None

@@ -22,7 +22,15 @@ def parameters_of(schema: Mapping[str, Any]) -> Parameters:
     named, required = schema.get("properties"), schema.get("required")
     named = named if isinstance(named, dict) else {}
     required = required if isinstance(required, list) else []
-    return Parameters(frozenset(named), frozenset(required), defaults_of({"properties": named}))
+    defaults = defaults_of({"properties": named})
+    return Parameters(frozenset(named), frozenset(required), defaults, takes_any(schema))
+
+
+def takes_any(schema: Mapping[str, Any]) -> bool:
+    """Whether a tool's schema provides for arguments beside its `properties`."""
+    others = ("patternProperties", "$ref", "allOf", "anyOf", "oneOf")
+    is_open = schema.get("additionalProperties", "properties" not in schema) is not False
+    return is_open or any(key in schema for key in others)
 
 
 class ToolSchema:

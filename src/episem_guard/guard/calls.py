@@ -1,10 +1,8 @@
 """Where every host hands over a call, and what surrounds the state machine."""
 
 import logging
-from collections.abc import Collection
 from contextvars import copy_context
 
-from episem_guard.data.spelling import hint
 from episem_guard.guard import machine, messages, refusals
 from episem_guard.guard.approval import Review, review
 from episem_guard.guard.attempt import Attempt, refused, without_journal
@@ -16,6 +14,7 @@ from episem_guard.guard.outcome import Outcome, withheld
 from episem_guard.guard.questions import Question
 from episem_guard.guard.reads import read
 from episem_guard.guard.stages import State, paused
+from episem_guard.policy.fit import unknown_sensitive
 from episem_guard.policy.model import Commit, Rulebook
 
 _logger = logging.getLogger("episem_guard")
@@ -24,9 +23,15 @@ _logger = logging.getLogger("episem_guard")
 def admit(host: Host, invocation: Invocation) -> Steps[Outcome]:
     """Run the call or withhold it, as the policy says. The tool's exception passes through."""
     rulebook, tool = host.shared.rulebook, invocation.tool
-    role = rulebook.role(tool)
+    role = rulebook.role(tool, writes=invocation.declares_writes)
     if tool in host.shared.sources:
         return withheld(messages.guard_only(tool))
+    # The tool may have appeared, or changed, since the host checked the policy against it.
+    for guarded in filter(None, (rulebook.commits.get(tool), rulebook.reads.get(tool))):
+        for misfit in unknown_sensitive(guarded, invocation.parameters.taken):
+            _logger.error("the policy %r: %s. %s", rulebook.name, misfit.cause, misfit.fix)
+            if host.shared.options.enforce:
+                return withheld(messages.misfit(tool, misfit.cause))
     if host.is_commit(invocation):
         outcome: Outcome = yield cancelled_once(_commit(host, invocation, rulebook.commits[tool]))
         return outcome
@@ -42,17 +47,6 @@ def admit(host: Host, invocation: Invocation) -> Steps[Outcome]:
 def unclassified(rulebook: Rulebook, tool: str) -> str:
     _logger.warning("the policy %r does not classify the tool %r", rulebook.name, tool)
     return messages.unclassified(rulebook, tool)
-
-
-def check_commits_exist(rulebook: Rulebook, present: Collection[str]) -> None:
-    """A misspelt commit would leave the real tool to whatever else the policy says of it."""
-    for name, commit in rulebook.commits.items():
-        if name not in present and not commit.spec.optional:
-            rulebook.document.fail(
-                ("commits", name),
-                f"the agent has no tool '{name}'.{hint(name, present)}"
-                " Correct the name, or write `optional: true` if this agent does without it",
-            )
 
 
 def _commit(host: Host, invocation: Invocation, commit: Commit) -> Steps[Outcome]:

@@ -20,6 +20,12 @@ class Parameters(NamedTuple):
     names: frozenset[str]
     required: frozenset[str]
     defaults: Mapping[str, Any]
+    takes_any: bool = False
+
+    @property
+    def taken(self) -> frozenset[str] | None:
+        """The names that a call may give, or None for any."""
+        return None if self.takes_any else self.names
 
 
 class Invocation(ABC):
@@ -32,6 +38,7 @@ class Invocation(ABC):
     parameters: Parameters
     is_blocking: bool
     """The tool has no async form, so nothing can stop it once it runs."""
+    declares_writes: bool = False
     has_begun: bool = False
     """Whether the tool may have done something. False is a promise."""
 

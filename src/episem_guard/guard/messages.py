@@ -148,6 +148,17 @@ def unclassified(rulebook: Rulebook, tool: str) -> str:
         f"{quoted(tool)} was withheld and did not run: the policy does not classify it.{advice}"
         " To use it, a developer must list it under `commits`, as a fact's source, or under"
         f" `unguarded` in the policy '{rulebook.name}'."
+        + (_NO_GLOB if rulebook.role(tool) == "unguarded" else "")
+    )
+
+
+_NO_GLOB = " It declares that it writes, so no glob covers it."
+
+
+def misfit(tool: str, cause: str) -> str:
+    return (
+        f"{quoted(tool)} was withheld and did not run: the policy's `sensitive` is wrong. {cause}."
+        " A developer must correct the policy."
     )
 
 

@@ -1,18 +1,28 @@
 """Tools that the guard calls itself: plain functions, and tools that have only a JSON Schema."""
 
+import builtins
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+import re
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple, get_type_hints
 
-from pydantic import ConfigDict, validate_call
+from pydantic import ConfigDict, TypeAdapter, validate_call
 
 from episem_guard.data.values import is_usable, plain, plain_arguments
 from episem_guard.evidence.returned import Returned
 from episem_guard.guard.arguments import ToolSchema
 from episem_guard.guard.effects import Effect, in_a_thread, on_a_loop
 from episem_guard.guard.host import Invocation, Parameters
+
+_ANY_TYPE = ConfigDict(arbitrary_types_allowed=True)
+_FRAMEWORK_CONTEXT = re.compile(
+    r"(?<![\w.])(pydantic_ai|agents|langgraph|mcp|fastmcp)\.(\w+\.)*"
+    r"(RunContext|RunContextWrapper|ToolContext|Context|ToolRuntime|Runtime)\b"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +50,20 @@ def tools_of(given: Iterable[Any], option: str) -> dict[str, Tool]:
 
 
 def schema_tool(
-    name: str, schema: ToolSchema, run: Callable[[dict[str, Any]], Awaitable[Any]]
+    name: str,
+    schema: ToolSchema,
+    run: Callable[[dict[str, Any]], Awaitable[Any]],
+    *,
+    writes: bool = False,
 ) -> Tool:
     """`run` gets the arguments as the caller gave them, once they have met the schema."""
 
     def bind(args: Mapping[str, Any]) -> _Bound:
         return _Bound(schema.hold(args), partial(run, plain_arguments(args)))
 
-    make = partial(_Call, name, schema.parameters, bind, False, hold_reply=schema.hold_reply)
+    make = partial(
+        _Call, name, schema.parameters, bind, False, writes, hold_reply=schema.hold_reply
+    )
     return Tool(name, schema.parameters, make)
 
 
@@ -60,13 +76,20 @@ def _function_tool(function: Any, option: str) -> Tool:
         )
     if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
         raise TypeError(f"{name} is a generator, which would run after the guard; return a list")
-    signature = inspect.signature(function, eval_str=True)
+    signature = resolved_signature(function)
     fixed = getattr(function, "keywords", {})
     declared = [
         p if p.kind is p.VAR_KEYWORD else p.replace(kind=p.KEYWORD_ONLY)
         for p in signature.parameters.values()
         if p.kind is not p.VAR_POSITIONAL and p.name not in fixed
     ]
+    for parameter in declared:
+        if parameter.default is parameter.empty and _is_beyond_a_model(parameter.annotation):
+            raise TypeError(
+                f"{name} takes '{parameter.name}', a {parameter.annotation!r}, which no model can"
+                " give. Fix its value with functools.partial. If a framework supplies it, use the"
+                " guard's adapter for that framework"
+            )
     by_position = [p.name for p in signature.parameters.values() if p.kind is p.POSITIONAL_ONLY]
     named = [p for p in declared if p.kind is p.KEYWORD_ONLY]
     # A default with no JSON form, such as a client, is the function's own business.
@@ -86,12 +109,71 @@ def _function_tool(function: Any, option: str) -> Tool:
     bind.__name__ = bind.__qualname__ = name
     bind.__dict__["__signature__"] = inspect.Signature(declared)
     bind.__annotations__ = {p.name: p.annotation for p in declared if p.annotation is not p.empty}
-    validated = validate_call(config=ConfigDict(arbitrary_types_allowed=True))(bind)
+    validated = validate_call(config=_ANY_TYPE)(bind)
     required = frozenset(p.name for p in named if p.default is p.empty)
-    parameters = Parameters(frozenset(p.name for p in named), required, defaults)
+    takes_any = len(named) < len(declared)
+    parameters = Parameters(frozenset(p.name for p in named), required, defaults, takes_any)
     is_blocking = not inspect.iscoroutinefunction(function)
-    make = partial(_Call, name, parameters, lambda args: validated(**args), is_blocking)
+    make = partial(_Call, name, parameters, lambda args: validated(**args), is_blocking, False)
     return Tool(name, parameters, make)
+
+
+def resolved_signature(function: Any) -> inspect.Signature:
+    """A function's signature, with types in place of their names.
+
+    A type that is imported only for type checkers is left out where the guard has no need of it.
+    """
+    signature, fixed = declared_signature(function), getattr(function, "keywords", {})
+    inner = inspect.unwrap(getattr(function, "func", function))
+    names = getattr(inner, "__globals__", None) or vars(inspect.getmodule(inner) or builtins)
+
+    def resolved(name: str, annotation: Any) -> Any:
+        try:
+            holder = SimpleNamespace(__annotations__={name: annotation})
+            return get_type_hints(holder, names, include_extras=True)[name]
+        except (NameError, AttributeError, SyntaxError, TypeError) as error:
+            if name == "return" or name in fixed:
+                return signature.empty
+            raise TypeError(
+                f"the type of '{name}' in {getattr(inner, '__name__', inner)} cannot be read"
+                f" ({error}), so its values cannot be checked. Import it at the top of the module,"
+                " outside `if TYPE_CHECKING`"
+            ) from None
+
+    parameters = signature.parameters.values()
+    return signature.replace(
+        parameters=[p.replace(annotation=resolved(p.name, p.annotation)) for p in parameters],
+        return_annotation=resolved("return", signature.return_annotation),
+    )
+
+
+def declared_signature(function: Any) -> inspect.Signature:
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        # Otherwise a name that is imported only for type checking would raise.
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
+def _is_beyond_a_model(annotation: Any) -> bool:
+    """Whether the type is a framework's own context, or one that no JSON can meet."""
+    if annotation in (inspect.Parameter.empty, str, int, float, bool):
+        return False
+    if _FRAMEWORK_CONTEXT.search(repr(annotation)):
+        return True
+    # Inside a list, a type that has a config of its own may be given ours.
+    schema: Any = TypeAdapter(list[annotation], config=_ANY_TYPE).core_schema
+    return schema.get("items_schema", {}).get("type") in ("is-instance", "callable")
+
+
+async def _finished(result: Any) -> Any:
+    """Do the work that a decorator left undone: it would happen after the guard, or never."""
+    while inspect.isawaitable(result):
+        result = await result
+    if isinstance(result, AsyncIterator):
+        return [item async for item in result]
+    return list(result) if isinstance(result, Generator) else result
 
 
 def _default(signature: inspect.Signature, name: str) -> Any:
@@ -105,12 +187,13 @@ class _Call(Invocation):
         parameters: Parameters,
         bind: Callable[[Mapping[str, Any]], _Bound],
         is_blocking: bool,
+        declares_writes: bool,
         given: Mapping[str, Any],
         call_id: str | None,
         hold_reply: Callable[[Returned], Returned] = lambda returned: returned,
     ) -> None:
         self.tool, self.parameters, self.is_blocking = tool, parameters, is_blocking
-        self.given, self.id = dict(given), call_id
+        self.given, self.id, self.declares_writes = dict(given), call_id, declares_writes
         self._bind, self._hold_reply = bind, hold_reply
         self._bound: _Bound | None = None
 
@@ -122,7 +205,7 @@ class _Call(Invocation):
         return self._validated().args
 
     def edited(self, args: Mapping[str, Any]) -> Invocation:
-        own = self.tool, self.parameters, self._bind, self.is_blocking
+        own = self.tool, self.parameters, self._bind, self.is_blocking, self.declares_writes
         return _Call(*own, args, self.id, self._hold_reply)
 
     def returned(self, output: Any) -> Returned:
@@ -142,10 +225,11 @@ class _Call(Invocation):
 
         def blocking() -> Any:
             result = begin()
-            # As from a plain decorator around an async function.
-            return on_a_loop(lambda: result).run() if inspect.isawaitable(result) else result
+            if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
+                return on_a_loop(lambda: _finished(result)).run()
+            return list(result) if isinstance(result, Generator) else result
 
-        return in_a_thread(blocking) if self.is_blocking else on_a_loop(begin)
+        return in_a_thread(blocking) if self.is_blocking else on_a_loop(lambda: _finished(begin()))
 
     def stored(self, output: Any) -> dict[str, Any]:
         return {"result": plain(output)}

@@ -12,7 +12,6 @@ from opentelemetry.trace import TracerProvider
 
 from episem_guard.api import Policy
 from episem_guard.evidence.context import read_context
-from episem_guard.guard.calls import check_commits_exist
 from episem_guard.guard.direct import DirectHost
 from episem_guard.guard.effects import Steps, run_async, run_blocking
 from episem_guard.guard.outcome import Outcome
@@ -20,6 +19,7 @@ from episem_guard.guard.settings import Options, Shared, set_up
 from episem_guard.guard.tools import Tool, tools_of
 from episem_guard.hosts.langchain.standalone import as_tool, content_of
 from episem_guard.journal.receipt import Receipt
+from episem_guard.policy.fit import require_fit
 
 current_context: ContextVar[Any] = ContextVar("episem_context", default=None)
 """For a LangChain tool that takes a `ToolRuntime`."""
@@ -80,7 +80,8 @@ class Guard:
         for name in sorted(self._tools.keys() & hidden.keys()):
             raise ValueError(f"{name!r} is among both the tools and the sources; keep one")
         self._shared = set_up(policy, options, journal, hidden)
-        check_commits_exist(self._shared.rulebook, self._tools)
+        known = self._tools | hidden
+        require_fit(self._shared.rulebook, known, lambda name: known[name].parameters.taken)
 
     def conversation(self, thread_id: str, *, context: Any = None) -> "Conversation":
         """The conversation with this id, new or not. Rules can read `context`."""

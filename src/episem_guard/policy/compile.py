@@ -1,5 +1,6 @@
 """Checks what the shape of a policy file cannot, and compiles its expressions."""
 
+import glob
 import hashlib
 import json
 
@@ -12,7 +13,18 @@ from episem_guard.policy.model import Rulebook
 from episem_guard.policy.spec import PolicySpec
 
 
+def parse_policy(text: str, file: str) -> Rulebook:
+    """Compile a policy that is to be used."""
+    rulebook = compile_policy(text, file)
+    for guarded in (*rulebook.commits.values(), *rulebook.reads.values()):
+        if glob.escape(guarded.name) != guarded.name:
+            cause = "a glob guards no tool, and works only under `unguarded`; name each tool"
+            rulebook.document.fail((f"{guarded.kind}s", guarded.name), cause)
+    return rulebook
+
+
 def compile_policy(text: str, file: str) -> Rulebook:
+    """Compile a policy as a journal stores it, with the mistakes that earlier releases let by."""
     document = Document(text, file)
     spec = document.validate(PolicySpec)
     facts = {name: compile_fact(document, spec, name) for name in spec.facts}

@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
+from unicodedata import name as character_name
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -16,7 +16,6 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from episem_guard.data.spelling import hint
 from episem_guard.data.values import MAX_DEPTH
 from episem_guard.policy.errors import PolicyError
-from episem_guard.policy.pasting import leftovers
 
 MAX_BYTES = 2**20
 MAX_NODES = 50_000
@@ -46,22 +45,16 @@ class Document:
     """Tags and repeated keys are errors. Dates, `no` and `on` are text; so is every key."""
 
     def __init__(
-        self,
-        text: str,
-        file: str,
-        read_number: Callable[[str], Any] = json.loads,
-        *,
-        blames: bool = True,
+        self, text: str, file: str, read_number: Callable[[str], Any] = json.loads
     ) -> None:
-        self.file, self._read_number, self._blames = file, read_number, blames
+        self.file, self._read_number = file, read_number
         self._lines: dict[Location, int] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._nodes = 0
         if len(text) > MAX_BYTES:
             raise PolicyError(_TOO_LARGE, file)
         self._text = text.removeprefix("\ufeff")
-        with self._blaming_leftovers():
-            self.data = self._read(self._text)
+        self.data = self._read(self._text)
 
     def line(self, location: Sequence[str | int]) -> int:
         """The line of a value, or of the nearest thing around it."""
@@ -79,44 +72,8 @@ class Document:
             return model.model_validate(self.data)
         except ValidationError as error:
             first = min(error.errors(), key=_precedence)
-        with self._blaming_leftovers(model):
-            return self._explain(first, model)
-
-    @contextmanager
-    def _blaming_leftovers(self, model: type[BaseModel] | None = None) -> Iterator[None]:
-        """Name what pasting left in the file, if the mistake goes away with it."""
-        try:
-            yield
-        except PolicyError as error:
-            suspects, mended = leftovers(self._text) if self._blames else ([], "")
-            if not suspects or self._mistake_in(mended, model) == str(error):
-                raise
-            raise PolicyError(suspects[0].cause, self.file, suspects[0].line) from None
-
-    def _mistake_in(self, text: str, model: type[BaseModel] | None) -> str | None:
-        try:
-            document = Document(text, self.file, blames=False)
-            if model is not None:
-                document.validate(model)
-        except PolicyError as error:
-            return str(error)
-        return None
-
-    def _explain(self, first: ErrorDetails, model: type[BaseModel]) -> NoReturn:
-        location = tuple(part for part in first["loc"] if part != "[key]")
-        if first["type"] == "extra_forbidden":
-            known = _keys_at(model.model_json_schema(), location[:-1])
-            advice = hint(str(location[-1]), known) or f" Keys here: {', '.join(known)}."
-            self.fail(location, f"unknown key '{location[-1]}'.{advice}")
-        if first["type"] == "missing":
-            self.fail(location[:-1], f"the key '{location[-1]}' is missing; add it")
-        cause = first["msg"].removeprefix("Value error, ").replace("Input should", "this should")
-        if first["type"] in ("model_type", "dict_type"):
-            cause = "this should be a mapping of keys to values"
-        if first["type"] == "literal_error":
-            choices = re.findall(r"'([^']*)'", cause)
-            cause += f".{hint(str(first['input']), choices)}"
-        self.fail(location, cause)
+        location, cause = _explain(first, model)
+        return self.fail(location, cause + _unseen(self._text))
 
     def _read(self, text: str) -> Any:
         try:
@@ -130,7 +87,7 @@ class Document:
             mark = error.problem_mark or error.context_mark
             began = error.context_mark
             inside = f" ({error.context}, from line {began.line + 1})" if began else ""
-            cause = f"not valid YAML: {error.problem}{inside}. {_YAML_ADVICE}"
+            cause = f"not valid YAML: {error.problem}{inside}. {_YAML_ADVICE}{_unseen(text)}"
             raise PolicyError(cause, self.file, mark.line + 1 if mark else None) from None
         except YAMLError as error:
             cause = f"not valid YAML: {str(error).splitlines()[0]}; save the file as UTF-8 text"
@@ -207,6 +164,31 @@ class Document:
         raise PolicyError(cause, self.file, event.start_mark.line + 1)
 
 
+def _explain(first: ErrorDetails, model: type[BaseModel]) -> tuple[Location, str]:
+    location = tuple(part for part in first["loc"] if part != "[key]")
+    if first["type"] == "extra_forbidden":
+        known = _keys_at(model.model_json_schema(), location[:-1])
+        advice = hint(str(location[-1]), known) or f" Keys here: {', '.join(known)}."
+        return location, f"unknown key {location[-1]!r}.{advice}"
+    if first["type"] == "missing":
+        return location[:-1], f"the key '{location[-1]}' is missing; add it"
+    cause = first["msg"].removeprefix("Value error, ").replace("Input should", "this should")
+    if first["type"] in ("model_type", "dict_type"):
+        cause = "this should be a mapping of keys to values"
+    if first["type"] == "literal_error":
+        choices = re.findall(r"'([^']*)'", cause)
+        cause += f".{hint(str(first['input']), choices)}"
+    return location, cause
+
+
+def _unseen(text: str) -> str:
+    """A note for an error, since nobody finds such a character by looking."""
+    if not (odd := re.search("[\u00a0\u2000-\u200b\u202f\u2060\u3000\ufeff]", text)):
+        return ""
+    line, what = text.count("\n", 0, odd.start()) + 1, character_name(odd[0]).lower()
+    return f" (Line {line} holds a {what}, U+{ord(odd[0]):04X}. YAML takes it for a letter.)"
+
+
 def _precedence(problem: ErrorDetails) -> int:
     # A later version explains keys that we do not know, and a misspelt key explains a missing one.
     if problem["loc"] == ("version",) and problem["type"] != "missing":
@@ -216,7 +198,7 @@ def _precedence(problem: ErrorDetails) -> int:
 
 _YAML_ADVICE = (
     "Use plain spaces to indent and after a key's colon, and put quotes around an expression"
-    " with ': ', ',' or a quote."
+    " with ': ', ',' or a quote. Leave out Markdown fences, and begin a comment with #."
 )
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]+)?")

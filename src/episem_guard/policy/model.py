@@ -1,5 +1,6 @@
 """A policy after checking and compiling."""
 
+import glob
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -257,11 +258,14 @@ class Rulebook:
     def longest_max_age(self) -> float:
         return max((fact.max_age for fact in self.facts.values()), default=0.0)
 
-    def role(self, tool: str) -> ToolRole:
+    def role(self, tool: str, *, writes: bool = False) -> ToolRole:
+        """`writes` is whether the tool declares that it does. No glob covers such a tool."""
         if tool in self.commits:
             return "commit"
         if tool in self.readers or tool in self.reads:
             return "source"
-        if any(fnmatchcase(tool, pattern) for pattern in self.spec.unguarded):
+        if glob.escape(tool) in self.spec.unguarded:
+            return "unguarded"
+        if not writes and any(fnmatchcase(tool, pattern) for pattern in self.spec.unguarded):
             return "unguarded"
         return "unclassified"

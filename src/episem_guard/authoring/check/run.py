@@ -11,14 +11,14 @@ from episem_guard.authoring.check.scopes import check_scopes
 from episem_guard.authoring.check.structure import check_structure
 from episem_guard.authoring.check.tools import ToolCheck
 from episem_guard.authoring.signatures import Signature
-from episem_guard.policy.compile import compile_policy
+from episem_guard.policy.compile import parse_policy
 from episem_guard.policy.errors import PolicyError
 
 
 def check_policy(text: str, file: str, tools: Mapping[str, Signature] | None) -> list[Finding]:
     findings = Findings(file, text)
     try:
-        rulebook = compile_policy(text, file)
+        rulebook = parse_policy(text, file)
     except PolicyError as error:
         report_load_errors(findings, error, text)
         return findings.in_order()

@@ -10,6 +10,7 @@ from episem_guard.authoring.signatures import Signature
 from episem_guard.data.spelling import hint
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.document import Location
+from episem_guard.policy.fit import misfits
 from episem_guard.policy.model import Commit, Fact, Rulebook, Source
 
 
@@ -22,6 +23,8 @@ class ToolCheck:
     def run(self) -> None:
         commits = guarded_tools(self.rulebook)
         needed = facts_read(c for c in commits if c.name in self.tools or not c.spec.optional)
+        for misfit in misfits(self.rulebook, self.tools, lambda name: self.tools[name].taken):
+            self.reporter.error(*misfit)
         for commit in commits:
             self._commit(commit)
         for fact in self.rulebook.facts.values():
@@ -57,14 +60,19 @@ class ToolCheck:
             self.reporter.advise(("facts",), "unused-source", cause, fix)
 
     def _unclassified(self) -> list[str]:
-        return [name for name in self.tools if self.rulebook.role(name) == "unclassified"]
+        return [name for name, tool in self.tools.items() if self._role(tool) == "unclassified"]
+
+    def _role(self, tool: Signature) -> str:
+        return self.rulebook.role(tool.name, writes=tool.read_only is False)
 
     def _classify(self, tool: Signature) -> None:
         section = "facts" if tool.seems_to_read else "commits"
+        is_matched = self.rulebook.role(tool.name) == "unguarded"
+        why = " (it declares that it writes, so no glob covers it)" if is_matched else ""
         self.reporter.error(
             (section,),
             "unclassified-tool",
-            f"the policy does not name the tool '{tool.name}', so every call to it is withheld",
+            f"the policy does not name the tool '{tool.name}'{why}, so its calls are withheld",
             "If it has side effects, add it under `commits`. If not, make it the source of a fact"
             " or list it under `unguarded`.",
         )
@@ -72,12 +80,10 @@ class ToolCheck:
     def _commit(self, commit: Commit) -> None:
         location, tool = (f"{commit.kind}s", commit.name), self.tools.get(commit.name)
         if tool is None:
-            meant = hint(commit.name, self._unclassified() if commit.spec.optional else self.tools)
-            if meant or not commit.spec.optional:
-                severity: Severity = "advice" if commit.spec.optional else "error"
-                fix = meant or "Give the agent this tool, or add `optional: true`."
+            others = self.tools.keys() - self.rulebook.commits.keys() - self.rulebook.reads.keys()
+            if commit.spec.optional and (meant := hint(commit.name, sorted(others))):
                 cause = f"there is no tool '{commit.name}'"
-                self.reporter.report(severity, location, "unknown-tool", cause, fix)
+                self.reporter.advise(location, "unknown-tool", cause, meant)
             return
         if (
             commit.kind == "read"
@@ -86,11 +92,6 @@ class ToolCheck:
         ):
             cause = f"{tool.name} seems to have side effects, and a read has no lock or history"
             self.reporter.advise(location, "risky-read", cause, "If it has, move it to `commits`.")
-        for position, name in enumerate(commit.spec.sensitive):
-            if not tool.takes(name):
-                cause = f"{tool.name} takes no '{name}', so this hides nothing"
-                where = (*location, "sensitive", position)
-                self.reporter.advise(where, "unknown-sensitive", cause, _arguments(tool, name))
 
     def _absent_source(self, fact: Fact, source: Source) -> None:
         meant = hint(source.tool, self._unclassified())
@@ -150,7 +151,7 @@ class ToolCheck:
             fix = hint(pattern, self._unclassified()) or "Delete it, unless another agent has it."
             self.reporter.advise(location, "unknown-tool", f"no tool matches '{pattern}'", fix)
         for tool in matched:
-            if self.rulebook.role(tool.name) != "unguarded":
+            if self._role(tool) != "unguarded":
                 continue
             if "subagent_type" in tool.parameters:
                 report_delegation(self.reporter, location, tool.name)

@@ -26,6 +26,7 @@ from episem_guard.guard.effects import Effect
 from episem_guard.guard.host import Invocation
 from episem_guard.hosts.langchain import internals, tools
 from episem_guard.hosts.langchain.nesting import inside
+from episem_guard.policy.fit import declares_writes
 
 _ENTRANCES = frozenset({"invoke", "ainvoke", "run", "arun"})
 
@@ -60,6 +61,7 @@ class ToolInvocation(Invocation):
         self.tool, self.id = tool.name, call["id"]
         self.given = tools.without_injected(tool, call["args"])
         self.parameters, self.is_blocking = tools.parameters(tool), tools.is_blocking(tool)
+        self.declares_writes = declares_writes(tool.metadata)
         self._input: Any = call["args"]
         self._validated: internals.Arguments | None = None
         self._args: dict[str, Any] | None = None

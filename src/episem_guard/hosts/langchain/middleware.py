@@ -19,18 +19,19 @@ from opentelemetry.trace import TracerProvider
 
 from episem_guard.api import Policy
 from episem_guard.guard import messages
-from episem_guard.guard.calls import admit, check_commits_exist, unclassified
+from episem_guard.guard.calls import admit, unclassified
 from episem_guard.guard.effects import Steps, run_async, run_blocking
 from episem_guard.guard.memory import Memos
 from episem_guard.guard.outcome import Outcome
 from episem_guard.guard.settings import Options, set_up
 from episem_guard.guard.tools import tools_of
-from episem_guard.hosts.langchain import hearing, internals
+from episem_guard.hosts.langchain import hearing, internals, tools
 from episem_guard.hosts.langchain.host import NO_CHECKPOINTER, LangChainHost
 from episem_guard.hosts.langchain.invocation import ToolInvocation, unwatched
 from episem_guard.hosts.langchain.nesting import Busy, Lookout
 from episem_guard.hosts.langchain.standalone import as_tool
 from episem_guard.journal.receipt import Receipt
+from episem_guard.policy.fit import declares_writes, require_fit
 
 Output = ToolMessage | Command[Any]
 
@@ -128,7 +129,12 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
     def _receive(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Steps[Output]:
         rulebook, call = self._shared.rulebook, request.tool_call
         name, present = call["name"], (*request.runtime.tools, request.tool)
-        check_commits_exist(rulebook, {tool.name for tool in present if tool})
+        known, hidden = {tool.name: tool for tool in present if tool}, self._shared.sources
+        require_fit(
+            rulebook,
+            known.keys() | hidden.keys(),
+            lambda each: tools.parameters(known[each]).taken if each in known else None,
+        )
         if name in self._shared.sources:
             return _error(call, name, messages.guard_only(name))
         if self._shared.options.enforce:
@@ -146,7 +152,8 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
     ) -> Steps[Any]:
         """The last step before a tool, after every other middleware has had its say."""
         rulebook = self._shared.rulebook
-        if rulebook.role(tool.name) == "unguarded" and tool.name not in self._shared.sources:
+        role = rulebook.role(tool.name, writes=declares_writes(tool.metadata))
+        if role == "unguarded" and tool.name not in self._shared.sources:
             config = merge_configs(config, {"callbacks": [Lookout(tool.name, rulebook.commits)]})
             return (yield unwatched(tool, call, config))
         if tool.name in rulebook.commits:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from inspect import isfunction
-from typing import Any, get_origin, get_type_hints
+from typing import Any, get_origin
 
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
@@ -11,7 +11,7 @@ from langgraph.prebuilt import ToolRuntime
 
 from episem_guard.guard.effects import Effect, on_a_loop
 from episem_guard.guard.host import Invocation
-from episem_guard.guard.tools import Tool
+from episem_guard.guard.tools import Tool, resolved_signature
 from episem_guard.hosts.langchain import tools
 from episem_guard.hosts.langchain.invocation import ToolInvocation
 
@@ -27,7 +27,8 @@ def _invocation(
     tool: BaseTool, context: Callable[[], Any], args: Mapping[str, Any], call_id: str | None
 ) -> Invocation:
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    hints = get_type_hints(function) if isfunction(function) else {}
+    declared = resolved_signature(function).parameters if isfunction(function) else {}
+    hints = {name: parameter.annotation for name, parameter in declared.items()}
     runtime: Any = ToolRuntime({}, context(), {}, lambda _: None, call_id, None)
     injected = {
         k: runtime for k, hint in hints.items() if (get_origin(hint) or hint) is ToolRuntime

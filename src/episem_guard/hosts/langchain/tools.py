@@ -1,7 +1,6 @@
 """What the guard needs to know of a LangChain tool."""
 
 import inspect
-import sys
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, get_type_hints
@@ -13,6 +12,7 @@ from langchain_core.utils.pydantic import get_fields
 from episem_guard.data.values import is_usable, plain_arguments
 from episem_guard.guard.arguments import parameters_of
 from episem_guard.guard.host import Parameters
+from episem_guard.guard.tools import declared_signature
 from episem_guard.hosts.langchain import internals
 
 _MAX_KINDS = 1024
@@ -69,20 +69,14 @@ def _examine(tool: BaseTool, schema: Any, function: Any) -> _Kind:
     chosen = frozenset(names - injected)
     plain = plain_arguments({name: defaults[name] for name in defaults.keys() & chosen})
     usable = {name: value for name, value in plain.items() if is_usable(value)}
-    return _Kind(Parameters(chosen, chosen & required, usable), injected)
-
-
-def _signature(function: Any) -> inspect.Signature:
-    if sys.version_info >= (3, 14):
-        from annotationlib import Format
-
-        # Otherwise a name that is imported only for type checking would raise.
-        return inspect.signature(function, annotation_format=Format.FORWARDREF)
-    return inspect.signature(function)
+    # Without a schema, a single-input tool takes its argument under any name.
+    takes_any = schema is None and len(chosen) < 2
+    takes_any |= getattr(schema, "model_config", {}).get("extra") == "allow"
+    return _Kind(Parameters(chosen, chosen & required, usable, takes_any), injected)
 
 
 def _named_parameters(function: Any) -> list[inspect.Parameter]:
-    declared = _signature(function).parameters.values() if function else ()
+    declared = declared_signature(function).parameters.values() if function else ()
     return [p for p in declared if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
@@ -100,4 +94,4 @@ def _declaration(function: Callable[..., Any]) -> tuple[inspect.Signature, dict[
     except Exception:
         # LangChain passes no config to such a method either.
         hints = {}
-    return _signature(function), {k: v for k, v in hints.items() if v is RunnableConfig}
+    return declared_signature(function), {k: v for k, v in hints.items() if v is RunnableConfig}

@@ -10,7 +10,6 @@ from pydantic import ValidationError
 
 from episem_guard.data.stored import for_display
 from episem_guard.evidence.context import read_context
-from episem_guard.guard.calls import check_commits_exist
 from episem_guard.guard.direct import DirectHost
 from episem_guard.guard.effects import run_async
 from episem_guard.guard.outcome import Outcome
@@ -20,6 +19,7 @@ from episem_guard.hosts.mcp.caller import Caller
 from episem_guard.hosts.mcp.config import ServerError
 from episem_guard.hosts.mcp.proxy import error_result
 from episem_guard.hosts.mcp.servers import Servers, ServerTool
+from episem_guard.policy.fit import declares_writes, require_fit
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,9 @@ def as_tool(tool: ServerTool, caller: Caller | None = None, wind_down: float = 0
             await asyncio.sleep(wind_down)
             raise
 
-    return schema_tool(tool.listed.name, tool.schema, run)
+    hints = tool.listed.annotations
+    writes = declares_writes(hints.model_dump() if hints else None)
+    return schema_tool(tool.listed.name, tool.schema, run, writes=writes)
 
 
 class GuardedCalls:
@@ -52,7 +54,8 @@ class GuardedCalls:
     ) -> None:
         for name in sorted(shared.sources.keys() & servers.tools.keys()):
             raise ServerError(f"'{name}' is both a server's tool and a source; rename the source")
-        check_commits_exist(shared.rulebook, servers.tools)
+        known = {name: as_tool(tool) for name, tool in servers.tools.items()} | {**shared.sources}
+        require_fit(shared.rulebook, known, lambda name: known[name].parameters.taken)
         self._shared, self._servers = shared, servers
         self._thread_id, self._context = thread_id, read_context(context)
         self._listed: dict[str, ServerTool] = {}
