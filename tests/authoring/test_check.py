@@ -51,6 +51,7 @@ ERRORS = [
     ("tool: get_order", "tool: get_ordr", 14, "unknown-tool", "'get_order'"),
     ("  refund:", "  refnud:", 24, "unknown-tool", "'refund'"),
     ('["help_*"]', "[]", 3, "unclassified-tool", "`unguarded`"),
+    ("[card]", "[crad]", 25, "unknown-sensitive", "'card'"),
 ]
 ADVICE = [
     (RULE, "\"!('fraud' in bought.flags)\"", 29, "partial-collection", "array fact"),
@@ -67,7 +68,6 @@ ADVICE = [
     ('"!(args.order_id in blocked())"', "true", 15, "unused-fact", "Use it"),
     ("    let:", "    let:\n      spare: blocked()", 27, "unused-let", "Use it"),
     (RULE, "false", 29, "always-false", "Replace it"),
-    ("[card]", "[crad]", 25, "unknown-sensitive", "'card'"),
     ('"help_*"', '"*"', 32, "broad-glob", "Name the tools"),
     ("commits:", "commits:\n  close: {optional: true}", 24, "no-rules", "Add `rules`"),
 ]

@@ -224,10 +224,15 @@ GIT_TOOLS = [
 ]
 
 
-@pytest.mark.parametrize("entry", ["git_checkout", "git_c*"])
-def test_an_unguarded_tool_that_says_it_writes_gets_a_fix_that_works(check, entry):
+def test_a_glob_leaves_a_tool_that_says_it_writes_unclassified(check):
+    (found,) = check(planted("[git_checkout]", "[git_c*]", GIT), "--tools", f"{HERE}:GIT_TOOLS")
+    assert codes([found]) == [("error", "unclassified-tool")]
+    assert "no glob covers it" in found["cause"]
+
+
+def test_an_unguarded_tool_that_says_it_writes_gets_a_fix_that_works(check):
     tools = ("--tools", f"{HERE}:GIT_TOOLS")
-    (found,) = check(planted("[git_checkout]", f"[{entry}]", GIT), *tools)
+    (found,) = check(GIT, *tools)
     assert codes([found]) == [("advice", "unguarded-writer")]
     fix = found["fix"].split("`")[3]
     assert check(planted("unguarded: [git_checkout]", f"  {fix}", GIT), *tools) == []
