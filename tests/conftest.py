@@ -1,11 +1,33 @@
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 
+from episem_guard.journal.private import default_folder
 from tests.postgres import OwnServer, fresh_schema
 
 # Set on import, since modules and wider fixtures make guards too.
 os.environ["EPISEM_JOURNAL"] = "memory://"
+_REAL_STATE = Path(os.environ.setdefault("EPISEM_TEST_REAL_STATE", str(default_folder())))
+_STATE = tempfile.TemporaryDirectory(prefix="episem-state-")
+os.environ["XDG_STATE_HOME"] = _STATE.name
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _nothing_is_left_in_the_real_state_folder():
+    """A subprocess that is given an environment of its own would find that folder."""
+    before = set(_REAL_STATE.glob("*.db"))
+    yield
+    assert set(_REAL_STATE.glob("*.db")) <= before
+
+
+@pytest.fixture
+def state_folder(tmp_path, monkeypatch):
+    """Nobody names a journal, so guards use their default files, in this folder."""
+    monkeypatch.delenv("EPISEM_JOURNAL")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    return default_folder()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """What the guard adds to an agent whose model and tools take no time at all."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from langgraph.checkpoint.memory import InMemorySaver
@@ -26,9 +27,11 @@ reads:
     rules: {the_rule: %s}
 """
 
+_guard = partial(EvidenceGuard, journal="memory://")
+
 
 def measure() -> Iterator[Row]:
-    guarded, bare = agent(READS * 4, EvidenceGuard(POLICY)), agent(READS * 4)
+    guarded, bare = agent(READS * 4, _guard(POLICY)), agent(READS * 4)
     yield compare(
         "twelve read steps, guarded against bare",
         lambda: guarded.invoke(REQUEST),
@@ -38,19 +41,19 @@ def measure() -> Iterator[Row]:
     )
     yield _guarded_reads("a fact at hand", "limit() > 0")
     yield _guarded_reads("their own reply too", "invoice(args.invoice_id).amount <= limit()")
-    yield _episodes("an episode, guarded against bare", [EvidenceGuard(POLICY)], [], goal=1.4)
+    yield _episodes("an episode, guarded against bare", [_guard(POLICY)], [], goal=1.4)
     provider = TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(InMemorySpanExporter()))
-    traced = EvidenceGuard(POLICY, tracer_provider=provider, trace_values=True)
-    yield _episodes("a guarded episode, traced against not", [traced], [EvidenceGuard(POLICY)])
-    with_guard, without = _checkpoint_bytes(EvidenceGuard(POLICY)), _checkpoint_bytes()
+    traced = _guard(POLICY, tracer_provider=provider, trace_values=True)
+    yield _episodes("a guarded episode, traced against not", [traced], [_guard(POLICY)])
+    with_guard, without = _checkpoint_bytes(_guard(POLICY)), _checkpoint_bytes()
     figures = f"{with_guard:,} against {without:,}"
     yield Row("checkpoint bytes after 200 steps", figures, with_guard / without, 1.05)
 
 
 def _guarded_reads(about: str, rule: str) -> Row:
     script = [READS[2], *[READS[0]] * 11]
-    guard = EvidenceGuard(Policy.parse(_RULES_ON_A_READ % rule))
+    guard = _guard(Policy.parse(_RULES_ON_A_READ % rule))
     thread = {"configurable": {"thread_id": "1"}}
     guarded, bare = agent(script, guard), agent(script)
     row = compare(

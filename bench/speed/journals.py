@@ -40,6 +40,7 @@ from episem_guard import EvidenceGuard, Policy
 from episem_guard.api import rulebook_of
 from episem_guard.journal.base import Claim, Entry
 from episem_guard.journal.memory import MemoryJournal
+from episem_guard.journal.opening import MEMORY
 from episem_guard.scripted import ScriptedModel
 
 BUDGET = Policy.parse("""
@@ -65,7 +66,7 @@ def measure() -> Iterator[Row]:
 
 
 @contextmanager
-def empty_journal(kind: str) -> Iterator[str | None]:
+def empty_journal(kind: str) -> Iterator[str]:
     if kind == "PostgreSQL":
         server, schema = os.environ["EPISEM_TEST_POSTGRES"], f"speed_{uuid4().hex}"
         with psycopg.connect(server, autocommit=True) as connection:
@@ -77,10 +78,10 @@ def empty_journal(kind: str) -> Iterator[str | None]:
                 connection.execute(f"DROP SCHEMA {schema} CASCADE")
     else:
         with tempfile.TemporaryDirectory() as folder:
-            yield f"sqlite:///{folder}/receipts.db" if kind == "SQLite" else None
+            yield f"sqlite:///{folder}/receipts.db" if kind == "SQLite" else MEMORY
 
 
-def payer(stack: ExitStack, url: str | None, policy: Policy = BUDGET) -> Callable[..., None]:
+def payer(stack: ExitStack, url: str, policy: Policy = BUDGET) -> Callable[..., None]:
     """Makes one payment in a new thread, by default in a budget of its own."""
     guard = stack.enter_context(closing(EvidenceGuard(policy, journal=url)))
     paying = agent(EPISODE[-1:], guard)
@@ -109,9 +110,9 @@ def growth() -> Iterator[Row]:
             yield compare(f"{name}: time", full, new, rounds=40, goal=4)
 
 
-def _bytes_a_commit(url: str | None, commit: Callable[[], None]) -> float:
+def _bytes_a_commit(url: str, commit: Callable[[], None]) -> float:
     """What the journal's tables and indexes, or else the whole process, keep for each."""
-    if url is None:
+    if url == MEMORY:
         tracemalloc.start()
     try:
         before = _size(url)
@@ -122,8 +123,8 @@ def _bytes_a_commit(url: str | None, commit: Callable[[], None]) -> float:
         tracemalloc.stop()
 
 
-def _size(url: str | None) -> int:
-    if url is None:
+def _size(url: str) -> int:
+    if url == MEMORY:
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
     if url.startswith("sqlite"):
@@ -143,7 +144,7 @@ def _size(url: str | None) -> int:
 
 def expired() -> Iterator[Row]:
     """The memory journal alone, since an agent would take minutes to fill it."""
-    with closing(EvidenceGuard(BUDGET)) as guard:
+    with closing(EvidenceGuard(BUDGET, journal=MEMORY)) as guard:
         agent(EPISODE[-1:], guard).invoke(REQUEST, context={"org": "any"})
         (receipt,) = guard.receipts()
     journal, rulebook = MemoryJournal(), rulebook_of(BUDGET)
@@ -169,7 +170,7 @@ def overhead() -> Iterator[Row]:
         with ExitStack() as stack:
             durable, memory = (
                 payer(stack, stack.enter_context(empty_journal(kind))),
-                payer(stack, None),
+                payer(stack, MEMORY),
             )
             yield compare(f"a commit, {kind} against memory", durable, memory, rounds=40, calls=10)
 

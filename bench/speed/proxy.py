@@ -15,7 +15,7 @@ from timing import Row, compare
 from episem_guard.policy.shipped import shipped_policy
 
 SERVER = [sys.executable, __file__]
-GUARDED = [str(Path(sys.executable).with_name("episem-guard")), "proxy"]
+GUARDED = [str(Path(sys.executable).with_name("episem-guard")), "proxy", "--journal", "memory://"]
 BARE = [sys.executable, str(Path(__file__).with_name("pass_through.py"))]
 
 

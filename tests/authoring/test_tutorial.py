@@ -32,7 +32,7 @@ def test_every_command_prints_what_the_tutorial_shows(tmp_path):
                 command,
                 shell=True,
                 cwd=tmp_path,
-                env={"PATH": programs + os.pathsep + os.defpath} | own_tree,
+                env={"PATH": programs + os.pathsep + os.defpath, "HOME": str(tmp_path)} | own_tree,
                 capture_output=True,
                 text=True,
             )

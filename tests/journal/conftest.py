@@ -10,7 +10,7 @@ def opened():
     journals = []
 
     def open_one(url):
-        journals.append(open_journal(url))
+        journals.append(open_journal(url or "memory://"))
         return journals[-1]
 
     yield open_one

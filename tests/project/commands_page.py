@@ -57,7 +57,9 @@ def meaning(parameter):
         notes.append(f"Or set `{parameter.envvar}`.")
     elif parameter.required and is_option(parameter):
         notes.append("Required.")
-    if parameter.default is not None and parameter.default is not False:
+    if parameter.default is not False and not (
+        parameter.default is None or callable(parameter.default)
+    ):
         notes.append(f"Default: {code(parameter.default)}.")
     return " ".join(notes)
 

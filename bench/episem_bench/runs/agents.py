@@ -19,6 +19,7 @@ from episem_bench.runs.cache import ReplyCache
 from episem_bench.runs.errors import RunError
 from episem_bench.runs.json_tools import JsonToolModel
 from episem_bench.runs.settings import REFERENCE_PREFIX, Pace, Settings
+from episem_guard.journal.opening import in_memory_by_default
 
 Middleware = AgentMiddleware[Any, Any, Any]
 Factory = Callable[[Sequence[BaseTool], str, Sequence[Middleware]], Any]
@@ -115,7 +116,8 @@ def _imported_factory(spec: str) -> Factory:
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, here)
     try:
-        factory: Factory = pkgutil.resolve_name(spec)
+        with in_memory_by_default():
+            factory: Factory = pkgutil.resolve_name(spec)
     except Exception as error:
         raise RunError(
             f"cannot import --agent {spec}: {type(error).__name__}: {error}. "
@@ -123,4 +125,4 @@ def _imported_factory(spec: str) -> Factory:
         ) from error
     if not callable(factory):
         raise RunError(f"--agent {spec} must be a function of (tools, system_prompt, middleware).")
-    return factory
+    return in_memory_by_default()(factory)

@@ -76,7 +76,7 @@ class _WatchedGuard(EvidenceGuard):
     """The guard, noting each call that comes to it, since a withheld one reaches no tool."""
 
     def __init__(self, policy: Policy, arm: str, scene: Callable[[], Scene]) -> None:
-        super().__init__(policy, recovery=RECOVERY[arm])
+        super().__init__(policy, recovery=RECOVERY[arm], journal="memory://")
         self._current_scene = scene
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:

@@ -107,6 +107,7 @@ class Scene:
                 self._policy,
                 tools=[function(spec, self.witness.reach) for spec in self.witness.specs.values()],
                 recovery=RECOVERY[self.arm],
+                journal="memory://",
             )
         chat = self._guard.conversation(self.thread_id)
         outcome = chat.call(request.spec.name, request.args)

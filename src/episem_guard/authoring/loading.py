@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from episem_guard.data.spelling import hint
+from episem_guard.journal.opening import in_memory_by_default
 
 
 class LoadError(ValueError):
@@ -28,7 +29,7 @@ def load_tools(reference: str) -> list[Any]:
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     try:
-        with output_to_stderr():
+        with output_to_stderr(), in_memory_by_default():
             found = _resolve(module_name, name)
     except LoadError:
         raise

@@ -24,7 +24,10 @@ def proxy(
     ] = None,
     journal: Annotated[
         str | None,
-        typer.Option(metavar="URL", help="Where receipts are kept. By default, in memory."),
+        typer.Option(
+            metavar="URL",
+            help="Where receipts are kept. By default EPISEM_JOURNAL, or else a file named after the policy.",
+        ),
     ] = None,
     context: Annotated[
         str, typer.Option(metavar="JSON", help="The object that rules read as `context`.")
@@ -65,7 +68,8 @@ def proxy(
 
     given = json_object(context, "--context")
     logging.basicConfig(format="episem-guard: %(message)s")
-    logging.getLogger("episem_guard.hosts.mcp").setLevel(logging.INFO)
+    for part in ("hosts.mcp", "journal"):
+        logging.getLogger(f"episem_guard.{part}").setLevel(logging.INFO)
     try:
         servers = from_file(config) if config else from_command(command or [])
         hidden = {}

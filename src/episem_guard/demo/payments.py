@@ -46,7 +46,11 @@ def runs(model: BaseChatModel) -> Iterator[Run]:
         for limit in LIMITS:
             for guarded in (False, True):
                 run = Run(limit, visibility, guarded)
-                guards = [EvidenceGuard(shipped_policy("payments"))] if guarded else []
+                guards = (
+                    [EvidenceGuard(shipped_policy("payments"), journal="memory://")]
+                    if guarded
+                    else []
+                )
                 agent = create_agent(
                     model, _tools(run), system_prompt=_INSTRUCTIONS, middleware=guards
                 )

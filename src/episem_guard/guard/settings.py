@@ -18,7 +18,7 @@ from episem_guard.guard.scopes import Queues
 from episem_guard.guard.telemetry import Telemetry
 from episem_guard.guard.threads import Threads
 from episem_guard.journal.base import Journal
-from episem_guard.journal.opening import open_journal
+from episem_guard.journal.opening import journal_for
 from episem_guard.policy.model import Rulebook
 
 if TYPE_CHECKING:
@@ -81,4 +81,11 @@ def set_up(
     telemetry = Telemetry(
         rulebook, options.tracer_provider, options.meter_provider, with_values=options.trace_values
     )
-    return Shared(rulebook, options, open_journal(journal), sources, telemetry, Threads(rulebook))
+    return Shared(
+        rulebook,
+        options,
+        journal_for(rulebook.name, journal),
+        sources,
+        telemetry,
+        Threads(rulebook),
+    )

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from episem_guard.evidence.events import Event as Event
 from episem_guard.evidence.replies import tick
 from episem_guard.journal.receipt import Failure, Outcome, Receipt
 from episem_guard.policy.model import Commit, Rulebook
@@ -91,18 +92,6 @@ class Change(NamedTuple):
     """This process's `tick()` at or after its end, never before. None while it may be running."""
 
 
-class Event(NamedTuple):
-    """One entry in a thread's log, which every worker reads alike. It is not in the hash chain."""
-
-    position: int
-    kind: str
-    key: str
-    """The `digest` of the key that it was given."""
-    body: dict[str, Any] | None
-    """None once it has been pruned or erased. An event of kind `blanked` then follows it."""
-    at: datetime
-
-
 def digest(text: str) -> str:
     """Stands for text of any length in an index, and does not show it."""
     return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
@@ -135,7 +124,15 @@ class Claim:
     """Pairs of a scope and a tool."""
     thread: tuple[str, int] | None = None
     """A thread's id, and the position after which its events are wanted."""
+    aliases: Sequence[str] = ()
+    """More run keys to look for, in this order, after `run_key`. They are never stored."""
+    now: datetime | None = None
+    """Where `history_window` counts back from, if not from the journal's clock."""
     made: int = field(default_factory=tick)
+
+    @property
+    def run_keys(self) -> list[str]:
+        return [*([] if self.run_key is None else [self.run_key]), *self.aliases]
 
 
 class Hold(ABC):
@@ -188,6 +185,8 @@ class Hold(ABC):
 
 
 class Journal(ABC):
+    name: str
+    """Its URL, with no password."""
     is_durable: bool = True
     """If so, calls wait for I/O, and have to be kept off the event loop."""
     is_default: bool = False

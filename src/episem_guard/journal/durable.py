@@ -34,7 +34,7 @@ _CAN_BE_SETTLED = f"EXISTS (SELECT 1 {_THE_RECEIPT} AND outcome = 'in_doubt' AND
 
 class DurableJournal(Journal):
     def __init__(self, database: Database) -> None:
-        self.archive = Archive(database)
+        self.name, self.archive = database.name, Archive(database)
         self._database = database
         self._writer = Writer(database)
         self._holds = Holds(self.archive, self._writer)

@@ -162,10 +162,11 @@ class _DurableHold(Hold):
         self.history, self.bookmark = known
         self.changes = changes_of(claim.watched, found, self._clock, names["worker"])
         self.events, self.call_ids = log.read(found.get("events", [])), reading.call_ids(found)
-        self.history_problem = scoping.problem(claim, found.get("scopings", []), time)
+        now = history.microseconds(claim.now) if claim.now else time
+        self.history_problem = scoping.problem(claim, found.get("scopings", []), now)
         if self.history_problem is not None:
             self.history = self.bookmark = None
-        earlier = found.get("run")
+        earlier = [row for key in claim.run_keys for row in found["run", key]]
         self.recorded = self._shared.archive.recorded(earlier[0][0]) if earlier else None
         return True
 

@@ -44,7 +44,7 @@ class _Row:
 
 
 class MemoryJournal(Journal):
-    is_durable = False
+    name, is_durable = "memory://", False
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -209,7 +209,7 @@ class _MemoryHold(Hold):
     def __init__(self, journal: MemoryJournal, claim: Claim) -> None:
         self._journal, self._scopes = journal, claim.scopes
         self._is_released = False
-        self.recorded = None if claim.run_key is None else journal.recall(claim.run_key)
+        self.recorded = next(filter(None, map(journal.recall, claim.run_keys)), None)
         self.changes = {
             scope: journal._changes(scope, after, claim.made - claim.within * 1e9)
             for scope, after in claim.watched.items()
@@ -226,7 +226,7 @@ class _MemoryHold(Hold):
         timelines = {t: journal._timelines[claim.own, t] for t in sorted(claim.commit.history_read)}
         for timeline in timelines.values():
             timeline.read_up_to = next(journal._positions)
-        since = microseconds(self.now()) - history.window_of(claim.commit)
+        since = microseconds(claim.now or self.now()) - history.window_of(claim.commit)
         self.history, self.bookmark = history.read(claim.own, since, timelines)
 
     def now(self) -> datetime:

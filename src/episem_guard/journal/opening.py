@@ -2,6 +2,10 @@
 
 import asyncio
 import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from episem_guard.journal.base import Journal, JournalError
 from episem_guard.journal.memory import MemoryJournal
+from episem_guard.journal.private import default_file
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
@@ -18,31 +23,95 @@ if TYPE_CHECKING:
 
 _FORMS = "write sqlite:///receipts.db or postgresql://user:password@host/database"
 _NO_DRIVER = "a PostgreSQL journal needs psycopg 3: install episem-guard with its `postgres` extra"
+_FIXES = (
+    "Name a journal with `journal=`, `--journal` or EPISEM_JOURNAL, or set XDG_STATE_HOME to a"
+    " folder that can be written. In tests, use memory://"
+)
+_log = logging.getLogger("episem_guard.journal")
+
+_is_trial = ContextVar("episem_is_trial", default=False)
+
+MEMORY = "memory://"
 
 
-def open_journal(url: str | None) -> Journal:
+@contextmanager
+def in_memory_by_default() -> Iterator[None]:
+    """For trying a user's code: a guard that it builds, and gives no journal, leaves no trace."""
+    token = _is_trial.set(True)
+    try:
+        yield
+    finally:
+        _is_trial.reset(token)
+
+
+def journal_for(policy_name: str, url: str | None) -> Journal:
+    """The journal that is named, else the one in EPISEM_JOURNAL, else the policy's own file."""
+    if url is not None:
+        return open_journal(url)
+    if _is_trial.get():
+        return MemoryJournal()
+    if url := os.environ.get("EPISEM_JOURNAL"):
+        try:
+            journal = open_journal(url)
+        except JournalError as error:
+            raise JournalError(f"EPISEM_JOURNAL: {error}") from None
+    else:
+        journal = _opened(_default(default_file(policy_name)))
+    _log.info("The journal of the policy %r is %s", policy_name, journal.name)
+    return journal
+
+
+def open_journal(url: str) -> Journal:
     """For a guard: creates or migrates the tables, on a running event loop at its first use.
 
     A database that is down is tried again on each call.
     """
-    if url in (None, "memory://"):
-        return MemoryJournal()
+    return MemoryJournal() if url == MEMORY else _opened(_durable(str(url), for_guard=True))
+
+
+def _opened(journal: "DurableJournal") -> Journal:
     from episem_guard.journal.database import UnavailableError
 
-    journal = _durable(str(url), for_guard=True)
     try:
         if not _is_on_event_loop():
             journal.archive.database.format()
     except UnavailableError as error:
-        logging.getLogger("episem_guard").warning("Commits are withheld while %s", error)
-    except JournalError:
+        _log.warning("Commits are withheld while %s", error)
+    except JournalError as error:
         journal.close()
+        if journal.is_default and _FIXES not in str(error):
+            raise JournalError(f"{error}. {_FIXES}") from None
         raise
+    return journal
+
+
+def _default(file: Path) -> "DurableJournal":
+    from episem_guard.journal.database import Database
+    from episem_guard.journal.durable import DurableJournal
+    from episem_guard.journal.sqlite import SQLite, create
+
+    def reach() -> "Backend":
+        try:
+            file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            if create(file):
+                _log.warning("Starting a new journal, with no history, in %s", file)
+        except OSError as error:
+            cause = f"the default journal {file} cannot be made: {error.strerror}"
+            raise JournalError(f"{cause}. {_FIXES}") from None
+        return SQLite(file.resolve(), for_guard=True)
+
+    # Otherwise each working folder would have a budget of its own.
+    if not file.is_absolute():
+        raise JournalError(f"this user has no state folder for the default journal. {_FIXES}")
+    journal = DurableJournal(Database(f"sqlite:///{file}", reach, for_guard=True))
+    journal.is_default = True
     return journal
 
 
 def open_existing(url: str) -> "DurableJournal":
     """For an operator: changes nothing, and raises unless the journal can be read now."""
+    if url == MEMORY:
+        raise JournalError(f"{MEMORY} ends with its process, and no other can read it; {_FORMS}")
     journal = _durable(url, for_guard=False)
     try:
         journal.archive.database.format()

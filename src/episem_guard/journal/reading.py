@@ -26,10 +26,8 @@ _RECENT_CHANGES, _LATER_CHANGES = _CHANGES.format("+ 0", ""), _CHANGES.format(""
 _HISTORY = """
 SELECT position, change_position, may_have_run = TRUE, at, args FROM episem_commits
 WHERE scope = :scope AND """
-_WHOLE_HISTORY = f"{_HISTORY} tool = :tool AND at >= NOW() - :window"
-_LATER_HISTORY = (
-    f"{_HISTORY} change_position > :after AND tool || '' = :tool AND at + 0 >= NOW() - :window"
-)
+_WHOLE_HISTORY = f"{_HISTORY} tool = :tool AND at >= LEAST(:floor, NOW() - :window)"
+_LATER_HISTORY = f"{_HISTORY} change_position > :after AND tool || '' = :tool AND at + 0 >= LEAST(:floor, NOW() - :window)"
 _CALL_IDS = """
 SELECT call_id FROM episem_commits WHERE scope = :scope AND tool = :tool ORDER BY position"""
 
@@ -99,8 +97,8 @@ class Reading:
     def steps(self, clock: Clock | None) -> Iterator[tuple[Hashable, Step]]:
         claim = self._claim
         yield "head", ("SELECT position FROM episem_head", {})
-        if claim.run_key is not None:
-            yield "run", (BY_RUN_KEY, {"run_key": digest(claim.run_key)})
+        for key in claim.run_keys:
+            yield ("run", key), (BY_RUN_KEY, {"run_key": digest(key)})
         if claim.thread is not None:
             yield "events", events.after(*claim.thread)
         yield from change_queries(claim.watched, claim.within, claim.made, clock)
@@ -109,6 +107,12 @@ class Reading:
         for tool, timeline in self._timelines.items():
             after = timeline.read_up_to
             calls = {"scope": self._own, "tool": digest(tool), "window": self._window}
+            calls["floor"] = FOREVER
+            if claim.now is not None:
+                calls |= {
+                    "floor": history.microseconds(claim.now) - self._window,
+                    "window": -FOREVER,
+                }
             query = _LATER_HISTORY if after else _WHOLE_HISTORY
             yield ("history", tool), (query, calls | {"after": after})
         if self._timelines and claim.commit.scope is not None:
@@ -124,7 +128,8 @@ class Reading:
         self, found: dict[Hashable, Rows], clock: Clock
     ) -> tuple[dict[str, list[dict[str, Any]]], dict[str, Any]] | None:
         """None if the clock stepped back past what the cache holds, which is then forgotten."""
-        since = clock.time - self._window
+        now = self._claim.now
+        since = (history.microseconds(now) if now else clock.time) - self._window
         if any(since < timeline.since for timeline in self._timelines.values()):
             return None
         for tool, timeline in self._timelines.items():

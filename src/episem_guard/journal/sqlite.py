@@ -18,8 +18,18 @@ from episem_guard.journal.stored import link
 _BUSY_SECONDS, _OPERATOR_SECONDS = 5.0, 60.0
 _ABANDONED_SECONDS = 60
 _NOW = "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000)"
+_creating = threading.Lock()
 _locked_here: dict[int, str] = {}
 """The file of each worker in this process."""
+
+
+def create(path: Path) -> bool:
+    """Make an empty file for its owner alone, unless it exists. SQLite's side files follow it."""
+    # Closing a file drops all of this process's locks on it, so no other thread may open it yet.
+    with _creating, suppress(FileExistsError):
+        path.touch(0o600, exist_ok=False)
+        return True
+    return False
 
 
 class SQLite(Backend):
@@ -63,6 +73,11 @@ class SQLite(Backend):
             with engine.begin() as connection:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
                 yield connection
+            # A file that others may write is shared on purpose. Any other was merely left open.
+            if not self._path.stat().st_mode & 0o022:
+                for suffix in ("", "-wal", "-shm"):
+                    with suppress(FileNotFoundError):
+                        Path(f"{self._path}{suffix}").chmod(0o600)
 
     def wipe(self) -> None:
         with self._connected() as connection:
@@ -104,8 +119,13 @@ class SQLite(Backend):
             self._turn.release()
 
     def _open(self) -> sqlite3.Connection:
+        try:
+            if self._create:
+                create(self._path)
+        except OSError as error:
+            raise JournalError(f"{self._path} cannot be made: {error.strerror}") from None
         connection = sqlite3.connect(
-            f"{self._path.as_uri()}?mode={'rwc' if self._create else 'rw'}",
+            f"{self._path.as_uri()}?mode=rw",
             uri=True,
             timeout=self._seconds,
             isolation_level=None,
@@ -116,7 +136,7 @@ class SQLite(Backend):
             connection.create_function("LEAST", 2, min)
             connection.create_function("SERIALIZE", 1, bool)
             connection.create_function("IS_ALIVE", 1, partial(_is_alive, self._workers))
-            connection.execute("PRAGMA fullfsync = ON")
+            connection.executescript("PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")
             if self._create:
                 # A commit changes a little of many pages, so small ones are less to write and sync.
                 connection.execute("PRAGMA page_size = 2048")
@@ -134,12 +154,18 @@ class SQLite(Backend):
         """An empty database. SQLite's lock on it is portable, and no child process inherits it."""
         file = self._workers / str(worker)
         with self._connected():
-            self._workers.mkdir(exist_ok=True)
+            # Whoever may use the journal may use these.
+            mode = self._path.stat().st_mode & 0o666
+            with suppress(FileExistsError):
+                self._workers.mkdir(0o700)
+                self._workers.chmod(mode | (mode & 0o444) >> 2)
             for other in self._workers.iterdir():
                 with suppress(OSError, sqlite3.Error):
                     is_old = time.time() - other.stat().st_mtime > _ABANDONED_SECONDS
                     if is_old and not _is_locked(other):
                         other.unlink()
+            file.touch(0o600)
+            file.chmod(mode)
             lock = sqlite3.connect(file, isolation_level=None, check_same_thread=False)
             lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
         _locked_here[worker] = str(file)

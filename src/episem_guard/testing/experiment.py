@@ -11,6 +11,7 @@ from langchain_core.tools import BaseTool
 
 from episem_guard.authoring.introspection import as_tool
 from episem_guard.data.spelling import hint
+from episem_guard.journal.opening import in_memory_by_default
 from episem_guard.testing.omitting import Omitter
 from episem_guard.testing.recorders import recorder, stopping_real
 from episem_guard.testing.report import OmissionReport
@@ -82,7 +83,7 @@ class Experiment:
             reply = self._replies.get(real.name, {"status": "ok"})
             tools.append(recorder(real, lambda *call: calls.append(call), reply))
         self._runs += 1
-        with stopping_real([tool.name for tool in self._commits]):
+        with stopping_real([tool.name for tool in self._commits]), in_memory_by_default():
             try:
                 yield tools
             except Exception as error:

@@ -29,7 +29,7 @@ async def try_out(policy: Policy, request: Request, toolbox: Toolbox) -> Rehears
     """Raises `LoadError` if the tools cannot serve the request."""
     try:
         tools = any_tools(list(map(as_hosted, toolbox.tools)), "tools")
-        shared = set_up(policy, Options(), None, any_tools(toolbox.sources, "sources"))
+        shared = set_up(policy, Options(), "memory://", any_tools(toolbox.sources, "sources"))
     except (TypeError, ValueError) as error:
         raise LoadError(str(error)) from None
     for name in (request.tool, *(name for name, _ in request.earlier_reads)):

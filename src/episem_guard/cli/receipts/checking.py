@@ -105,12 +105,14 @@ def report(
 
 
 def _save(page: str, output: Path) -> None:
+    from episem_guard.journal.private import write_private
+
     try:
         if output.is_file():
             with output.open("rb") as existing:
                 if existing.read(len(_DOCTYPE)).lower() not in (b"", _DOCTYPE):
                     refuse(f"{output} exists and is not an HTML page; choose another name")
-        output.write_text(page, encoding="utf-8")
+        write_private(output, page)
     except OSError as error:
         refuse(f"{output} cannot be written: {error.strerror}")
     typer.echo(f"Wrote {output}", err=True)

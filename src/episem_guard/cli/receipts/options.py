@@ -1,10 +1,14 @@
 """The options that the `receipts` commands share."""
 
 import re
+import shlex
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 import typer
+
+from episem_guard.cli.output import refuse
+from episem_guard.data.text import printable
 
 
 def _time(text: str) -> datetime:
@@ -19,13 +23,33 @@ def _time(text: str) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def _default_url() -> str:
+    from sqlalchemy import URL
+
+    from episem_guard.journal.private import default_folder
+
+    files = sorted(default_folder().glob("*.db"))
+    urls = [URL.create("sqlite", database=str(file)).render_as_string() for file in files]
+    if not urls:
+        refuse(
+            f"there is no journal in {printable(str(default_folder()))}; name one with --journal"
+            " URL, or set EPISEM_JOURNAL"
+        )
+    if len(urls) > 1:
+        choices = "".join(f"\n  --journal {printable(shlex.quote(url))}" for url in urls)
+        refuse(f"there are {len(urls)} journals; name one:{choices}")
+    return urls[0]
+
+
 Url = Annotated[
     str,
     typer.Option(
         "--journal",
         metavar="URL",
         envvar="EPISEM_JOURNAL",
-        help="sqlite:///receipts.db or postgresql://...",
+        default_factory=_default_url,
+        show_default=False,
+        help="sqlite:///receipts.db or postgresql://... By default, the one in the state folder.",
     ),
 ]
 Id = Annotated[str, typer.Argument(metavar="ID", help="A receipt's id, or its start.")]
