@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 from contextlib import closing
+from uuid import uuid4
 
 import pytest
 from typer.testing import CliRunner
@@ -33,7 +34,7 @@ def pay(amount: int) -> str:
 
 def pays(amount, policy=BUDGET, **options):
     with closing(Guard(Policy.parse(policy), tools=[pay], **options)) as guard:
-        return guard.conversation().call("pay", {"amount": amount}).status == "ran"
+        return guard.conversation(uuid4().hex).call("pay", {"amount": amount}).status == "ran"
 
 
 def run(*words):

@@ -26,7 +26,7 @@ def proxy(
         str | None,
         typer.Option(
             metavar="URL",
-            help="Where receipts are kept. By default EPISEM_JOURNAL, or else a file named after the policy.",
+            help="Where receipts are kept. By default, EPISEM_JOURNAL or a file.",
         ),
     ] = None,
     context: Annotated[
