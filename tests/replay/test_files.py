@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 
-from episem_guard.replay import judging, records, transcript
+from episem_guard.replay import judging, limits, records, transcript
 from tests.replay.support import asks, call, conversation, lines_of, paying, replay
 
 TWO = [conversation(60), {"id": 7, "messages": conversation(160)}]
@@ -132,19 +132,49 @@ def test_a_missing_file_does_not_stop_the_others(folder):
 @pytest.mark.parametrize(
     ("module", "limit", "value", "record"),
     [
-        (records, "MAX_RECORD", 2000, [["user", "x" * 3000]]),
-        (records, "MAX_RECORD", 2000, [["user", "x" * 300_000]]),
+        (limits, "MAX_RECORD", 2000, [["user", "x" * 3000]]),
+        (limits, "MAX_RECORD", 2000, [["user", "x" * 300_000]]),
+        (limits, "MAX_VALUES", 100, {"messages": [], "notes": [{}] * 100}),
+        (limits, "MAX_VALUES", 100, {"run_type": "chain", "inputs": json.dumps([{}] * 100)}),
         (transcript, "MAX_MESSAGES", 5, paying(1) * 3),
         (transcript, "MAX_CALLS_IN_A_MESSAGE", 5, [asks(*[call("think")] * 6)]),
         (judging, "MAX_COMMITS", 5, paying(1) * 6),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_record_past_a_limit_is_refused(folder, monkeypatch, module, limit, value, record):
     monkeypatch.setattr(module, limit, value)
     result = folder.judge(folder.lines(record, conversation(1)))
     assert (judged(result), result.exit_code) == ([(1, "allow")], 2)
     assert f"{value:,}" in result.stderr
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("in_array", [False, True])
+def test_a_record_of_too_many_values_is_never_parsed(folder, monkeypatch, indent, in_array):
+    monkeypatch.setattr(limits, "MAX_VALUES", 1000)
+    crowded = json.dumps({"messages": [{}] * 1_000_000}, indent=indent).replace("\n", "\n ")
+    text = f"[\n {FIRST},\n {crowded},\n {FIRST}\n]" if in_array else f" {crowded}\n{FIRST}"
+    file = folder.write("log", text)
+    tracemalloc.start()
+    problems = [record.problem for record in records.read_records(file)]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(problems) == 2 + in_array and problems[-1] is None
+    assert "more than the limit of 1,000 values" in problems[-2]
+    assert peak < file.stat().st_size
+
+
+def test_punctuation_in_text_is_no_value(folder, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_VALUES", 100)
+    noted = [asks(call("reset", note='{}, \\"[' * 200))]
+    crowded = [asks(call("reset", note=[{}] * 200))]
+    assert (folder.verdicts(noted), folder.verdicts(crowded)) == (["allow"], ["deny"])
+
+
+def test_an_array_of_what_is_no_conversation_is_soon_given_up(folder):
+    result = folder.judge(folder.write("log", json.dumps([{}] * 5000)))
+    assert result.stderr.count("error:") == 101 and "in a row" in result.stderr
 
 
 @pytest.mark.parametrize(("layout", "separator"), [("{}", "\n"), ("[{}]", ",")])

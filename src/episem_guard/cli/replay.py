@@ -39,9 +39,11 @@ def replay(
     from episem_guard.api import rulebook_of
     from episem_guard.authoring.loading import LoadError
     from episem_guard.policy.errors import PolicyError
+    from episem_guard.replay import listing
+    from episem_guard.replay.causes import Causes
     from episem_guard.replay.judging import Setting
     from episem_guard.replay.run import Broken, Replay
-    from episem_guard.replay.summary import Summary, json_line, text_line
+    from episem_guard.replay.summary import Summary
 
     try:
         old = rulebook_of(against) if against else None
@@ -58,6 +60,8 @@ def replay(
         refuse(error)
     run = Replay(rulebook, old, setting)
     summary = Summary(comparing=old is not None)
+    causes = Causes(rulebook)
+    form = listing.as_json if as_json else listing.as_text
     results = run.over(files)
     # Elsewhere, standard error is left to the errors in the files.
     for replayed in tracked(results, "Replayed") if sys.stderr.isatty() else results:
@@ -67,9 +71,13 @@ def replay(
             continue
         summary.add(replayed)
         for call in replayed.calls:
+            if call.is_finding:
+                causes.add(call)
             if call.is_finding or (as_json and old is None):
-                typer.echo(json_line(call) if as_json else text_line(call))
+                typer.echo(form(listing.line_of(call)))
     if not as_json:
+        for line in causes.lines(listing.line_of):
+            typer.echo(line)
         for table in summary.tables():
             console().print("", table)
         typer.echo(f"\n{summary.total()}")

@@ -1,10 +1,9 @@
 """One tool call or reply, in each form that a content block or a Responses item can take."""
 
-import json
 from typing import Any, NamedTuple
 
 from episem_guard.data.values import UnreadableError, plain
-from episem_guard.replay.errors import BrokenRecordError
+from episem_guard.replay.limits import BrokenRecordError, embedded_json
 
 _CALLS = ("tool_use", "mcp_tool_use", "tool_call", "invalid_tool_call", "function_call")
 _ARGUMENT_KEYS = ("arguments", "args", "input")
@@ -13,9 +12,10 @@ _BOOKKEEPING_KEYS = ("type", "id", "call_id", "status", "index")
 _ANSWERED_IN_PLACE = ("web_search", "file_search", "code_interpreter", "image_generation")
 _ANSWERED_APART = ("computer", "shell", "local_shell", "apply_patch", "tool_search")
 _OPENAI_BUILT_INS = {f"{name}_call": name for name in (*_ANSWERED_IN_PLACE, *_ANSWERED_APART)}
+_IN_PLACE_OF_TURNS = ("compaction", "compaction_summary", "remove")
 # Some of these name a tool, but none runs it: an approved request is followed by its `mcp_call`.
 _WITHOUT_CALLS = (
-    *("reasoning", "compaction", "additional_tools"),
+    *("reasoning", "additional_tools", *_IN_PLACE_OF_TURNS),
     *("mcp_list_tools", "mcp_approval_request", "mcp_approval_response"),
 )
 _TEXT_ARGUMENT = "__arg1"
@@ -49,6 +49,13 @@ class Words(NamedTuple):
     """In LangChain, a tool can add such a message beside its reply."""
 
 
+class Missing(NamedTuple):
+    """Turns that happened here, and that the record does not hold."""
+
+    sign: str
+    """What shows it."""
+
+
 Event = Request | Answer
 
 
@@ -69,6 +76,12 @@ def read_block(block: dict[str, Any]) -> list[Event] | None:
     if kind.endswith(("tool_result", "_call_output")) or kind == "tool_search_output":
         return [_answer(block)]
     return [] if kind in _WITHOUT_CALLS else None
+
+
+def missing_at(block: dict[str, Any]) -> Missing | None:
+    """Whether this block or item stands for turns that are not in the record."""
+    kind = block.get("type")
+    return Missing(f"an item of type {kind}") if kind in _IN_PLACE_OF_TURNS else None
 
 
 def read_call(call: Any) -> Request:
@@ -121,7 +134,7 @@ def _built_in_call(name: str, item: dict[str, Any]) -> Request:
 def _request(tool: str, call_id: str | None, args: Any) -> Request:
     try:
         if isinstance(args, str):
-            args = json.loads(args or "{}", strict=False)
+            args = embedded_json(args or "{}", strict=False)
         if isinstance(args, dict):
             return Request(tool, call_id, plain(args))
         problem = "they are not a JSON object"

@@ -1,12 +1,11 @@
 """Where a record keeps its messages: a log of requests, a LangGraph thread or a LangSmith run."""
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
-from episem_guard.replay.calls import read_block
-from episem_guard.replay.errors import BrokenRecordError
+from episem_guard.data.values import UnreadableError
+from episem_guard.replay.calls import Missing, read_block
+from episem_guard.replay.limits import BrokenRecordError, embedded_json
 from episem_guard.replay.unread import Unread
 
 _KEYS_OF_A_RESPONSE = ("output", "outputs", "response", "choices", "content")
@@ -23,6 +22,8 @@ class Recording(NamedTuple):
     """False for a sub-agent, whose task was written by another agent."""
     is_unfinished: bool = False
     """A trace that gave no outputs, so its root does not show what the agent did."""
+    missing: Missing | None = None
+    """Set if it goes on from turns that only the provider holds."""
 
 
 class OtherRun(NamedTuple):
@@ -92,7 +93,20 @@ def _request(record: dict[str, Any]) -> Recording:
         content = rest.pop("content")
         if content != _content(messages[-1] if messages else None):
             messages = [*messages, {"role": "assistant", "content": content}]
-    return Recording(messages, [Unread(f"its key '{key}'", {key: rest[key]}) for key in rest])
+    unread = [Unread(f"its key '{key}'", {key: rest[key]}) for key in rest]
+    holders = (record, _object(record, "request"), _object(record, "response"))
+    return Recording(messages, unread, missing=_continued(*holders))
+
+
+def _continued(*requests: dict[str, Any]) -> Missing | None:
+    """OpenAI's Responses API can keep a conversation itself, and be sent only the new turn."""
+    for request in requests:
+        if request.get("previous_response_id"):
+            return Missing("previous_response_id")
+        # Beside `messages`, the key is a log's own name for the conversation.
+        if request.get("conversation") and "messages" not in request:
+            return Missing("a conversation that the provider keeps")
+    return None
 
 
 def _subgraphs(state: dict[str, Any]) -> Iterator[Recording | OtherRun]:
@@ -123,7 +137,8 @@ def _run(run: dict[str, Any]) -> Recording | OtherRun:
     is_nested = "|" in str(metadata.get("langgraph_checkpoint_ns"))
     has_user = not is_nested and metadata.get("langgraph_node") != "tools"
     unread, is_unfinished = [Unread("its outputs", rest)], not outputs and kind == "chain"
-    return Recording(asked + answered, unread, thread or None, has_user, is_unfinished)
+    missing = _continued(inputs, outputs, _object(_object(run, "extra"), "invocation_params"))
+    return Recording(asked + answered, unread, thread or None, has_user, is_unfinished, missing)
 
 
 def _answer(outputs: dict[str, Any]) -> tuple[list[Any], Any]:
@@ -167,8 +182,12 @@ def _object(holder: Any, key: str) -> dict[str, Any]:
     value = holder.get(key) if isinstance(holder, dict) else None
     if isinstance(value, str):
         # LangSmith's bulk export keeps objects as JSON text.
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value)
+        try:
+            value = embedded_json(value)
+        except UnreadableError as error:
+            raise BrokenRecordError(f"its '{key}' cannot be read: {error}") from None
+        except (ValueError, RecursionError):
+            return {}
     return value if isinstance(value, dict) else {}
 
 

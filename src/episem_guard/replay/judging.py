@@ -1,21 +1,31 @@
 """Judges each commit and guarded read on the evidence that had arrived before it."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from episem_guard.data.values import plain
 from episem_guard.evidence.conversation import Conversation, FinishedCall, Running
-from episem_guard.evidence.decision import ARGUMENTS_RULE, refusal
+from episem_guard.evidence.decision import ARGUMENTS_RULE, NOT_READ, Judgement, refusal
 from episem_guard.evidence.records import Decision
+from episem_guard.evidence.replies import Call
 from episem_guard.evidence.returned import NO_REPLY, Returned, capture, capture_message
+from episem_guard.evidence.survey import Lead
+from episem_guard.expression.operators import as_doubt
+from episem_guard.expression.unknown import IN_REPLY, Need, Unknown
 from episem_guard.policy.model import Commit, Rulebook
-from episem_guard.replay.calls import Answer, Request, Words
-from episem_guard.replay.errors import BrokenRecordError
+from episem_guard.replay.calls import Answer, Missing, Words
+from episem_guard.replay.limits import BrokenRecordError
 from episem_guard.replay.transcript import Exchange, Transcript
 
 MAX_COMMITS = 2_000
-"""Rules over history make the cost grow with the square of this."""
+"""Rules over history make the cost grow with the square of this. It bounds guarded reads too."""
 MAX_QUERIES = 200
+LATEST = 10
+"""How many of the user's messages, and of each tool's earlier calls, a ruling keeps."""
+
+Enforcement = Literal["run", "ask", "read_first", "withhold"]
 
 
 class Setting(NamedTuple):
@@ -27,71 +37,165 @@ class Setting(NamedTuple):
     """Tools that only the guard calls, so that no recording holds their replies."""
 
 
+class Obstacle(NamedTuple):
+    """A rule that is false, or is unknown in a way that no read of the guard's would settle."""
+
+    rule: str
+    lacks: tuple[tuple[str, str], ...] = ()
+    """The facts that the guard cannot read, each with the reason that it is missing."""
+
+
 class Ruling(NamedTuple):
     decision: Decision
     is_read: bool
+    obstacles: list[Obstacle]
+    would_read: list[Call]
+    """What a live guard would read before it judged again. Empty if there is an obstacle."""
+    user_said: tuple[str | None, ...]
+    """The latest messages before the call. None is one that is not known to be the user's."""
+    history: dict[str, list[Any]]
+    """The arguments of the latest calls that its rules count. None where they are unknown."""
+    result: Any = None
+    """A guarded read's own reply, if its rules read that."""
+
+    @property
+    def enforcement(self) -> Enforcement:
+        if self.decision.verdict == "allow":
+            return "ask" if self.decision.confirm else "run"
+        return "read_first" if self.would_read else "withhold"
 
 
 def judge_transcript(
     rulebook: Rulebook, transcript: Transcript, setting: Setting
 ) -> dict[Exchange, Ruling]:
     tools = [exchange.request.tool for exchange in transcript.exchanges]
-    if sum(tool in rulebook.commits for tool in tools) > MAX_COMMITS:
-        raise BrokenRecordError(f"it holds more than the limit of {MAX_COMMITS:,} commits")
-    conversation, now = Conversation(rulebook, setting.context), setting.now
-    rulings = {}
-    running: dict[Exchange, Running] = {}
-    for step in transcript.steps:
-        if isinstance(step, Words):
-            if rulebook.hears:
-                conversation.hear(step.text, now)
-            continue
-        for exchange in step.begun:
-            tool, call_id, args, problem, _ = request = exchange.request
-            commit = rulebook.commits.get(tool)
-            rules = (problem and commit) or conversation.rules_for(tool, args, now)
-            if rules:
-                decision = _decide(conversation, rulebook, rules, request, setting)
-                rulings[exchange] = Ruling(decision, is_read=rules is not commit)
-            if commit or (exchange.answer and tool in rulebook.readers):
+    for guarded, what in ((rulebook.commits, "commits"), (rulebook.reads, "guarded reads")):
+        if sum(tool in guarded for tool in tools) > MAX_COMMITS:
+            raise BrokenRecordError(f"it holds more than the limit of {MAX_COMMITS:,} {what}")
+    return dict(_Judge(rulebook, transcript, setting).rulings())
+
+
+class _Judge:
+    def __init__(self, rulebook: Rulebook, transcript: Transcript, setting: Setting) -> None:
+        self._rulebook, self._transcript, self._setting = rulebook, transcript, setting
+        self._conversation = Conversation(rulebook, setting.context)
+        self._said: deque[str | None] = deque(maxlen=LATEST)
+        self._signatures: dict[str, set[frozenset[str]]] = {}
+        for exchange in transcript.exchanges:
+            tool, _, args, *_ = exchange.request
+            self._signatures.setdefault(tool, set()).add(frozenset(args))
+
+    def rulings(self) -> Iterator[tuple[Exchange, Ruling]]:
+        rulebook, conversation, now = self._rulebook, self._conversation, self._setting.now
+        running: dict[Exchange, Running] = {}
+        for step in self._transcript.steps:
+            if isinstance(step, Missing):
+                conversation.lose(now)
+                continue
+            if isinstance(step, Words):
+                self._said.append(step.text)
+                if rulebook.hears:
+                    conversation.hear(step.text, now)
+                continue
+            for exchange in step.begun:
+                tool, call_id, args, problem, _ = exchange.request
+                commit = rulebook.commits.get(tool)
+                rules = (problem and commit) or conversation.rules_for(tool, args, now)
+                if not (rules or commit or (exchange.answer and tool in rulebook.readers)):
+                    continue
                 call = FinishedCall(tool, args, _returned(exchange.answer), now, call_id)
-                if begun := conversation.begin(call, args_known=problem is None):
+                if rules:
+                    yield exchange, self._rule(rules, exchange, call)
+                if (commit or exchange.answer) and (
+                    begun := conversation.begin(call, args_known=problem is None)
+                ):
                     running[exchange] = begun
-        unanswered = (exchange for exchange in step.begun if exchange.answer is None)
-        for exchange in (*unanswered, *step.ended):
-            if exchange in running:
-                conversation.end(running.pop(exchange))
-    return rulings
+            unanswered = (exchange for exchange in step.begun if exchange.answer is None)
+            for exchange in (*unanswered, *step.ended):
+                if exchange in running:
+                    conversation.end(running.pop(exchange))
 
+    def _rule(self, rules: Commit, exchange: Exchange, call: FinishedCall) -> Ruling:
+        is_read, said = rules.kind == "read", tuple(self._said)
+        if problem := exchange.request.problem:
+            decision = refusal(ARGUMENTS_RULE, "deny", f"the arguments cannot be read: {problem}")
+            return Ruling(decision, is_read, [Obstacle(ARGUMENTS_RULE)], [], said, {})
+        own = call if is_read and exchange.answer else None
+        tried: set[Hashable] = set()
+        while True:
+            judgement = self._conversation.judge(rules, call.args, call.at, own)
+            reads = {need: self._reads(judgement, need, tried, own) for need in judgement.wanted}
+            ours = (q for each in reads.values() for q in each if q.tool in self._setting.sources)
+            query = next(ours, None)
+            if query is None or judgement.decision.verdict == "deny" or len(tried) == MAX_QUERIES:
+                break
+            tried.add(query.key)
+            returned = self._setting.sources[query.tool](query.args)
+            self._conversation.observe(
+                FinishedCall(query.tool, query.args, returned, call.at, None, by_guard=True)
+            )
+        decision, result = judgement.decision, judgement.frame.get("result")
+        obstacles = list(_obstacles(rules, judgement, reads))
+        would_read = []
+        if decision.verdict == "unknown" and not obstacles:
+            # With no fact to read, what is lacking is a guarded read's own reply.
+            first = {each[0].key: each[0] for each in reads.values() if each}
+            would_read = [*first.values()] or [Call(call.tool, call.args, None)]
+        result = None if isinstance(result, Unknown) else plain(result)
+        return Ruling(
+            decision, is_read, obstacles, would_read, said, _history(rules, judgement), result
+        )
 
-def _decide(
-    conversation: Conversation,
-    rulebook: Rulebook,
-    rules: Commit,
-    request: Request,
-    setting: Setting,
-) -> Decision:
-    if request.problem:
-        return refusal(ARGUMENTS_RULE, "deny", f"the arguments cannot be read: {request.problem}")
-    tried: set[Hashable] = set()
-    while True:
-        judgement = conversation.judge(rules, request.args, setting.now)
-        queries = (
+    def _reads(
+        self, judgement: Judgement, need: Need, tried: set[Hashable], own: FinishedCall | None
+    ) -> list[Call]:
+        """The calls that a guard could make for a missing fact, in the order that it tries them."""
+        fact = self._rulebook.facts[need.fact].spec
+        return [
             lead.call
-            for need, finding in judgement.wanted.items()
-            if not rulebook.facts[need.fact].spec.read_by
-            for lead in finding.leads
-            if lead.call.tool in setting.sources and lead.call.key not in tried
+            for lead in judgement.wanted[need].leads
+            if not fact.read_by and not (fact.keep and lead.source.subset)
             if lead.reply is None or lead.reason in ("stale", "failed", "conflict")
-        )
-        query = next(queries, None)
-        if query is None or judgement.decision.verdict == "deny" or len(tried) == MAX_QUERIES:
-            return judgement.decision
-        tried.add(query.key)
-        returned = setting.sources[query.tool](query.args)
-        conversation.observe(
-            FinishedCall(query.tool, query.args, returned, setting.now, None, by_guard=True)
-        )
+            if lead.call.key not in tried and self._can_be_made(lead)
+            if own is None or (lead.call.tool, lead.call.args) != (own.tool, own.args)
+        ]
+
+    def _can_be_made(self, lead: Lead) -> bool:
+        """A search may need arguments that only the model has. Its recorded calls show which."""
+        tool, given = lead.call.tool, lead.call.args.keys()
+        if not lead.source.subset or tool in self._setting.sources:
+            return True
+        recorded = self._signatures.get(tool)
+        return any(names <= given for names in recorded) if recorded else bool(given)
+
+
+def _obstacles(
+    rules: Commit, judgement: Judgement, reads: dict[Need, list[Call]]
+) -> Iterator[Obstacle]:
+    decision, written = judgement.decision, {rule.name: rule for rule in rules.rules}
+    for result in decision.rules:
+        if result.verdict == "allow" or result.verdict != decision.verdict:
+            continue
+        if result.verdict == "deny":
+            yield Obstacle(result.name)
+            continue
+        rule = written.get(result.name)
+        # The guard's own rules, such as the one for a question's text, rest on all that is wanted.
+        gaps = as_doubt(rule.require.run(judgement.frame)).gaps if rule else None
+        needs = list(reads) if gaps is None else [gap.need for gap in gaps if gap.need != IN_REPLY]
+        lacks = {(n.fact, judgement.wanted[n].reason) for n in needs if not reads[n]}
+        is_error = result.error != NOT_READ.error and (not needs or (rule and result.error))
+        if lacks or is_error:
+            yield Obstacle(result.name, tuple(sorted(lacks)))
+
+
+def _history(rules: Commit, judgement: Judgement) -> dict[str, list[Any]]:
+    history = judgement.frame["history"]
+    return {
+        tool: [None if isinstance(c["args"], Unknown) else c["args"] for c in calls[-LATEST:]]
+        for tool in sorted(rules.history_read | rules.reads_counted)
+        if not isinstance(history, Unknown) and isinstance(calls := history.get(tool), list)
+    }
 
 
 def _returned(answer: Answer | None) -> Returned:

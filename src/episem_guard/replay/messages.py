@@ -8,6 +8,7 @@ from langchain_core.messages import (
     BaseMessage,
     FunctionMessage,
     HumanMessage,
+    RemoveMessage,
     ToolMessage,
     convert_to_messages,
     messages_from_dict,
@@ -17,14 +18,16 @@ from episem_guard.evidence.returned import texts_in
 from episem_guard.replay.calls import (
     Answer,
     Event,
+    Missing,
     Request,
     Words,
     as_content,
     as_identifier,
+    missing_at,
     read_block,
     read_call,
 )
-from episem_guard.replay.errors import BrokenRecordError
+from episem_guard.replay.limits import BrokenRecordError
 from episem_guard.replay.unread import FORMATS, Unread, names_in
 
 _KNOWN_KEYS = {
@@ -32,6 +35,13 @@ _KNOWN_KEYS = {
     *("tool_calls", "invalid_tool_calls", "function_call", "usage_metadata"),
 }
 _KEYS_THAT_REPEAT_CALLS = ("additional_kwargs", "response_metadata", "tool_call_chunks")
+_SUMMARY_OPENINGS = (
+    "Here is a summary of the conversation to date",
+    "Summary of the conversation so far",
+    "You are in the middle of a conversation that has been summarized",
+    "This session is being continued from a previous conversation",
+)
+"""How frameworks begin a summary. A log of what the model was sent has lost any other mark."""
 
 
 class Message(NamedTuple):
@@ -40,6 +50,7 @@ class Message(NamedTuple):
     unread: list[Unread]
     words: Words | None = None
     is_assistants: bool = False
+    missing: Missing | None = None
 
 
 def read_message(raw: Any) -> Message:
@@ -49,7 +60,7 @@ def read_message(raw: Any) -> Message:
         raise BrokenRecordError(f"it should be an object in {FORMATS} form")
     # OpenAI's Responses API records these beside its messages, not inside them.
     if (events := read_block(raw)) is not None:
-        return Message(events, [])
+        return Message(events, [], missing=missing_at(raw))
     envelope = next((key for key in ("kwargs", "data") if "role" not in raw and key in raw), None)
     fields = raw[envelope] if envelope else raw
     if not isinstance(fields, dict):
@@ -67,7 +78,30 @@ def read_message(raw: Any) -> Message:
     if not is_assistants and any(isinstance(event, Request) for event in events):
         raise BrokenRecordError("it has tool calls, but is not the assistant's")
     words = _words(message, fields, events) if isinstance(message, HumanMessage) else None
-    return Message(events, unread, words, is_assistants)
+    return Message(events, unread, words, is_assistants, _missing(message, fields))
+
+
+def _missing(message: BaseMessage, fields: dict[str, Any]) -> Missing | None:
+    """The sign, if there is one, that a framework or a provider took earlier turns away."""
+    if _was_cleared(message):
+        return Missing("a call or a reply that was cleared")
+    if isinstance(message, ToolMessage | FunctionMessage):
+        return None
+    texts = texts_in(as_content(fields.get("content")))
+    if (
+        message.additional_kwargs.get("lc_source") == "summarization"
+        or (texts and texts[0].startswith(_SUMMARY_OPENINGS))
+        or isinstance(message, RemoveMessage)
+    ):
+        return Missing("a summary")
+    return next(filter(None, map(missing_at, _blocks(fields))), None)
+
+
+def _was_cleared(message: BaseMessage) -> bool:
+    match message.response_metadata.get("context_editing"):
+        case {"cleared": True} | {"cleared_tool_inputs": [_, *_]}:
+            return True
+    return False
 
 
 def _words(message: HumanMessage, fields: dict[str, Any], events: list[Event]) -> Words | None:

@@ -7,18 +7,15 @@ ijson refuses NaN, alters half an emoji and lets a key repeat, and real logs hol
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 import ijson
 
 from episem_guard.data.values import UnreadableError, without_repeats
-from episem_guard.replay.errors import BrokenRecordError
+from episem_guard.replay import limits
 from episem_guard.replay.forms import starts_a_conversation
-
-MAX_RECORD = 64 * 2**20
-MAX_BROKEN_IN_A_ROW = 100
+from episem_guard.replay.limits import BrokenRecordError
 
 _CHUNK = 2**16
 _NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
@@ -38,44 +35,52 @@ class Record(NamedTuple):
     problem: str | None = None
 
 
+class _TooManyValuesError(Exception):
+    """The record is skipped without being parsed."""
+
+
 def read_records(path: Path) -> Iterator[Record]:
     # Undecodable bytes are carried along, so that they cost only the record that holds them.
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        broken = 0
-        for record in _records(_Window(file)):
-            broken = broken + 1 if record.problem else 0
-            if broken > MAX_BROKEN_IN_A_ROW:
-                cause = f"over {MAX_BROKEN_IN_A_ROW} broken records in a row; the rest is not read"
-                yield Record(record.line, problem=cause)
-                return
-            yield record
+        yield from _records(_Window(file))
 
 
 def _records(window: "_Window") -> Iterator[Record]:
     record = Record(0)
     while window.peek():
-        start = window.place
+        start, cause = window.place, None
         # ijson cannot go on after an error, so it starts afresh at the unfinished record.
-        with suppress(ijson.JSONError, BrokenRecordError):
+        try:
             for record in _walk(window):
                 yield record
+        except _TooManyValuesError:
+            cause = limits.too_many_values()
+        except (ijson.JSONError, BrokenRecordError):
+            pass
         if window.place == start and not window.enter_array():
-            yield (record := window.skip_broken())
+            yield (record := window.skip_broken(cause))
     if window.in_array and not record.problem:
         yield Record(window.place[0], problem="the file ends before its array does; is it cut off?")
 
 
 def _walk(window: "_Window") -> Iterator[Record]:
-    depth, is_first_entry = 0, False
+    depth, is_first_entry, values = 0, False, 0
     for event, _ in ijson.basic_parse(ijson.from_iter(window.outline()), multiple_values=True):
-        depth += _NESTING.get(event, 0)
-        if event.startswith("start"):
+        if event == "map_key":
+            continue
+        step = _NESTING.get(event, 0)
+        depth += step
+        values += step >= 0
+        if values > limits.MAX_VALUES:
+            raise _TooManyValuesError
+        if step > 0:
             is_first_entry |= depth == 1
         elif depth == 0 and window.in_array:
             window.leave_array()
         elif depth <= 1:
             if depth == 0 or window.in_array or (is_first_entry and window.enter_array()):
                 yield window.take()
+                values = 0
             is_first_entry = False
 
 
@@ -94,7 +99,7 @@ class _Window:
         while text:
             text = _ODD_NUMBER.sub("1111", text)
             yield text.encode("ascii", "replace").translate(_NO_SURROGATES)
-            text = self._read() if len(self._text) <= MAX_RECORD else ""
+            text = self._read() if len(self._text) <= limits.MAX_RECORD else ""
 
     def peek(self) -> str:
         """Go to the next record, and give its first character. Empty at the end of the file."""
@@ -126,23 +131,28 @@ class _Window:
         self._drop(end)
         return Record(line, value)
 
-    def skip_broken(self) -> Record:
+    def skip_broken(self, cause: str | None) -> Record:
         """Go to the next line that is indented no further and closes nothing."""
-        cause = "not valid JSON"
         try:
-            self._decode()
+            if cause is None:
+                self._decode()
         except BrokenRecordError as error:
             cause = str(error)
         line, indent = self.place
-        while True:
-            last = self.place[0]
-            while "\n" not in self._text and self._text:
-                self._drop(len(self._text))
-                self._read()
-            self._drop(self._text.find("\n") + 1)
-            if not (first := self.peek()) or (self.place[1] <= indent and first not in "]}"):
-                extent = f"; lines {line} to {last} were skipped" if last > line else ""
-                return Record(line, problem=cause + extent)
+        last, next_record = line, re.compile(rf"\n[ \t,]{{0,{indent}}}+[^\s,\]}}]")
+        goes_on = True
+        while goes_on:
+            text = self._text
+            if found := next_record.search(text):
+                text, goes_on = text[: found.start()], False
+            elif (goes_on := bool(self._read())) and "\n" in text[-indent - 1 :]:
+                # The last line is so short that it may yet prove to start the next record.
+                text = text[: text.rindex("\n")]
+            if written := text.rstrip():
+                last = self.place[0] + written.count("\n")
+            self._drop(len(text))
+        extent = f"; lines {line} to {last} were skipped" if last > line else ""
+        return Record(line, problem=(cause or "not valid JSON") + extent)
 
     def _decode(self) -> tuple[Any, int]:
         text, cause = self._text, None
@@ -163,8 +173,8 @@ class _Window:
             raise BrokenRecordError(f"the record is ambiguous: {error}") from None
         except ValueError:
             raise BrokenRecordError("the record holds a number too long to be parsed") from None
-        if end > MAX_RECORD:
-            cause = f"the record is longer than the limit of {MAX_RECORD:,} characters"
+        if end > limits.MAX_RECORD:
+            cause = f"the record is longer than the limit of {limits.MAX_RECORD:,} characters"
         elif _UNDECODED_BYTE.search(text, 0, end):
             cause = _NOT_UTF8
         if cause:

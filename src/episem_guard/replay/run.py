@@ -6,14 +6,16 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from episem_guard.evidence.records import Decision
 from episem_guard.policy.model import Rulebook
-from episem_guard.replay.errors import BrokenRecordError
+from episem_guard.replay.calls import Missing
 from episem_guard.replay.forms import Recording, recordings_in
 from episem_guard.replay.judging import Ruling, Setting, judge_transcript
+from episem_guard.replay.limits import BrokenRecordError
 from episem_guard.replay.records import read_records
 from episem_guard.replay.repeats import Repeats
 from episem_guard.replay.transcript import Exchange, read_transcript
+
+MAX_BROKEN_IN_A_ROW = 100
 
 _EXPORT = "export whole traces, with their inputs and outputs"
 
@@ -42,8 +44,9 @@ class Judged:
     place: Place
     exchange: Exchange
     verdict: str
-    decision: Decision | None
+    ruling: Ruling | None
     """None if only the old policy judges the tool."""
+    old_ruling: Ruling | None
     was: str | None
     """The old policy's verdict, when there is one to compare with."""
     is_read: bool
@@ -61,6 +64,7 @@ class Replayed:
     continues: bool
     """An earlier record was of the same conversation."""
     is_unfinished: bool
+    missing: Missing | None
 
 
 class Replay:
@@ -85,11 +89,17 @@ class Replay:
 
     def _file(self, file: Path, numbers: Iterator[int]) -> Iterator[Replayed | Broken]:
         lack: str | None = "the file is empty"
+        broken = 0
         for line, value, problem in read_records(file):
             place = Place(file, line, next(numbers))
             lack = lack and f"none of its runs holds messages; {_EXPORT}"
             for result in [Broken(file, line, problem)] if problem else self._record(place, value):
                 lack = None
+                broken = broken + 1 if isinstance(result, Broken) else 0
+                if broken > MAX_BROKEN_IN_A_ROW:
+                    cause = f"over {MAX_BROKEN_IN_A_ROW} broken records in a row"
+                    yield Broken(file, line, f"{cause}; the rest is not read")
+                    return
                 yield result
         if lack:
             yield Broken(file, None, lack)
@@ -118,15 +128,13 @@ class Replay:
             is_unclassified = verdict == "unclassified" and not request.is_built_in
             if (is_judged or is_unclassified) and self._repeats.is_new(request, verdict, was):
                 if is_judged:
-                    ruling = rulings.get(exchange)
+                    ruling, old_ruling = rulings.get(exchange), before.get(exchange)
                     is_read = (ruling or before[exchange]).is_read
-                    decision = ruling.decision if ruling else None
-                    calls.append(Judged(place, exchange, verdict, decision, was, is_read))
+                    calls.append(Judged(place, exchange, verdict, ruling, old_ruling, was, is_read))
                 if is_unclassified:
                     unclassified.append(request.tool)
-        return Replayed(
-            calls, unclassified, transcript.stray_replies, continues, recording.is_unfinished
-        )
+        strays, missing = transcript.stray_replies, transcript.missing
+        return Replayed(calls, unclassified, strays, continues, recording.is_unfinished, missing)
 
 
 def _verdict(rulebook: Rulebook, exchange: Exchange, rulings: dict[Exchange, Ruling]) -> str:

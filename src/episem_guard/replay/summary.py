@@ -1,55 +1,16 @@
-"""What a replay prints: a line for each call, and totals by tool, rule and missing fact."""
+"""The totals of a replay, by tool, rule and missing fact, and its warnings."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
 
 from rich.table import Table
 
 from episem_guard.audit.tally import Tally
-from episem_guard.data.stored import for_display
 from episem_guard.data.text import counted, printable
 from episem_guard.replay.run import Judged, Replayed
 
 _MAX_NAMES = 50
 _VERDICTS = ("allow", "deny", "unknown")
-_NOT_JUDGED = {"rules": (), "facts": (), "missing": ()}
-
-
-def json_line(call: Judged) -> str:
-    place, request = call.place, call.exchange.request
-    decision = call.decision.model_dump() if call.decision else _NOT_JUDGED
-    line = {
-        "transcript": place.transcript,
-        "message": call.exchange.message,
-        "tool": request.tool,
-        "kind": "read" if call.is_read else "commit",
-        **({"was": call.was} if call.was else {}),
-        "verdict": call.verdict,
-        **decision,
-        "args": request.args,
-        "call_id": request.call_id,
-        "file": str(place.file),
-        "line": place.line,
-    }
-    return json.dumps(for_display(line), default=datetime.isoformat)
-
-
-def text_line(call: Judged) -> str:
-    file, line, transcript = call.place
-    verdict = f"{call.was} -> {call.verdict}" if call.was else call.verdict
-    causes = []
-    if call.decision and call.verdict != "allow":
-        causes = [
-            f"{rule.name} ({said})" if (said := rule.error or rule.message) else rule.name
-            for rule in call.decision.rules
-            if rule.verdict == call.verdict
-        ]
-    return printable(
-        f"{file}:{line}: transcript {transcript}, message {call.exchange.message}: "
-        f"{verdict} {call.exchange.request.tool}{': ' if causes else ''}{', '.join(causes)}"
-    )
 
 
 class Summary:
@@ -64,17 +25,21 @@ class Summary:
         self._unfinished = 0
         self._verdicts: Counter[str] = Counter()
         self._read_verdicts: Counter[str] = Counter()
-        self._confirmations = 0
+        self._enforced: dict[bool, Counter[str]] = {False: Counter(), True: Counter()}
+        self._lacking_turns: Counter[str] = Counter()
         self._unclassified: Counter[str] = Counter()
         self._by_tool = Tally(("tool",), _VERDICTS)
         self._by_rule = Tally(("tool", "rule"), _VERDICTS[1:])
         self._by_fact = Tally(("missing_fact", "reason"), ("calls",))
+        self._by_read = Tally(("tool", "would_first_read"), ("calls",))
         self._by_flip = Tally(("tool", "was", "now"), ("calls",))
 
     def add(self, replayed: Replayed) -> None:
         self._conversations += not replayed.continues
         self._stray_replies += replayed.stray_replies
         self._unfinished += replayed.is_unfinished
+        if replayed.missing:
+            self._lacking_turns[replayed.missing.sign] += 1
         for tool in replayed.unclassified:
             has_room = tool in self._unclassified or len(self._unclassified) < _MAX_NAMES
             self._unclassified[tool if has_room else "other tools"] += 1
@@ -88,16 +53,18 @@ class Summary:
         self._by_tool.add((tool,), call.verdict)
         if call.was and call.is_finding:
             self._by_flip.add((tool, call.was, call.verdict), "calls")
-        if call.decision:
-            self._confirmations += call.verdict == "allow" and call.decision.confirm
-            for rule in call.decision.rules:
+        if ruling := call.ruling:
+            self._enforced[call.is_read][ruling.enforcement] += 1
+            for source in {read.tool for read in ruling.would_read}:
+                self._by_read.add((tool, source), "calls")
+            for rule in ruling.decision.rules:
                 if rule.verdict != "allow":
                     self._by_rule.add((tool, rule.name), rule.verdict)
-            for fact in {(fact.name, fact.reason) for fact in call.decision.missing}:
+            for fact in {(fact.name, fact.reason) for fact in ruling.decision.missing}:
                 self._by_fact.add(fact, "calls")
 
     def tables(self) -> list[Table]:
-        usual = [self._by_tool, self._by_rule, self._by_fact]
+        usual = [self._by_tool, self._by_rule, self._by_fact, self._by_read]
         return [tally.table() for tally in ([self._by_flip] if self._comparing else usual) if tally]
 
     def total(self) -> str:
@@ -106,12 +73,12 @@ class Summary:
         if self._comparing:
             return f"{scope}: {counted(self.findings, 'verdict')} would change."
         lines = [f"{scope}: {_by_verdict(self._verdicts)}."]
-        if self._confirmations:
-            lines.append(
-                f"{counted(self._confirmations, 'allowed commit')} would wait for a person."
-            )
+        lines += _enforcement(self._enforced[False], "commit")
+        if asked := self._enforced[False]["ask"]:
+            lines.append(f"{counted(asked, 'allowed commit')} would wait for a person.")
         if reads := self._read_verdicts:
             lines.append(f"{counted(reads.total(), 'guarded read')}: {_by_verdict(reads)}.")
+            lines += _enforcement(self._enforced[True], "read")
         return "\n".join(lines)
 
     def warnings(self) -> Iterator[str]:
@@ -127,6 +94,13 @@ class Summary:
         if self._stray_replies:
             strays = counted(self._stray_replies, "tool message")
             yield f"{strays} answered no call, and did not count as evidence."
+        if lacking := self._lacking_turns:
+            signs = ", ".join(f"{sign} ({count:,})" for sign, count in lacking.most_common())
+            yield (
+                f"turns are missing from {counted(lacking.total(), 'record')}, as shown by {signs}."
+                " From there on, history, the first login and the user's earlier words are unknown."
+                " Replay whole conversations to judge those."
+            )
         if self._unfinished:
             yield (
                 f"{counted(self._unfinished, 'trace')} gave no outputs. Such a trace's commits"
@@ -134,6 +108,15 @@ class Summary:
             )
         if self.broken:
             yield f"the replay is incomplete: {counted(self.broken, 'error')} in its input."
+
+
+def _enforcement(counts: Counter[str], noun: str) -> list[str]:
+    if not counts["withhold"] and not counts["read_first"]:
+        return []
+    return [
+        f"A live guard would withhold {counted(counts['withhold'], noun)},"
+        f" and would read first for {counts['read_first']:,}."
+    ]
 
 
 def _by_verdict(counts: Counter[str]) -> str:

@@ -4,9 +4,9 @@ from collections import defaultdict, deque
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from episem_guard.replay.calls import Answer, Event, Request, Words
-from episem_guard.replay.errors import BrokenRecordError
+from episem_guard.replay.calls import Answer, Event, Missing, Request, Words
 from episem_guard.replay.forms import Recording
+from episem_guard.replay.limits import BrokenRecordError
 from episem_guard.replay.messages import read_message
 from episem_guard.replay.unread import refuse_hidden_commits
 
@@ -32,7 +32,7 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
-    steps: list[Step | Words]
+    steps: list[Step | Words | Missing]
     stray_replies: int
     """How many replies answer no call. They are never evidence."""
 
@@ -40,22 +40,28 @@ class Transcript:
     def exchanges(self) -> list[Exchange]:
         return [exchange for step in self.steps if type(step) is Step for exchange in step.begun]
 
+    @property
+    def missing(self) -> Missing | None:
+        return next((step for step in self.steps if type(step) is Missing), None)
+
 
 def read_transcript(recording: Recording, commits: Collection[str]) -> Transcript:
     refuse_hidden_commits(recording.unread, commits)
     if len(recording.messages) > MAX_MESSAGES:
         raise BrokenRecordError(f"it holds more than the limit of {MAX_MESSAGES:,} messages")
-    steps: list[Step | Words] = []
+    steps: list[Step | Words | Missing] = [recording.missing] if recording.missing else []
     stray_replies, is_tools_turn = 0, False
     waiting: dict[str | None, deque[Exchange]] = {}
     for position, raw in enumerate(recording.messages):
         try:
-            events, unread, words, is_assistants = read_message(raw)
+            events, unread, words, is_assistants, missing = read_message(raw)
             refuse_hidden_commits(unread, commits)
             if sum(isinstance(event, Request) for event in events) > MAX_CALLS_IN_A_MESSAGE:
                 raise BrokenRecordError(f"it makes over {MAX_CALLS_IN_A_MESSAGE:,} tool calls")
         except BrokenRecordError as error:
             raise BrokenRecordError(f"message {position}: {error}") from None
+        if missing:
+            steps.append(missing)
         for requests, answers in _rounds(events):
             begun = [Exchange(request, position) for request in requests]
             # Providers reuse ids, so an id stands for the latest message that has it.
@@ -64,9 +70,11 @@ def read_transcript(recording: Recording, commits: Collection[str]) -> Transcrip
             stray_replies += len(answers) - len(ended)
             if begun or ended:
                 steps.append(Step(begun, ended))
+            if any(answer.call_id not in waiting for answer in answers):
+                steps.append(Missing("a reply whose call is not there"))
         if is_assistants:
             is_tools_turn = bool(events) and isinstance(events[-1], Request)
-        if words and recording.has_user:
+        if words and recording.has_user and not missing:
             steps.append(Words(None) if words.may_be_a_tools and is_tools_turn else words)
     return Transcript(steps, stray_replies)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from episem_guard.replay.errors import BrokenRecordError
+from episem_guard.replay.limits import BrokenRecordError
 
 FORMATS = "OpenAI, Anthropic or serialized LangChain"
 
