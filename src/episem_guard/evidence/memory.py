@@ -20,7 +20,11 @@ ERASED_REPLY = Reply("", {}, NO_REPLY, Moment(datetime.min.replace(tzinfo=UTC), 
 NOT_THE_USER = Returned(problem=Problem("omitted", "the message is not known to be the user's"))
 """Stands for such a message, or one with no text. It ends a `last`, and `any` passes it over."""
 
-_DEAF = Problem("unread", "it comes from the user's words, and this host cannot hear the user")
+_DEAF = Problem(
+    "unread",
+    "it comes from the user's words, and this host cannot hear the user. An agent in LangChain"
+    " needs a `thread_id` for that",
+)
 _SILENT = Problem("unread", "it comes from the user's words, and they have said nothing; ask them")
 _LOST = Problem("unread", "what the user said is not known here; ask them again")
 _SPENT = Problem("stale", "an earlier call has used up the user's latest message; ask them again")

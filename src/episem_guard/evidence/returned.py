@@ -104,6 +104,13 @@ def texts_in(content: Any) -> list[str]:
     return [b["text"] for b in blocks if b["type"] == "text" and type(b.get("text")) is str]
 
 
+def words_in(content: Any) -> str | None:
+    """The text of a person's message, with a line for each block. None if it has no text."""
+    parts = content if isinstance(content, list) else [content]
+    texts = [text for part in parts for text in texts_in(part if type(part) is str else [part])]
+    return "\n".join(texts) if texts else None
+
+
 def _capture(result: Any, call_id: str | None) -> Returned:
     if isinstance(result, BaseException):
         if not isinstance(result, Exception):

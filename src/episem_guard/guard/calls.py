@@ -9,10 +9,11 @@ from episem_guard.guard.attempt import Attempt, refused, without_journal
 from episem_guard.guard.effects import Steps, cancelled_once
 from episem_guard.guard.host import Host, Invocation
 from episem_guard.guard.lease import enclosing_leases, using
-from episem_guard.guard.locking import NOT_BEGUN
+from episem_guard.guard.locking import NOT_BEGUN, enter_scopes, stand_alone
 from episem_guard.guard.outcome import Outcome, withheld
 from episem_guard.guard.questions import Question
 from episem_guard.guard.reads import read
+from episem_guard.guard.scopes import ScopeError
 from episem_guard.guard.stages import State, paused
 from episem_guard.policy.fit import unknown_sensitive
 from episem_guard.policy.model import Commit, Rulebook
@@ -32,6 +33,8 @@ def admit(host: Host, invocation: Invocation) -> Steps[Outcome]:
             _logger.error("the policy %r: %s. %s", rulebook.name, misfit.cause, misfit.fix)
             if host.shared.options.enforce:
                 return withheld(messages.misfit(tool, misfit.cause))
+    if host.is_commit(invocation) and invocation.is_answered:
+        return (yield cancelled_once(_bypassed(host, invocation, rulebook.commits[tool])))
     if host.is_commit(invocation):
         outcome: Outcome = yield cancelled_once(_commit(host, invocation, rulebook.commits[tool]))
         return outcome
@@ -79,6 +82,29 @@ def _commit(host: Host, invocation: Invocation, commit: Commit) -> Steps[Outcome
     if isinstance(state["outcome"], Exception):
         raise state["outcome"]
     return state["outcome"]
+
+
+def _bypassed(host: Host, invocation: Invocation, commit: Commit) -> Steps[Outcome]:
+    """Nobody knows what was done in the tool's place, so the receipt is in doubt."""
+    attempt = Attempt(host, invocation, commit, Review())
+    cause = refused("bypassed", "unknown", "something else answered in the tool's place")
+    entry = attempt.entry(cause, "in_doubt")
+    try:
+        try:
+            is_repeat = (yield from enter_scopes(attempt)) is not None
+        except ScopeError:
+            is_repeat = False
+            yield from stand_alone(attempt)
+        if not is_repeat:
+            yield from attempt.lease.declare(
+                entry := attempt.entry(cause, "in_doubt", attempt.run_key)
+            )
+            attempt.span.conclude(entry.receipt)
+            yield from attempt.lease.release(lambda hold: hold.finish("in_doubt", None, None))
+    finally:
+        yield from attempt.lease.release()
+        attempt.span.end()
+    return Outcome("ran", (yield invocation.run()), entry.receipt)
 
 
 def _may_ask(host: Host, commit: Commit) -> bool:

@@ -39,6 +39,8 @@ class Invocation(ABC):
     is_blocking: bool
     """The tool has no async form, so nothing can stop it once it runs."""
     declares_writes: bool = False
+    is_answered: bool = False
+    """Something else has answered in the tool's place, and `run` only gives that answer."""
     has_begun: bool = False
     """Whether the tool may have done something. False is a promise."""
 
@@ -151,6 +153,11 @@ class Host(ABC):
     def is_latest(self, message_id: str | None, text: Any) -> bool:
         """Whether the user has said nothing since this message, as far as the host can see."""
         return True
+
+    @property
+    def has_earlier_turn(self) -> bool:
+        """Whether the input of a conversation without an id holds a turn of the model's."""
+        return False
 
     def is_first(self, kept: Reply) -> bool:
         """False if the conversation shows an earlier look-up, which the journal has lost."""

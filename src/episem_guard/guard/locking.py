@@ -14,6 +14,10 @@ from episem_guard.journal.base import Claim, Hold, Recorded
 
 NOT_BEGUN = {"not_begun": True}
 """The recorded reply of a call whose tool did nothing, and which a resume may make again."""
+_WITHOUT_A_THREAD = Unknown(
+    "history is unknown: the conversation has earlier turns, but no thread id."
+    " A developer must give each conversation a `thread_id`, or this commit a `scope`"
+)
 
 
 def earlier_run(attempt: Attempt, recorded: Recorded | None) -> Steps[Recorded | None]:
@@ -48,7 +52,9 @@ def enter_scopes(attempt: Attempt) -> Steps[Recorded | None]:
     _catch_up(attempt, hold)
     for (_, tool), call_ids in hold.call_ids.items():
         shown[tool] -= Counter(call_ids)
-    if hold.history is None:
+    if attempt.thread.id is None and attempt.rules.scope is None and host.has_earlier_turn:
+        attempt.history = _WITHOUT_A_THREAD
+    elif hold.history is None:
         attempt.history = Unknown(hold.history_problem)
     else:
         attempt.history = None if any(shown.values()) else hold.history

@@ -1,8 +1,11 @@
 """A read of the model's. If the policy has rules for it, the model gets the reply only on allow."""
 
 from contextvars import copy_context
+from copy import copy
+from dataclasses import replace
 
 from episem_guard.evidence.decision import Judgement
+from episem_guard.evidence.findings import Evidence
 from episem_guard.guard import refusals
 from episem_guard.guard.approval import Review
 from episem_guard.guard.attempt import Attempt, without_journal
@@ -18,6 +21,11 @@ def read(host: Host, invocation: Invocation) -> Steps[Outcome]:
     rules = host.shared.rulebook.reads.get(invocation.tool)
     if rules is None:
         return (yield from _hand_over(host, (yield from _run(host, invocation))))
+    if invocation.is_answered:
+        # The answer is judged, but it is no evidence for any other call.
+        evidence = Evidence(host.shared.rulebook, host.thread.context.data)
+        host = copy(host)
+        host.thread = replace(host.thread, evidence=evidence, memory_view=None)
     attempt = Attempt(host, invocation, rules, Review())
     try:
         judgement, observed = yield from _judge(attempt)
@@ -39,6 +47,9 @@ def read(host: Host, invocation: Invocation) -> Steps[Outcome]:
 def _run(host: Host, invocation: Invocation) -> Steps[Observed]:
     host.thread.evidence.store.defaults[invocation.tool] = invocation.parameters.defaults
     observed = yield from observe(invocation)
+    if observed.reply is not None and invocation.is_answered:
+        host.thread.evidence.add(observed.reply)
+        return observed._replace(reply=None)
     if observed.reply is not None:
         yield from take_in(host, observed.reply)
     return observed
@@ -69,8 +80,10 @@ def _judge(attempt: Attempt) -> Steps[tuple[Judgement, Observed | None]]:
             is_wanted = verdict == "unknown" and any(n.fact in told for n in judgement.wanted)
             is_due = is_wanted and (not queries or len(others) < len(queries))
         if is_due and observed is None:
-            is_allowed = verdict == "allow" or not attempt.options.enforce
-            invocation = attempt.invocation if is_allowed else attempt.invocation.quiet()
+            # Its reply may yet change the verdict, so the client must not see it stream.
+            invocation = (
+                attempt.invocation.quiet() if attempt.options.enforce else attempt.invocation
+            )
             observed = yield from _run(host, invocation)
         elif others and verdict == "unknown":
             context = copy_context()
