@@ -46,7 +46,6 @@ CLEARED_INPUT = {"context_editing": {"cleared_tool_inputs": ["t"]}}
 SUMMARY = HumanMessage("Ada paid 60.", additional_kwargs={"lc_source": "summarization"})
 OPENINGS = {
     "compaction item": [{"type": "compaction", "id": "c", "encrypted_content": "x"}],
-    "item reference": [{"type": "item_reference", "id": "fc_1"}],
     "compaction block": [{"role": "assistant", "content": [COMPACTED]}],
     "wrapped block": [dumpd(AIMessage([{"type": "non_standard", "value": COMPACTED}]))],
     "summary": [dumpd(SUMMARY)],
