@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from episem_guard.evidence.records import MissingFact
-from episem_guard.evidence.redaction import MASK, Redactor
+from episem_guard.evidence.secrets import MASK, Redactor
 from episem_guard.journal.receipt import Approval, PastCommit, PastCommits, Receipt
 from episem_guard.policy.model import Rulebook
 

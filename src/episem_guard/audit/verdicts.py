@@ -60,7 +60,7 @@ def objections(rulebook: Rulebook, receipt: Receipt) -> Iterator[str]:
     if not receipt.inputs.evaluated:
         if receipt.verdict == "allow":
             yield "its verdict is allow, but its rules were never evaluated"
-        if had_to_hold:
+        if had_to_hold and [rule.name for rule in receipt.rules] != ["bypassed"]:
             yield f"it ran although its verdict is {receipt.verdict}"
         return
     rehearing = Rehearing(rulebook, receipt)

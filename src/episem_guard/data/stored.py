@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any
 
-from episem_guard.data.values import Blank, Hidden, Unusable, with_leaves
+from episem_guard.data.values import Blank, Hidden, NotStored, Unusable, with_leaves
 
 _TAG = "$episem"
 _TYPES: dict[str, type] = {
@@ -11,6 +11,7 @@ _TYPES: dict[str, type] = {
     "unusable": Unusable,
     "hidden": Hidden,
     "blank": Blank,
+    "not stored": NotStored,
 }
 _NAMES = {kind: name for name, kind in _TYPES.items()}
 

@@ -44,6 +44,13 @@ class Blank(Unusable):
     __slots__ = ()
 
 
+class NotStored(Unusable):
+    """Stands for a secret that the journal was not given, or for a text that held one."""
+
+    __slots__ = ()
+
+
+NOT_STORED = NotStored("<not stored>")
 PLACEHOLDER = Blank("<placeholder>")
 DISPUTED = Blank("<disputed>")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from episem_guard.data.text import printable
 from episem_guard.evidence.merging import merged
-from episem_guard.evidence.redaction import MASK, Redactor
+from episem_guard.evidence.secrets import MASK, Redactor
 from episem_guard.evidence.weighing import Finding
 from episem_guard.expression.compiler import LOOK_UP, Frame
 from episem_guard.expression.unknown import Need, Unknown

@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from episem_guard.data.values import Blank, Hidden, Unusable
+from episem_guard.data.values import Blank, Hidden, NotStored, Unusable
 from episem_guard.expression.times import FineDuration, FineTime
 from episem_guard.expression.unknown import Items, Record, Unknown
 
@@ -75,6 +75,7 @@ _DESCRIBED = KINDS | {
     Fraction: "decimal",
     Blank: "a placeholder or a disputed value",
     Hidden: "a secret",
+    NotStored: "a sensitive argument that was not stored, since no rule read it at the time",
     Unusable: "a value that is not finite or not JSON",
 }
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from episem_guard.data.values import UnreadableError, frozen, plain
 from episem_guard.evidence.records import Decision, MissingFact
-from episem_guard.evidence.redaction import MASK
+from episem_guard.evidence.secrets import MASK
 from episem_guard.guard.host import Invocation
 from episem_guard.guard.questions import Grounds, Question
 from episem_guard.journal.receipt import Approval

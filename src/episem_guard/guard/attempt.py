@@ -2,6 +2,7 @@
 
 import logging
 from concurrent.futures import Future
+from contextlib import suppress
 from datetime import UTC, datetime
 from secrets import token_hex
 from typing import Any
@@ -11,8 +12,8 @@ from pydantic import ValidationError
 from episem_guard.data.values import UnreadableError, is_usable, plain
 from episem_guard.evidence.decision import ARGUMENTS_RULE, Judgement, changes_of, judge, refusal
 from episem_guard.evidence.records import Decision, Verdict
-from episem_guard.evidence.redaction import Redactor
 from episem_guard.evidence.replies import Moment
+from episem_guard.evidence.secrets import Redactor, Storable
 from episem_guard.expression.unknown import Unknown
 from episem_guard.guard.approval import Review
 from episem_guard.guard.arguments import ArgumentsError
@@ -23,7 +24,7 @@ from episem_guard.guard.memory import remembers
 from episem_guard.guard.recovery import Recovery
 from episem_guard.guard.telemetry import Span
 from episem_guard.journal.base import Entry
-from episem_guard.journal.receipt import Inputs, Outcome, PolicyStamp, Receipt
+from episem_guard.journal.receipt import Approval, Inputs, Outcome, PolicyStamp, Receipt
 from episem_guard.policy.model import Commit
 
 _logger = logging.getLogger("episem_guard")
@@ -124,6 +125,15 @@ class Attempt:
     def redactor(self, decision: Decision) -> Redactor:
         return Redactor(self.shared.rulebook, self.tool, self.args, decision.facts, self.rules.kind)
 
+    def storable(self, evidence: Any = None) -> Storable:
+        approval = self.review.approval
+        earlier = (approval.args, approval.edited_args) if approval else ()
+        given = None
+        with suppress(UnreadableError):
+            given = plain(self.invocation.given)
+        versions = self.args, given, *earlier
+        return Storable(self.shared.rulebook, self.tool, *versions, evidence=evidence)
+
     def inputs(self, judgement: Judgement) -> Inputs:
         context, fields = self.thread.context.data, self.rules.context_read
         if fields is not None and isinstance(context, dict):
@@ -144,7 +154,11 @@ class Attempt:
         return Entry(receipt, rulebook.text, run_key, changes)
 
     def receipt(self, decision: Decision, outcome: Outcome, inputs: Inputs) -> Receipt:
-        rulebook = self.shared.rulebook
+        rulebook, approval = self.shared.rulebook, self.review.approval
+        storable = self.storable([inputs.context, *(fact.value for fact in decision.facts)])
+        decision = storable.decision(decision)
+        # A rejection holds what the person was shown.
+        args = approval.args if approval and self.review.rejected_on else self.args
         return Receipt(
             id=self.receipt_id,
             kind=self.rules.kind,
@@ -152,17 +166,29 @@ class Attempt:
             call_id=self.invocation.id,
             at=self.now() if self.review.is_rejected else inputs.now,
             tool=self.tool,
-            args=self.args,
+            args=storable.args(args),
             policy=PolicyStamp(name=rulebook.name, digest=rulebook.digest),
             verdict=decision.verdict,
             outcome=outcome,
             mode="enforce" if self.options.enforce else "shadow",
-            approval=self.review.approval,
+            approval=approval and _storable_approval(approval, storable),
             rules=decision.rules,
             facts=decision.facts,
             missing=decision.missing,
-            inputs=inputs,
+            inputs=inputs.model_copy(update={"context": storable.evidence(inputs.context)}),
         )
+
+
+def _storable_approval(approval: Approval, storable: Storable) -> Approval:
+    edited, message = approval.edited_args, approval.message
+    return approval.model_copy(
+        update={
+            "args": storable.args(approval.args),
+            "edited_args": edited and storable.args(edited),
+            "description": storable.text(approval.description),
+            "message": message and storable.text(message),
+        }
+    )
 
 
 def _read_arguments(invocation: Invocation) -> tuple[dict[str, Any], Judgement | None]:

@@ -2,23 +2,28 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
 from episem_guard.data.spelling import hint
 from episem_guard.data.values import UnreadableError, plain_arguments, with_leaves
+from episem_guard.evidence.secrets import Storable
 from episem_guard.guard import messages
 from episem_guard.guard.attempt import argument_problem
 from episem_guard.guard.calls import admit
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.host import Host, Invocation, Parameters, Watch
 from episem_guard.guard.idempotency import key_of
+from episem_guard.guard.lease import using
 from episem_guard.guard.outcome import Outcome, withheld
 from episem_guard.guard.questions import Question
 from episem_guard.guard.settings import Shared
 from episem_guard.guard.threads import Thread
 from episem_guard.guard.tools import Tool
+from episem_guard.policy.model import Rulebook
 
 _logger = logging.getLogger("episem_guard")
 
@@ -60,7 +65,7 @@ class DirectHost(Host):
             return withheld(f"{messages.quoted(tool)} was withheld and did not run: {cause}")
         invocation, self._answer = found.invocation(args, call_id), answer
         if found.name in self.shared.rulebook.commits:
-            self._run_key = key_of(self.thread.scope, call_id, found.name, _spelling(invocation))
+            yield from self._choose_run_key(invocation)
         if not self.is_commit(invocation) and found.name not in self.shared.rulebook.reads:
             try:
                 invocation.args()
@@ -70,6 +75,18 @@ class DirectHost(Host):
         if self._was_answered and outcome.status == "withheld":
             yield from self._close_question()
         return replace(outcome, call_id=call_id)
+
+    def _choose_run_key(self, invocation: Invocation) -> Steps[None]:
+        journal = self.shared.journal
+        self._run_key, *aliases = (
+            key_of(self.thread.scope, invocation.id, invocation.tool, args)
+            for args in _spellings(self.shared.rulebook, invocation)
+        )
+        for alias in aliases:
+            # A journal that is away withholds the call when it asks for its scopes.
+            with suppress(Exception):
+                if (yield from using(journal, partial(journal.recall, alias))):
+                    self._run_key = alias
 
     def parameters(self, tool: str) -> Parameters | None:
         return self._tools[tool].parameters if tool in self._tools else None
@@ -91,10 +108,14 @@ class DirectHost(Host):
             _logger.error("an answered question stays open: %s", error)
 
 
-def _spelling(invocation: Invocation) -> Any:
+def _spellings(rulebook: Rulebook, invocation: Invocation) -> list[Any]:
     """The same for a retry that spells out a default, or writes 60.0 for 60."""
     try:
         args = {**invocation.parameters.defaults, **plain_arguments(invocation.given)}
     except UnreadableError:
-        return None
-    return with_leaves(args, lambda v: int(v) if type(v) is float and v.is_integer() else v)
+        return [None]
+    args = with_leaves(args, lambda v: int(v) if type(v) is float and v.is_integer() else v)
+    validated = None
+    with suppress(Exception):
+        validated = invocation.args()
+    return Storable(rulebook, invocation.tool, args, validated).key_args(args)

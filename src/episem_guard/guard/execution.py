@@ -67,7 +67,7 @@ def _conclude(attempt: Attempt, entry: Entry, output: Any) -> Steps[Receipt]:
     """`output` may be the exception that ended the call."""
     invocation, attempt.has_receipt = attempt.invocation, True
     outcome: Outcome = "failed"
-    returned, stored, error = NO_REPLY, NOT_BEGUN, _failure(output)
+    returned, stored, error = NO_REPLY, NOT_BEGUN, _failure(attempt, output)
     try:
         if invocation.needs_input(output):
             error = Failure(type="input_required", message="the server asked for input first")
@@ -75,7 +75,7 @@ def _conclude(attempt: Attempt, entry: Entry, output: Any) -> Steps[Receipt]:
             outcome, stored = "in_doubt", _stored(attempt, output)
             is_reply = isinstance(output, Exception) or not isinstance(output, BaseException)
             returned = invocation.returned(output) if is_reply else NO_REPLY
-            error = _failure(output, returned)
+            error = _failure(attempt, output, returned)
             now, context = entry.receipt.inputs.now, attempt.thread.context.data
             outcome = outcome_of(attempt.rules, attempt.args, returned, now, context)
         yield from _update_evidence(attempt, entry, outcome, returned)
@@ -92,9 +92,10 @@ def _conclude(attempt: Attempt, entry: Entry, output: Any) -> Steps[Receipt]:
     return receipt
 
 
-def _failure(output: Any, returned: Returned = NO_REPLY) -> Failure | None:
+def _failure(attempt: Attempt, output: Any, returned: Returned = NO_REPLY) -> Failure | None:
     if returned.error is not None:
-        return Failure(type=returned.error["type"], message=returned.error["message"][:_MAX_ERROR])
+        message = attempt.storable().text(returned.error["message"])
+        return Failure(type=returned.error["type"], message=message[:_MAX_ERROR])
     if isinstance(output, BaseException):
         return Failure(type=type(output).__name__, message="the call ended without a reply")
     return None
@@ -102,7 +103,8 @@ def _failure(output: Any, returned: Returned = NO_REPLY) -> Failure | None:
 
 def _stored(attempt: Attempt, output: Any) -> Any:
     try:
-        return None if isinstance(output, BaseException) else attempt.invocation.stored(output)
+        stored = None if isinstance(output, BaseException) else attempt.invocation.stored(output)
+        return attempt.storable().reply(stored)
     except Exception:
         # Copying a reply runs its owner's serializers, which can raise anything.
         return None

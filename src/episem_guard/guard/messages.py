@@ -7,8 +7,8 @@ from typing import Any
 from episem_guard.data.spelling import hint
 from episem_guard.data.stored import for_display
 from episem_guard.evidence.records import Decision, MissingFact
-from episem_guard.evidence.redaction import Redactor
 from episem_guard.evidence.replies import Call
+from episem_guard.evidence.secrets import Redactor
 from episem_guard.guard.recovery import Advice
 from episem_guard.journal.receipt import Approval, Receipt
 from episem_guard.policy.model import Commit, Rulebook

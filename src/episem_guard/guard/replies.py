@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from episem_guard.data.values import UnreadableError, plain
 from episem_guard.evidence.replies import Moment, Reply
 from episem_guard.evidence.returned import NO_REPLY
+from episem_guard.evidence.secrets import storable_reply
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.host import Host, Invocation
 
@@ -71,7 +72,9 @@ def show(host: Host, reply: Reply) -> Steps[None]:
     """Note that the model gets this reply."""
     shared, thread = host.shared, host.thread
     if reply.tool in shared.rulebook.shown_tools:
-        memo = thread.memos.show(shared.journal, reply, thread.context.data, host.turn)
+        memo = thread.memos.show(
+            shared.journal, _storable(host, reply), thread.context.data, host.turn
+        )
         yield from _or_forget(reply, memo)
     if _may_go_unseen(host, reply):
         yield from _keep(host, reply)
@@ -84,7 +87,14 @@ def _may_go_unseen(host: Host, reply: Reply) -> bool:
 
 def _keep(host: Host, reply: Reply) -> Steps[None]:
     if reply.tool in host.shared.rulebook.kept_tools and reply.returned is not NO_REPLY:
-        yield from _or_forget(reply, host.thread.memos.keep(host.shared.journal, reply))
+        yield from _or_forget(
+            reply, host.thread.memos.keep(host.shared.journal, _storable(host, reply))
+        )
+
+
+def _storable(host: Host, reply: Reply) -> Reply:
+    defaults = host.thread.evidence.store.defaults.get(reply.tool, {})
+    return storable_reply(host.shared.rulebook, reply, defaults, host.thread.context.data)
 
 
 def _or_forget(reply: Reply, writing: Steps[Any]) -> Steps[None]:

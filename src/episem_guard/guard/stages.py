@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any, TypedDict
 
-from episem_guard.data.values import frozen
 from episem_guard.evidence.decision import Judgement
 from episem_guard.evidence.replies import Call
+from episem_guard.evidence.secrets import may_be_same
 from episem_guard.guard import messages, refusals
 from episem_guard.guard.approval import undecided_rules
 from episem_guard.guard.attempt import Attempt, refused, without_journal
@@ -59,7 +59,7 @@ def repeat(state: State, attempt: Attempt) -> Steps[State]:
     (receipt, reply), attempt.has_receipt = state["recorded"], True
     yield from attempt.lease.release()
     attempt.span.mark(receipt.verdict, "repeated", receipt.id)
-    is_same = receipt.approval is not None or frozen(receipt.args) == frozen(attempt.args)
+    is_same = receipt.approval is not None or may_be_same(receipt.args, attempt.args)
     if reply is None or not is_same or receipt.outcome == "in_doubt" or receipt.settlement:
         message = messages.already_attempted(receipt)
         return {"outcome": Outcome("repeated", receipt=receipt, _instead=message)}
@@ -128,7 +128,7 @@ def ask(state: State, attempt: Attempt) -> Steps[State]:
         missing=decision.missing,
         edited_args=review.edited_args,
         grounds=Grounds(
-            decision=decision,
+            decision=attempt.storable().decision(decision),
             now=inputs.now,
             context=inputs.context,
             bookmark=hold.bookmark if hold else None,
@@ -168,5 +168,4 @@ def _rejection(attempt: Attempt, judgement: Judgement) -> Entry:
     history: Any = None if grounds.history_of is None else {tool: [] for tool in grounds.history_of}
     inputs = Inputs(now=grounds.now, context=grounds.context, history=history)
     receipt = attempt.receipt(grounds.decision, "withheld", inputs)
-    receipt = receipt.model_copy(update={"args": approval.args})
     return Entry(receipt, attempt.shared.rulebook.text, attempt.run_key, bookmark=grounds.bookmark)

@@ -11,7 +11,7 @@ from opentelemetry import context, metrics, trace
 
 from episem_guard.data.stored import for_display
 from episem_guard.evidence.records import FactRecord, MissingFact
-from episem_guard.evidence.redaction import Redactor
+from episem_guard.evidence.secrets import Redactor
 from episem_guard.journal.receipt import Receipt
 from episem_guard.policy.model import Rulebook
 

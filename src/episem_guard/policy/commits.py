@@ -1,6 +1,7 @@
 """Checks and compiles one commit, or one guarded read."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 
@@ -92,6 +93,9 @@ def _compile(
     spoken = {name for name, fact in facts.items() if any(source.user for source in fact.sources)}
     counted = _history_read(document, policy, expressions)
     calls = (node for each in expressions for node in each.tree.walk() if node.kind == "call")
+    scope = optional("scope", "args", usable=[f for f in facts.values() if f.spec.keep])
+    subjects = [names.parse(text, location) for text in spec.changes or () if text not in facts]
+    judging = Node("list", children=(*(each.tree for each in deciding), *subjects))
     return Commit(
         spec=spec,
         name=name,
@@ -104,11 +108,18 @@ def _compile(
         changes=None if spec.changes is None else tuple(changes),
         failed_when=optional("failed_when", "args", "result"),
         failed_on_error=failed_on_error,
-        scope=optional("scope", "args", usable=[f for f in facts.values() if f.spec.keep]),
+        scope=scope,
         history_read=counted.intersection(policy.commits),
         reads_counted=counted.difference(policy.commits),
         history_window=_history_window(document, spec, (*location, "history_window")),
         context_read=_context_read(expressions),
+        args_read=_args_read(name, judging, scope, counted, trees),
+        fields_named=frozenset(
+            str(node.value) if node.kind == "constant" else node.name
+            for expression in expressions
+            for node in expression.tree.walk()
+            if node.kind in ("select", "has", "constant")
+        ),
         secret_subjects=frozenset(sensitive | derived),
         secret_values=frozenset(sensitive | guarded),
         spoken_subjects=_subjects_from(lambda node: node.name in spoken, facts, trees, expressions),
@@ -220,6 +231,48 @@ def _history_window(document: Document, spec: CommitSpec, location: Location) ->
 def _context_read(expressions: Iterable[Expression]) -> frozenset[str] | None:
     fields = fields_read(Node("list", children=tuple(e.tree for e in expressions)), "context")
     return None if fields is None else frozenset(fields)
+
+
+def _args_read(
+    name: str,
+    judging: Node,
+    scope: Expression | None,
+    history_read: Iterable[str],
+    lets: Mapping[str, Node],
+) -> dict[str, frozenset[str] | None]:
+    # A call that it counts is recorded in its scope, which is made of that call's arguments.
+    uses = {tool: [scope.tree] if scope else [] for tool in (name, *history_read)}
+    uses[name].append(judging)
+    for tool in history_read:
+        uses[tool] += _uses_of_past_args(tool, judging, lets)
+    read = {tool: fields_read(Node("list", children=(*uses[tool],)), "args") for tool in uses}
+    return {tool: None if names is None else frozenset(names) for tool, names in read.items()}
+
+
+def _uses_of_past_args(tool: str, tree: Node, lets: Mapping[str, Node]) -> Iterator[Node]:
+    """Each node that takes the `args` of an earlier call, with the name `args` in their place."""
+
+    def picks(node: Node, field: str) -> bool:
+        if not node.children:
+            return False
+        alone = replace(node, children=(Node("name", "$"), *node.children[1:]))
+        return fields_read(alone, "$") == {field}
+
+    def is_origin(node: Node) -> bool:
+        if Node("name", "history") not in node.children:
+            return False
+        return fields_read(node, "history") is None or picks(node, tool)
+
+    consumers = list(Flow(is_origin, lets).consumers(tree))
+    past = {id(node) for node, reached in consumers if picks(node, "args") and reached[0]}
+    for node, _ in consumers:
+        if any(id(child) in past for child in node.children):
+            parts = (
+                Node("name", "args") if id(child) in past else Node("constant", value=child.value)
+                for child in node.children
+            )
+            is_keyed = all(id(child) in past or child.kind == "constant" for child in node.children)
+            yield replace(node, children=tuple(parts)) if is_keyed else Node("name", "args")
 
 
 def _from_guarded_reads(policy: PolicySpec, facts: Mapping[str, Fact]) -> set[str]:

@@ -173,6 +173,10 @@ class Commit:
     history_window: timedelta | None
     context_read: frozenset[str] | None
     """The fields of the context that its expressions read; None for all."""
+    args_read: Mapping[str, frozenset[str] | None]
+    """For its own tool and each in its `history`, the arguments that it reads; None for all."""
+    fields_named: frozenset[str]
+    """Every name by which its expressions could pick a field of an object."""
     secret_subjects: frozenset[str]
     """The facts whose subjects are sensitive, or are computed from something that is."""
     secret_values: frozenset[str]
@@ -253,6 +257,21 @@ class Rulebook:
 
     def guarded(self, tool: str, kind: Kind = "commit") -> Commit:
         return (self.commits if kind == "commit" else self.reads)[tool]
+
+    def marked_arguments(self, tool: str) -> set[str]:
+        guarded = filter(None, (self.commits.get(tool), self.reads.get(tool)))
+        return {name for each in guarded for name in each.spec.sensitive}
+
+    def reads_argument(self, tool: str, name: str) -> bool:
+        """Whether a rule, a scope, a `changes` or a reader of `history` needs it."""
+        guarded = (*self.commits.values(), *self.reads.values())
+        read = (each.args_read.get(tool, ()) for each in guarded)
+        return any(names is None or name in names for names in read)
+
+    @cached_property
+    def fields_named(self) -> frozenset[str]:
+        guarded = (*self.commits.values(), *self.reads.values())
+        return frozenset().union(*(each.fields_named for each in guarded))
 
     @cached_property
     def longest_max_age(self) -> float:

@@ -14,6 +14,7 @@ from langchain_core.messages import (
 )
 
 from episem_guard.evidence.replies import Reply
+from episem_guard.evidence.secrets import may_be_same
 from episem_guard.guard.idempotency import key_of
 from episem_guard.guard.messages import is_withholding
 
@@ -91,7 +92,11 @@ def is_first(messages: Sequence[Any], tools: Container[str], kept: Reply) -> boo
         if isinstance(message, AIMessage):
             calls = {call["id"]: call for call in message.tool_calls if call["name"] in tools}
             own = calls.get(kept.call_id)
-            if own and own["name"] == kept.tool and own["args"] in (kept.asked, kept.args):
+            if (
+                own
+                and own["name"] == kept.tool
+                and any(may_be_same(args, own["args"]) for args in (kept.asked, kept.args))
+            ):
                 return not is_later_turn or first == (own["name"], own["args"])
         elif isinstance(message, ToolMessage) and message.status != "error":
             if first is None and (call := calls.get(message.tool_call_id)):
