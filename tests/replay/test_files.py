@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 
-from episem_guard.replay import judging, limits, records, transcript
+from episem_guard.replay import judging, limits, messages, records, transcript
 from tests.replay.support import asks, call, conversation, lines_of, paying, replay
 
 TWO = [conversation(60), {"id": 7, "messages": conversation(160)}]
@@ -136,11 +136,12 @@ def test_a_missing_file_does_not_stop_the_others(folder):
         (limits, "MAX_RECORD", 2000, [["user", "x" * 300_000]]),
         (limits, "MAX_VALUES", 100, {"messages": [], "notes": [{}] * 100}),
         (limits, "MAX_VALUES", 100, {"run_type": "chain", "inputs": json.dumps([{}] * 100)}),
+        (messages, "MAX_BLOCKS", 5, [["user", [{}] * 6]]),
         (transcript, "MAX_MESSAGES", 5, paying(1) * 3),
         (transcript, "MAX_CALLS_IN_A_MESSAGE", 5, [asks(*[call("think")] * 6)]),
         (judging, "MAX_COMMITS", 5, paying(1) * 6),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_record_past_a_limit_is_refused(folder, monkeypatch, module, limit, value, record):
     monkeypatch.setattr(module, limit, value)

@@ -63,4 +63,10 @@ def _lines(policy: Path, file: Path, results: "Results") -> list[str]:
         f" {counted(results.garbled, 'garbling')}, {counted(len(results.failures), 'failure')}"
         + advised
     )
-    return lines + [f"    no case makes this rule false: {rule}" for rule in results.never_false]
+    only_unknown = [rule for rule in results.never_false if rule not in results.never_deciding]
+    unshown = {
+        "allows this tool": results.never_allowed,
+        "shows this rule to be the deciding one": results.never_deciding,
+        "makes this rule false": only_unknown,
+    }
+    return lines + [f"    no case {what}: {name}" for what in unshown for name in unshown[what]]

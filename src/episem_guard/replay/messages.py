@@ -30,6 +30,8 @@ from episem_guard.replay.calls import (
 from episem_guard.replay.limits import BrokenRecordError
 from episem_guard.replay.unread import FORMATS, Unread, names_in
 
+MAX_BLOCKS = 100_000
+
 _KNOWN_KEYS = {
     *("role", "type", "id", "name", "status", "content", "refusal", "audio", "annotations"),
     *("tool_calls", "invalid_tool_calls", "function_call", "usage_metadata"),
@@ -65,6 +67,8 @@ def read_message(raw: Any) -> Message:
     fields = raw[envelope] if envelope else raw
     if not isinstance(fields, dict):
         raise BrokenRecordError(f"its '{envelope}' should be an object")
+    if isinstance(fields.get("content"), list) and len(fields["content"]) > MAX_BLOCKS:
+        raise BrokenRecordError(f"it holds more than the limit of {MAX_BLOCKS:,} content blocks")
     listed = _listed_calls(fields)
     message = _converted(raw, envelope, fields, has_calls=bool(listed))
     is_assistants = isinstance(message, AIMessage)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from episem_guard.api import Policy, rulebook_of
 from episem_guard.authoring.cases import garbling
-from episem_guard.authoring.cases.expectations import reasons, rules_with, surprise
+from episem_guard.authoring.cases.coverage import Coverage
+from episem_guard.authoring.cases.expectations import reasons, surprise
 from episem_guard.authoring.cases.omissions import omissions, telling_fields
 from episem_guard.authoring.cases.reading import Case
 from episem_guard.evidence.records import Decision
@@ -30,27 +31,28 @@ class Results:
     failures: list[Failure] = field(default_factory=list)
     advice: list[Failure] = field(default_factory=list)
     never_false: list[str] = field(default_factory=list)
-    """The rules, as TOOL.RULE, that could be deleted without any case noticing a denial."""
+    """The rules, as TOOL.RULE, that no case makes false."""
+    never_deciding: list[str] = field(default_factory=list)
+    """The rules, as TOOL.RULE, that could each be deleted without changing any case's verdict."""
+    never_allowed: list[str] = field(default_factory=list)
+    """The commits and guarded reads that no case allows."""
 
 
 def run_cases(policy: Policy, cases: list[Case]) -> Results:
     rulebook, results = rulebook_of(policy), Results(cases=len(cases))
-    made_false: set[tuple[str, str]] = set()
+    coverage = Coverage(rulebook)
     reported: set[str] = set()
     for case in cases:
         decision = case.situation.decide(policy)
-        made_false |= {(case.situation.call, rule) for rule in rules_with(decision, "deny")}
+        coverage.add(case.situation, decision)
         if problem := surprise(rulebook, case, decision):
             results.failures.append(Failure(case.name, case.line, problem, reasons(decision)))
         if _freedom(decision) < _RUNS:
             _try_omissions(policy, case, decision, results)
         _try_garbling(policy, case, decision, results, reported)
-    results.never_false = [
-        f"{commit.name}.{rule.name}"
-        for commit in (*rulebook.reads.values(), *rulebook.commits.values())
-        for rule in commit.rules
-        if (commit.name, rule.name) not in made_false
-    ]
+    results.never_false = coverage.never_false()
+    results.never_deciding = coverage.never_deciding()
+    results.never_allowed = coverage.never_allowed()
     return results
 
 
