@@ -41,6 +41,7 @@ class Telemetry:
         meter_provider: metrics.MeterProvider | None,
         *,
         with_values: bool,
+        mode: str = "enforce",
     ) -> None:
         self.rulebook, self.with_values = rulebook, with_values
         tracer = trace.get_tracer("episem_guard", tracer_provider=tracer_provider)
@@ -52,12 +53,35 @@ class Telemetry:
         self.missing = meter.create_counter(
             "episem.facts.missing", "{fact}", "Facts that were still missing at the verdict."
         )
+        self.reads = meter.create_counter(
+            "episem.reads", "{read}", "Guarded reads, by verdict and outcome."
+        )
+        self.unmet = meter.create_counter(
+            "episem.rules.unmet", "{rule}", "Rules that were false or unknown at the verdict."
+        )
+        self._unclassified = meter.create_counter(
+            "episem.calls.unclassified", "{call}", "Calls to tools that the policy does not name."
+        )
+        self._failures = meter.create_counter(
+            "episem.journal.failures", "{failure}", "Uses of the journal that failed."
+        )
+        self.labels = {"episem.policy.name": rulebook.name, "episem.mode": mode}
+        # An alert on an increase needs a value from before the first failure.
+        _harmless(self._failures.add)(0, self.labels)
         self.duration = meter.create_histogram(
             "episem.commit.duration",
             "s",
             "Time from the arrival of a commit to its outcome.",
             explicit_bucket_boundaries_advisory=_SECONDS,
         )
+
+    @_harmless
+    def unclassified(self, tool: str) -> None:
+        self._unclassified.add(1, self.labels | {"gen_ai.tool.name": tool})
+
+    @_harmless
+    def journal_failed(self) -> None:
+        self._failures.add(1, self.labels)
 
 
 class Span:
@@ -71,7 +95,8 @@ class Span:
         call_id: str | None,
         thread_id: str | None,
     ) -> None:
-        self._telemetry = telemetry
+        self._telemetry, self._is_read = telemetry, operation == "episem.read"
+        self._labels = telemetry.labels | {"gen_ai.tool.name": tool}
         self._began = time.perf_counter()
         attributes = {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": call_id or ""}
         if thread_id is not None:
@@ -96,37 +121,48 @@ class Span:
     def end(self) -> None:
         self._span.end()
 
-    @_harmless
     def mark(self, verdict: str, outcome: str, receipt_id: str | None = None) -> None:
         """For a call that leaves no new receipt, such as one that is paused or repeated."""
-        self._span.set_attributes({"episem.verdict": verdict, "episem.outcome": outcome})
-        if receipt_id is not None:
-            self._span.set_attribute("episem.receipt.id", receipt_id)
+        self._label(verdict, outcome, receipt_id)
+        self._count(verdict, outcome)
 
     def conclude(self, receipt: Receipt) -> None:
         self._describe(receipt)
         if receipt.error is not None:
             self.fail(receipt.error.type)
-        if receipt.kind == "commit":
-            self._count(receipt)
+        self._count(receipt.verdict, receipt.outcome)
+        self._count_causes(receipt)
 
     @_harmless
-    def _count(self, receipt: Receipt) -> None:
+    def _label(self, verdict: str, outcome: str, receipt_id: str | None) -> None:
+        self._span.set_attributes({"episem.verdict": verdict, "episem.outcome": outcome})
+        if receipt_id is not None:
+            self._span.set_attribute("episem.receipt.id", receipt_id)
+
+    @_harmless
+    def _count(self, verdict: str, outcome: str) -> None:
         telemetry = self._telemetry
-        labels = {"gen_ai.tool.name": receipt.tool, "episem.mode": receipt.mode}
-        result = {**labels, "episem.verdict": receipt.verdict, "episem.outcome": receipt.outcome}
-        telemetry.commits.add(1, result)
-        telemetry.duration.record(time.perf_counter() - self._began, result)
+        result = self._labels | {"episem.verdict": verdict, "episem.outcome": outcome}
+        (telemetry.reads if self._is_read else telemetry.commits).add(1, result)
+        if not self._is_read:
+            telemetry.duration.record(time.perf_counter() - self._began, result)
+
+    @_harmless
+    def _count_causes(self, receipt: Receipt) -> None:
+        for rule in receipt.rules:
+            if rule.verdict != "allow":
+                cause = {"episem.rule.name": rule.name, "episem.verdict": rule.verdict}
+                self._telemetry.unmet.add(1, self._labels | cause)
         for fact in receipt.missing:
             gap = {"episem.fact.name": fact.name, "episem.fact.reason": fact.reason}
-            telemetry.missing.add(1, labels | gap)
+            self._telemetry.missing.add(1, self._labels | gap)
 
     @_harmless
     def _describe(self, receipt: Receipt) -> None:
         span, telemetry = self._span, self._telemetry
         if not span.is_recording():
             return
-        self.mark(receipt.verdict, receipt.outcome, receipt.id)
+        self._label(receipt.verdict, receipt.outcome, receipt.id)
         span.set_attributes(
             {
                 "episem.mode": receipt.mode,
