@@ -42,7 +42,7 @@ def replay(
     from episem_guard.replay import listing
     from episem_guard.replay.causes import Causes
     from episem_guard.replay.judging import Setting
-    from episem_guard.replay.run import Broken, Replay
+    from episem_guard.replay.run import Broken, Judged, Replay
     from episem_guard.replay.summary import Summary
 
     try:
@@ -62,6 +62,11 @@ def replay(
     summary = Summary(comparing=old is not None)
     causes = Causes(rulebook)
     form = listing.as_json if as_json else listing.as_text
+    held: list[Judged] = []
+
+    def line_of(call: Judged) -> listing.Line:
+        return run.masking.masked(listing.line_of(call))
+
     results = run.over(files)
     # Elsewhere, standard error is left to the errors in the files.
     for replayed in tracked(results, "Replayed") if sys.stderr.isatty() else results:
@@ -74,9 +79,15 @@ def replay(
             if call.is_finding:
                 causes.add(call)
             if call.is_finding or (as_json and old is None):
-                typer.echo(form(listing.line_of(call)))
+                # A later record may show that a value in this one is a secret.
+                if run.masking.is_needed:
+                    held.append(call)
+                else:
+                    typer.echo(form(line_of(call)))
+    for call in held:
+        typer.echo(form(line_of(call)))
     if not as_json:
-        for line in causes.lines(listing.line_of):
+        for line in causes.lines(line_of):
             typer.echo(line)
         for table in summary.tables():
             console().print("", table)

@@ -29,7 +29,7 @@ class Causes:
 
     def add(self, call: Judged) -> None:
         for obstacle in call.ruling.obstacles if call.ruling else ():
-            cause = call.exchange.request.tool, call.verdict, obstacle
+            cause = call.request.tool, call.verdict, obstacle
             self._calls[cause] += 1
             self._examples.setdefault(cause, call)
 

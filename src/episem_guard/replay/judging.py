@@ -103,7 +103,7 @@ class _Judge:
                 rules = (problem and commit) or conversation.rules_for(tool, args, now)
                 if not (rules or commit or (exchange.answer and tool in rulebook.readers)):
                     continue
-                call = FinishedCall(tool, args, _returned(exchange.answer), now, call_id)
+                call = FinishedCall(tool, args, returned_by(exchange.answer), now, call_id)
                 if rules:
                     yield exchange, self._rule(rules, exchange, call)
                 if (commit or exchange.answer) and (
@@ -198,7 +198,7 @@ def _history(rules: Commit, judgement: Judgement) -> dict[str, list[Any]]:
     }
 
 
-def _returned(answer: Answer | None) -> Returned:
+def returned_by(answer: Answer | None) -> Returned:
     if answer is None:
         return NO_REPLY
     if type(answer.content) is dict and answer.artifact is None and not answer.is_error:

@@ -16,7 +16,7 @@ _NOT_JUDGED = {"rules": (), "facts": (), "missing": ()}
 
 
 def line_of(call: Judged) -> Line:
-    place, request, ruling = call.place, call.exchange.request, call.ruling
+    place, request, ruling = call.place, call.request, call.ruling
     judged: dict[str, Any] = _NOT_JUDGED
     if ruling:
         judged = {
@@ -29,7 +29,7 @@ def line_of(call: Judged) -> Line:
         }
     return {
         "transcript": place.transcript,
-        "message": call.exchange.message,
+        "message": call.message,
         "tool": request.tool,
         "kind": "read" if call.is_read else "commit",
         **({"was": call.was} if call.was else {}),

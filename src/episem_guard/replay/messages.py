@@ -14,7 +14,7 @@ from langchain_core.messages import (
     messages_from_dict,
 )
 
-from episem_guard.evidence.returned import texts_in
+from episem_guard.evidence.returned import words_in
 from episem_guard.replay.calls import (
     Answer,
     Event,
@@ -91,10 +91,10 @@ def _missing(message: BaseMessage, fields: dict[str, Any]) -> Missing | None:
         return Missing("a call or a reply that was cleared")
     if isinstance(message, ToolMessage | FunctionMessage):
         return None
-    texts = texts_in(as_content(fields.get("content")))
+    text = words_in(as_content(fields.get("content"))) or ""
     if (
         message.additional_kwargs.get("lc_source") == "summarization"
-        or (texts and texts[0].startswith(_SUMMARY_OPENINGS))
+        or text.startswith(_SUMMARY_OPENINGS)
         or isinstance(message, RemoveMessage)
     ):
         return Missing("a summary")
@@ -109,16 +109,14 @@ def _was_cleared(message: BaseMessage) -> bool:
 
 
 def _words(message: HumanMessage, fields: dict[str, Any], events: list[Event]) -> Words | None:
-    content = as_content(fields.get("content"))
-    parts = content if isinstance(content, list) else [content]
-    texts = [text for part in parts for text in texts_in(part if type(part) is str else [part])]
+    text = words_in(as_content(fields.get("content")))
     if events:
         # Anthropic's replies come in the user's role, and a host may put its own text beside them.
-        return Words(None) if texts else None
+        return None if text is None else Words(None)
     # Summaries, and what other middleware writes, name their source.
-    if not texts or "lc_source" in message.additional_kwargs:
+    if text is None or "lc_source" in message.additional_kwargs:
         return Words(None)
-    return Words("\n".join(texts), may_be_a_tools="role" not in fields)
+    return Words(text, may_be_a_tools="role" not in fields)
 
 
 def _converted(

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from episem_guard.policy.model import Rulebook
-from episem_guard.replay.calls import Missing
+from episem_guard.replay.calls import Missing, Request
 from episem_guard.replay.forms import Recording, recordings_in
 from episem_guard.replay.judging import Ruling, Setting, judge_transcript
 from episem_guard.replay.limits import BrokenRecordError
+from episem_guard.replay.masking import Masking
 from episem_guard.replay.records import read_records
 from episem_guard.replay.repeats import Repeats
 from episem_guard.replay.transcript import Exchange, read_transcript
@@ -42,11 +43,11 @@ class Judged:
     """A call that either policy has rules for."""
 
     place: Place
-    exchange: Exchange
+    message: int
+    request: Request
     verdict: str
     ruling: Ruling | None
     """None if only the old policy judges the tool."""
-    old_ruling: Ruling | None
     was: str | None
     """The old policy's verdict, when there is one to compare with."""
     is_read: bool
@@ -71,6 +72,7 @@ class Replay:
     def __init__(self, rulebook: Rulebook, old: Rulebook | None, setting: Setting) -> None:
         self._rulebook, self._old, self._setting = rulebook, old, setting
         self._commits = {*rulebook.commits, *(old.commits if old else ())}
+        self.masking = Masking(filter(None, (rulebook, old)), setting)
         self._repeats = Repeats()
         self._tool_runs: dict[tuple[str, str], Place] = {}
 
@@ -119,6 +121,7 @@ class Replay:
         transcript = read_transcript(recording, self._commits)
         rulings = judge_transcript(rulebook, transcript, self._setting)
         before = judge_transcript(old, transcript, self._setting) if old else {}
+        self.masking.learn(transcript.exchanges, (*rulings.values(), *before.values()))
         continues = self._repeats.begin(recording.thread)
         calls, unclassified = [], []
         for exchange in transcript.exchanges:
@@ -128,9 +131,10 @@ class Replay:
             is_unclassified = verdict == "unclassified" and not request.is_built_in
             if (is_judged or is_unclassified) and self._repeats.is_new(request, verdict, was):
                 if is_judged:
-                    ruling, old_ruling = rulings.get(exchange), before.get(exchange)
+                    ruling = rulings.get(exchange)
                     is_read = (ruling or before[exchange]).is_read
-                    calls.append(Judged(place, exchange, verdict, ruling, old_ruling, was, is_read))
+                    at = exchange.message
+                    calls.append(Judged(place, at, request, verdict, ruling, was, is_read))
                 if is_unclassified:
                     unclassified.append(request.tool)
         strays, missing = transcript.stray_replies, transcript.missing

@@ -47,7 +47,7 @@ class Summary:
             self._count(call)
 
     def _count(self, call: Judged) -> None:
-        tool = call.exchange.request.tool
+        tool = call.request.tool
         self.findings += call.is_finding
         (self._read_verdicts if call.is_read else self._verdicts)[call.verdict] += 1
         self._by_tool.add((tool,), call.verdict)
