@@ -65,6 +65,11 @@ def test_a_secret_of_a_later_record_is_masked_in_an_earlier_one(folder, options)
     assert "Note <sensitive>" in result.stdout and "A-1" in result.stdout
 
 
+def test_secrets_are_shown_on_request(folder):
+    result = replay(folder.write("cards.yaml", POLICY), folder.lines(CHARGED), "--show-sensitive")
+    assert CARD in result.stdout
+
+
 def test_masking_changes_no_verdict_and_no_place(folder):
     records = NOTED, CHARGED, did("charge", order_id="B", card="deny", pin=1)
     result = replay(folder.write("cards.yaml", POLICY), folder.lines(*records), "--json")

@@ -9,6 +9,7 @@ import typer
 
 from episem_guard.cli.output import FINDINGS, UNUSABLE_INPUT, console, json_object, refuse
 from episem_guard.cli.progress import tracked
+from episem_guard.cli.receipts.options import Sensitive
 from episem_guard.cli.tool_options import Sources
 from episem_guard.data.text import printable
 
@@ -34,6 +35,7 @@ def replay(
         ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per call.")] = False,
+    show_sensitive: Sensitive = False,
 ) -> None:
     """Judge the commits in recorded conversations. No model or agent's tool is called."""
     from episem_guard.api import rulebook_of
@@ -42,6 +44,7 @@ def replay(
     from episem_guard.replay import listing
     from episem_guard.replay.causes import Causes
     from episem_guard.replay.judging import Setting
+    from episem_guard.replay.masking import Masking
     from episem_guard.replay.run import Broken, Judged, Replay
     from episem_guard.replay.summary import Summary
 
@@ -58,14 +61,15 @@ def replay(
             setting = setting._replace(sources=loaded)
     except (PolicyError, LoadError) as error:
         refuse(error)
-    run = Replay(rulebook, old, setting)
+    masking = Masking([] if show_sensitive else filter(None, (rulebook, old)), setting)
+    run = Replay(rulebook, old, setting, masking)
     summary = Summary(comparing=old is not None)
     causes = Causes(rulebook)
     form = listing.as_json if as_json else listing.as_text
     held: list[Judged] = []
 
     def line_of(call: Judged) -> listing.Line:
-        return run.masking.masked(listing.line_of(call))
+        return masking.masked(listing.line_of(call))
 
     results = run.over(files)
     # Elsewhere, standard error is left to the errors in the files.
@@ -80,7 +84,7 @@ def replay(
                 causes.add(call)
             if call.is_finding or (as_json and old is None):
                 # A later record may show that a value in this one is a secret.
-                if run.masking.is_needed:
+                if masking.is_needed:
                     held.append(call)
                 else:
                     typer.echo(form(line_of(call)))

@@ -69,10 +69,12 @@ class Replayed:
 
 
 class Replay:
-    def __init__(self, rulebook: Rulebook, old: Rulebook | None, setting: Setting) -> None:
+    def __init__(
+        self, rulebook: Rulebook, old: Rulebook | None, setting: Setting, masking: Masking
+    ) -> None:
         self._rulebook, self._old, self._setting = rulebook, old, setting
         self._commits = {*rulebook.commits, *(old.commits if old else ())}
-        self.masking = Masking(filter(None, (rulebook, old)), setting)
+        self._masking = masking
         self._repeats = Repeats()
         self._tool_runs: dict[tuple[str, str], Place] = {}
 
@@ -121,7 +123,7 @@ class Replay:
         transcript = read_transcript(recording, self._commits)
         rulings = judge_transcript(rulebook, transcript, self._setting)
         before = judge_transcript(old, transcript, self._setting) if old else {}
-        self.masking.learn(transcript.exchanges, (*rulings.values(), *before.values()))
+        self._masking.learn(transcript.exchanges, (*rulings.values(), *before.values()))
         continues = self._repeats.begin(recording.thread)
         calls, unclassified = [], []
         for exchange in transcript.exchanges:
