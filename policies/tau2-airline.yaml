@@ -13,7 +13,6 @@ facts:
   # A message agrees in one of two ways. It tells the agent to go ahead, or it is a plain yes with no
   # question or reservation. Either way, nothing in it may call the action off. Any other wording is
   # not understood, and costs the user one more turn.
-  # One yes may cover several actions that were listed together, so no commit `changes` this fact.
   agreed:
     description: List the details of the action, and ask the user to answer with a plain "yes".
     schema: {type: boolean}
@@ -212,7 +211,7 @@ facts:
 commits:
   book_reservation:
     failed_when: &error result.startsWith('Error')
-    changes: ["wallet(args.user_id)", "trips(args.user_id)"]
+    changes: ["wallet(args.user_id)", "trips(args.user_id)", agreed, chose_payment]
     let:
       party: size(args.passengers)
       free_bags_each: &free_bags >-
@@ -252,7 +251,7 @@ commits:
 
   update_reservation_flights:
     failed_when: *error
-    changes: &this_reservation ["reservation(args.reservation_id)"]
+    changes: &this_reservation ["reservation(args.reservation_id)", agreed, chose_payment, declined_bags]
     let:
       booked: &booked reservation(args.reservation_id)
       # A flight on a later day cannot have left. The airline's dates are in EST.
@@ -364,7 +363,7 @@ commits:
 
   send_certificate:
     failed_when: *error
-    changes: ["wallet(args.user_id)"]
+    changes: ["wallet(args.user_id)", agreed]
     let:
       changed: >-
         (history.update_reservation_flights + history.cancel_reservation)

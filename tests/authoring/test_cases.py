@@ -92,6 +92,7 @@ cases:
     assert problems == [
         "without the fact held, deny becomes allow",
         "without status.hold, deny becomes allow",
+        'with {"error": "503 Service Unavailable"} in place of status, deny becomes allow',
     ]
 
 

@@ -52,8 +52,6 @@ ERRORS = [
     ("  refund:", "  refnud:", 24, "unknown-tool", "'refund'"),
     ('["help_*"]', "[]", 3, "unclassified-tool", "`unguarded`"),
     ("[card]", "[crad]", 25, "unknown-sensitive", "'card'"),
-]
-ADVICE = [
     (RULE, "\"!('fraud' in bought.flags)\"", 29, "partial-collection", "array fact"),
     (RULE, "bought.flags.all(f, f != 'fraud')", 29, "partial-collection", "x-complete"),
     (RULE, "\"!bought.flags.exists(f, f == 'x')\"", 29, "partial-collection", "array fact"),
@@ -61,6 +59,8 @@ ADVICE = [
     ('"!has(result.more)"', "true", 21, "partial-collection", "last page"),
     (RULE, "bought.flags.all(i, f, i < 9 && f != 'x')", 29, "partial-collection", "array fact"),
     (RULE, "\"bought == {'paid': 1.0}\"", 29, "partial-collection", "x-complete"),
+]
+ADVICE = [
     (RULE, "bought.status == null", 29, "null-comparison", "has("),
     ('"!has(result.more)"', "result.more == null", 21, "null-comparison", "has("),
     (RULE, "bought.piad > 0", 29, "undeclared-field", "'paid'"),

@@ -43,7 +43,7 @@ commits:
 def test_a_rule_that_needs_all_of_a_text_needs_complete(check, rule):
     policy = planted("RULE", rule, FILES)
     (found,) = check(policy)
-    assert (found["severity"], found["code"], found["line"]) == ("advice", "partial-text", 11)
+    assert (found["severity"], found["code"], found["line"]) == ("error", "partial-text", 11)
     assert "`complete`" in found["fix"]
     assert check(planted("value: result", "value: result, complete: true", policy)) == []
 
@@ -63,11 +63,11 @@ def test_a_text_folded_into_a_boolean_needs_complete(check, text, expected):
     assert [found["code"] for found in check(policy)] == expected
 
 
-def test_text_that_an_error_could_pass_for_is_advice_in_version_1_only(check):
+def test_text_that_an_error_could_pass_for_loads_in_version_1_only(check):
     policy = planted("RULE", "text() != 'frozen'", FILES)
     policy = planted("""when: "result.startsWith('#')", """, "", policy)
     (found,) = check(policy)
-    assert (found["severity"], found["code"], found["line"]) == ("advice", "any-text", 7)
+    assert (found["severity"], found["code"], found["line"]) == ("error", "any-text", 7)
     assert "`enum`" in found["fix"]
     assert codes(check(planted("version: 1", "version: 2", policy))) == [
         ("error", "invalid-policy")
@@ -100,9 +100,9 @@ commits:
         ("int(result.size)", "result.size", [("error", "type-mismatch")]),
         ('value: "0"', "value: error.message", [("error", "type-mismatch")]),
         ("error.type == 'ValueError'", "error.type", [("error", "type-mismatch")]),
-        ("'ENOENT'", "'Error'", [("advice", "broad-error")]),
-        ("error.type == 'ValueError'", "true", [("advice", "broad-error")]),
-        ("'ValueError'", "'tool_error'", [("advice", "broad-error")]),
+        ("'ENOENT'", "'Error'", [("error", "broad-error")]),
+        ("error.type == 'ValueError'", "true", [("error", "broad-error")]),
+        ("'ValueError'", "'tool_error'", [("error", "broad-error")]),
     ],
 )
 def test_parsed_replies_and_errors_are_checked(check, old, new, expected):
@@ -159,10 +159,10 @@ commits:
     [
         ("licence().day >= now", "error"),
         ("now - duration('1h') < timestamp(licence().local)", "error"),
-        ("args.waived || licence().day >= now", "advice"),
+        ("args.waived || licence().day >= now", "error"),
     ],
 )
-def test_a_time_without_a_zone_is_an_error_where_the_rule_cannot_work(check, rule, severity):
+def test_a_time_without_a_zone_is_an_error(check, rule, severity):
     assert codes(check(planted("RULE", rule, DATES))) == [(severity, "no-time-zone")]
 
 
@@ -195,7 +195,7 @@ REQUIRED = [REFUND, declared("credit", ["customer_id", "order_id"])]
 
 @pytest.mark.parametrize(
     ("tools", "expected"),
-    [(None, ["advice"]), ("WITHOUT", ["error"]), ("OPTIONAL", ["advice"]), ("REQUIRED", [])],
+    [(None, ["error"]), ("WITHOUT", ["error"]), ("OPTIONAL", ["error"]), ("REQUIRED", [])],
 )
 def test_a_commit_that_cannot_be_counted_in_the_scope_that_reads_it(check, tools, expected):
     findings = check(SCOPES, *(["--tools", f"{HERE}:{tools}"] if tools else []))
@@ -233,7 +233,7 @@ def test_a_glob_leaves_a_tool_that_says_it_writes_unclassified(check):
 def test_an_unguarded_tool_that_says_it_writes_gets_a_fix_that_works(check):
     tools = ("--tools", f"{HERE}:GIT_TOOLS")
     (found,) = check(GIT, *tools)
-    assert codes([found]) == [("advice", "unguarded-writer")]
+    assert codes([found]) == [("error", "unguarded-writer")]
     fix = found["fix"].split("`")[3]
     assert check(planted("unguarded: [git_checkout]", f"  {fix}", GIT), *tools) == []
 

@@ -25,7 +25,7 @@ def test_a_sound_policy_has_no_findings_and_fits_the_editor_schema(check):
         ("when: args.query", "when: args.sql", "error", "unknown-argument", "read_when"),
         ("'SELECT count", "'select count", "error", "writing-source", "holds"),
         ("result.matches('(?i)^yes')", "result == true", "error", "type-mismatch", "agreed"),
-        ("    let:", "    changes: [order]\n    let:", "advice", "unspent-consent", "changes"),
+        ("    let:", "    changes: [order]\n    let:", "error", "unspent-consent", "changes"),
         ("    let:", "    changes: [agreed, customer]\n    let:", "advice", "kept-fact", "changes"),
         (
             "get_order, value: result.paid",

@@ -46,13 +46,6 @@ def test_error_text_that_passes_for_an_answer_fails(results, result, expect, out
     assert found["garbled"] > 0 and found["failures"] == found["advice"] == []
 
 
-def test_under_version_1_it_is_advice(results, run_cases):
-    old = policy("value: result", OPEN, version=1)
-    assert problems(results(case("frozen"), old), "advice") == [OUTAGE + "deny becomes allow"]
-    printed = run_cases(case("frozen"), old)
-    assert printed.exit_code == 0 and "advice mine: with" in printed.stdout
-
-
 def test_text_that_is_left_alone_may_say_anything(results):
     source = "parse: text, when: true, complete: true, value: result"
     found = results(case("frozen"), policy(source, OPEN))
@@ -61,23 +54,17 @@ def test_text_that_is_left_alone_may_say_anything(results):
     assert results(case("frozen"), policy(source, OPEN))["advice"] == []
 
 
-def test_an_on_error_that_takes_any_error_fails(results):
-    source = "value: result.holds, on_error: {when: true, value: 0}"
-    found = results(case({"holds": 2}), policy(source, "it() == 0", "{type: integer}"))
-    assert problems(found) == ["with a timeout in place of look, deny becomes allow"]
-
-
 @pytest.mark.parametrize("form", [dict, json.dumps, repr])
-def test_a_placeholder_that_counts_as_a_value_fails_and_its_fix_works(results, form):
+def test_a_placeholder_that_counts_as_a_value_is_advised_on_and_its_fix_works(results, form):
     cases = case(form({"by": "ann"}))
     source = f"parse: {'python' if form is repr else 'json'}, value: result"
-    unaware = policy(source, "it().by != 'ann'", "{type: object}", top="#")
-    (failure,) = results(cases, unaware)["failures"]
-    assert failure["problem"] == 'with "[REDACTED]" in place of look.by, deny becomes allow'
-    fix = failure["details"][0].split("`")[1]
-    assert results(cases, planted("#", fix, unaware))["failures"] == []
-    chosen = results(cases, planted("#", "placeholders: ['-']", unaware))
-    assert (problems(chosen), problems(chosen, "advice")) == ([], [failure["problem"]])
+    rest = source, "it().by != 'ann'", "{type: object}"
+    assert problems(results(cases, policy(*rest, top="#"))) == []
+    unaware = policy(*rest, top="placeholders: ['-']")
+    (advice,) = results(cases, unaware)["advice"]
+    assert advice["problem"] == 'with "[REDACTED]" in place of look.by, deny becomes allow'
+    fix = advice["details"][0].split("`")[1]
+    assert results(cases, planted("placeholders: ['-']", fix, unaware))["advice"] == []
 
 
 FILE = "# Settings\nretries = 3\n# DO NOT EDIT"
@@ -89,7 +76,7 @@ FILE = "# Settings\nretries = 3\n# DO NOT EDIT"
 )
 def test_a_text_that_is_taken_for_whole_fails_until_complete_says(results, result, text, place):
     source = f"""when: "{text}.startsWith('#')", value: {text}"""
-    rule = "!it().contains('DO NOT EDIT')"
+    rule = "it() != '# Settings\\\\nretries = 3\\\\n# DO NOT EDIT'"
     found = results(case(result), policy(source, rule))
     assert problems(found) == [f"with {place} cut off after 10 characters, deny becomes allow"]
     assert results(case(result), policy(f"{source}, complete: true", rule))["failures"] == []

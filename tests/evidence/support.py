@@ -22,11 +22,11 @@ def source(tool="read", value="result", **keys):
     return {"tool": tool, "value": value, **keys}
 
 
-def policy_of(rule, facts=None, commits=None, version=1, placeholders=(), reads=None, **keys):
+def policy_of(rule, facts=None, commits=None, version=2, placeholders=None, reads=None, **keys):
     """A policy whose commit `act` has one rule, or a mapping of them, and `keys`."""
     act = {"rules": rule if isinstance(rule, dict) else {"only": rule}, **keys}
     document = {"version": version, "name": "test", "facts": facts or {}}
-    document |= {"placeholders": placeholders} if placeholders else {}
+    document |= {"placeholders": placeholders} if placeholders is not None else {}
     document |= {"reads": reads} if reads else {}
     return Policy.parse(json.dumps({**document, "commits": {"act": act, **(commits or {})}}))
 

@@ -112,6 +112,13 @@ def test_only_the_disputed_field_of_an_object_is_unknown():
         (message('["legal hold"]', DOCUMENTS), "deny"),
         (message("[]", DOCUMENTS), "allow"),
         (message("No holds.", []), "allow"),
+        (message("There are no open holds on account A-1.", []), "allow"),
+        (message("There are 2 holds", []), "invalid"),
+        (message("No holds on A-1, but two on A-2.", []), "invalid"),
+        (message("No access.", []), "invalid"),
+        (message("Zwei Sperren", []), "invalid"),
+        (message('{"count": 2}', []), "invalid"),
+        (message("2", []), "invalid"),
         (message('{"count": 0}', []), "allow"),
         (mcp(structuredContent={"result": []}), "allow"),
         ([], "allow"),
@@ -166,10 +173,10 @@ def test_a_list_may_come_as_one_block_for_each_entry(items, entry, value, count,
     assert scene.record("read", mcp(*[entry] * count)).outcome() == "allow"
 
 
-@pytest.mark.parametrize(("version", "outcome"), [(1, "allow"), (2, "invalid")])
-def test_version_1_takes_any_text_for_a_list_of_one(version, outcome):
+@pytest.mark.parametrize("version", [1, 2])
+def test_any_text_is_no_list_of_one(version):
     scene = holds_scene({"type": "string"}, "holds() == ['legal hold']", version)
-    assert scene.record("read", mcp("legal hold")).outcome() == outcome
+    assert scene.record("read", mcp("legal hold")).outcome() == "invalid"
 
 
 @pytest.mark.parametrize("version", [1, 2])

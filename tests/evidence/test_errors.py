@@ -36,7 +36,7 @@ def test_any_other_error_stays_a_failure(error):
     ("error", "kind"), [(KeyError(), "KeyError"), (mcp(isError=True), "tool_error")]
 )
 def test_an_error_has_a_type(error, kind):
-    scene = size_scene({"when": f"error.type == '{kind}'", "value": "0"})
+    scene = size_scene({"when": f"error.type == '{kind}' && error.message == ''", "value": "0"})
     assert scene.record("read", error).outcome() == "allow"
 
 
@@ -46,7 +46,9 @@ def test_a_cancelled_read_is_never_an_answer():
 
 
 def test_the_value_for_an_error_is_held_to_the_schema():
-    scene = size_scene({"when": "true", "value": "'none'"}).record("read", OSError())
+    scene = size_scene({"when": "error.type == 'OSError'", "value": "'none'"}).record(
+        "read", OSError()
+    )
     assert scene.outcome() == "invalid"
     assert "on_error" in scene.detail()
 

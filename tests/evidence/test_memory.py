@@ -117,8 +117,8 @@ def test_only_the_latest_message_counts_and_it_does_not_age():
         (None, OSError(), "stale"),
         (["agreed"], "done", "stale"),
         (["agreed('a')"], "done", "stale"),
-        (["agreed('b')"], "done", "allow"),
-        ([], "done", "allow"),
+        (["agreed('b')"], "done", "stale"),
+        ([], "done", "stale"),
         (None, "declined", "allow"),
     ],
 )

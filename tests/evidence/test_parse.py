@@ -1,7 +1,5 @@
 """`parse`, and what happens to text without it."""
 
-import logging
-
 import pytest
 
 from episem_guard import PolicyError
@@ -149,7 +147,7 @@ def test_version_2_refuses_a_source_that_takes_any_text(schema, keys):
     facts = {"a": fact(schema, source(**keys))}
     with pytest.raises(PolicyError, match=r"facts.a.from.0: .*Say what a real answer looks like"):
         Scene("true", facts, version=2)
-    assert Scene("true", facts).outcome() == "allow"
+    assert Scene("true", facts, version=1).outcome() == "allow"
 
 
 @pytest.mark.parametrize("error", ERRORS)
@@ -176,12 +174,10 @@ def test_a_source_that_knows_its_answers_takes_no_error_for_one(schema, keys):
     assert scene.record("read", "open").outcome() == "allow"
 
 
-def test_version_1_takes_any_text_and_warns_once(caplog):
-    scene = Scene("status() != 'frozen'", {"status": fact("string")})
-    with caplog.at_level(logging.WARNING, "episem_guard"):
-        assert {scene.record("read", error).outcome() for error in ERRORS} == {"allow"}
-    [warning] = caplog.messages
-    assert "'status' reads plain text from 'read'" in warning
+def test_version_1_loads_with_any_text_and_takes_none():
+    scene = Scene("status() != 'frozen'", {"status": fact("string")}, version=1)
+    assert "allow" not in {scene.record("read", text).outcome() for text in (*ERRORS, "open")}
+    assert "Say what a real answer looks like" in scene.detail()
 
 
 @pytest.mark.parametrize(

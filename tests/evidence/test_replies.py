@@ -174,13 +174,13 @@ NO_ANSWERS = ["", " \n", "Error: timed out", "ERROR 503", "httpx.ReadError", "Tr
 
 @pytest.mark.parametrize("text", NO_ANSWERS)
 def test_an_error_in_text_is_not_a_status(text):
-    scene = Scene("status() != 'frozen'", {"status": fact("string")})
+    scene = Scene("status() != 'frozen'", {"status": fact({"pattern": "."})})
     assert scene.record("read", text).outcome() == ("failed" if text.strip() else "omitted")
 
 
 @pytest.mark.parametrize("text", ["error", "Terror Ltd", "94107", "1.10", "true"])
 def test_other_text_is_taken_as_written(text):
-    scene = Scene("name() == args.name", {"name": fact("string")})
+    scene = Scene("name() == args.name", {"name": fact({"type": "string", "pattern": "."})})
     assert scene.record("read", text).outcome(name=text) == "allow"
 
 
@@ -189,7 +189,7 @@ def test_other_text_is_taken_as_written(text):
     [("number", "94107", "allow"), ("string", 94107, "invalid"), ("string", "null", "omitted")],
 )
 def test_the_schema_decides_whether_digits_are_text(kind, reply, outcome):
-    scene = Scene("string(a()) == '94107'", {"a": fact(kind)})
+    scene = Scene("string(a()) == '94107'", {"a": fact({"type": kind, "pattern": "."})})
     assert scene.record("read", reply).outcome() == outcome
 
 

@@ -31,7 +31,11 @@ ID = 1234567890123456789
         ("string", "json(result.text).by", "a() != 'ann'"),
         ("object", "result", "a().by != 'ann'"),
         ("object", "{'by': result.by}", "a().by != 'ann'"),
-        ("object", "result", "a().all.all(name, name != 'ann')"),
+        (
+            {"properties": {"all": {"x-complete": True}}},
+            "result",
+            "a().all.all(name, name != 'ann')",
+        ),
         ({"properties": {"by": NULLABLE}}, "result", "a().by == null || a().by != 'ann'"),
         (
             {"type": "object", "x-complete": True},
@@ -42,10 +46,12 @@ ID = 1234567890123456789
 )
 def test_a_placeholder_is_no_value(blank, schema, value, rule):
     def outcome(by):
-        scene = Scene(rule, {"a": fact(schema, source(value=value))}, placeholders=USUAL)
-        return scene.record(
-            "read", {"by": by, "all": [by], "text": json.dumps({"by": by})}
-        ).outcome()
+        facts = {"a": fact(schema, source(value=value, complete=True))}
+        return (
+            Scene(rule, facts, placeholders=USUAL)
+            .record("read", {"by": by, "all": [by], "text": json.dumps({"by": by})})
+            .outcome()
+        )
 
     assert (outcome(blank), outcome("bob"), outcome("ann")) == ("omitted", "allow", "deny")
 
@@ -80,9 +86,30 @@ def test_another_source_may_fill_a_placeholder():
     assert scene.record("read", {"by": "N/A"}).record("audit", {"by": "bob"}).outcome() == "allow"
 
 
-def test_there_are_no_placeholders_by_default():
-    scene = Scene("a().by == 'N/A'", {"a": fact("object")})
-    assert scene.record("read", {"by": "N/A"}).outcome() == "allow"
+@pytest.mark.parametrize(
+    ("by", "listed", "outcome"),
+    [
+        ("N/A", None, "omitted"),
+        ("[REDACTED]", None, "omitted"),
+        ("", None, "allow"),
+        ("N/A", [], "allow"),
+    ],
+)
+def test_the_usual_placeholders_are_the_default(by, listed, outcome):
+    for rule in ("a().by != 'ann'", "json(a().text).by != 'ann'"):
+        scene = Scene(rule, {"a": fact("object")}, placeholders=listed)
+        verdict = scene.record("read", {"by": by, "text": json.dumps({"by": by})}).decide().verdict
+        assert verdict == ("allow" if outcome == "allow" else "unknown")
+
+
+@pytest.mark.parametrize(
+    ("cursor", "outcome"),
+    [("[REDACTED]", "partial"), ("N/A", "partial"), ("", "allow"), (None, "allow")],
+)
+def test_a_placeholder_is_not_an_absent_cursor(cursor, outcome):
+    paged = source(value="result.ids", complete="!has(result.next)", next={"at": "result.next"})
+    scene = Scene("size(a()) == 0", {"a": fact("array", paged)}, placeholders=USUAL)
+    assert scene.record("read", {"ids": [], "next": cursor}).outcome() == outcome
 
 
 @pytest.mark.parametrize("hold", [NULLABLE, {"anyOf": [{"type": "string"}, {"type": "null"}]}])
@@ -92,7 +119,8 @@ def test_there_are_no_placeholders_by_default():
 def test_a_field_is_null_where_its_schema_names_null(hold, row, outcome):
     entry = {"type": "object", "properties": {"hold": hold, "id": {"type": "integer"}}}
     scene = Scene(
-        "a().rows.all(r, r.hold == null)", {"a": fact({"properties": {"rows": {"items": entry}}})}
+        "a().rows.all(r, r.hold == null)",
+        {"a": fact({"properties": {"rows": {"items": entry, "x-complete": True}}})},
     )
     assert scene.record("read", {"rows": [{**row, "id": None}]}).outcome() == outcome
 

@@ -31,7 +31,7 @@ GRAMMAR = {
     "D": (
         ["d.x", "0.5", "(-2.25)", "3.0"],
         [
-            *("<D> + <D>", "<D> - <D>", "<D> * <D>", "<D> / 4.0", "-<D>", "double(<I> % 1000000)"),
+            *("<D> + <D>", "<D> - <D>", "<D> * <D>", "<D> / 4.0", "-<D>", "double(<I> % 10)"),
             *("math.floor(<D>)", "math.round(<D>)", "math.least(<D>, <D>)"),
         ],
     ),
@@ -83,7 +83,8 @@ DATA = st.fixed_dictionaries(
     {
         "i": small,
         "j": st.integers(-(2**40), 2**40),
-        "x": st.floats(-1e6, 1e6),
+        # Binary and decimal arithmetic agree on these. On others, CEL rounds.
+        "x": st.integers(-40, 40).map(lambda quarters: quarters / 4),
         "b": st.booleans(),
         "s": st.text("ab é😀", max_size=4),
         "t": st.sampled_from(["2024-02-29T23:59:59-05:00", "1999-12-31T00:00:00Z"]),

@@ -51,7 +51,8 @@ def test_what_turns_on_a_key_not_being_there_is_unknown(test, spelt, reply):
     ],
 )
 def test_objects_compare_where_the_keys_at_hand_settle_it(rule, schema, reply):
-    assert Scene(rule, {"x": fact(schema)}).record("read", reply).outcome() == "allow"
+    facts = {"x": fact(schema, source(complete=True))}
+    assert Scene(rule, facts).record("read", reply).outcome() == "allow"
 
 
 def test_a_complete_list_does_not_vouch_for_the_fields_of_its_entries():

@@ -39,7 +39,10 @@ A_THIRD_OF_TEN = Decimal(10) / 3
     ],
 )
 def test_rounding_never_decides(rule, reply, args, verdict):
-    assert Scene(rule, {"x": fact({})}).record("read", reply).decide(**args).verdict == verdict
+    assert (
+        Scene(rule, {"x": fact({"x-complete": True})}).record("read", reply).decide(**args).verdict
+        == verdict
+    )
 
 
 @pytest.mark.parametrize(
@@ -154,3 +157,20 @@ def test_arithmetic_and_order_agree_with_fractions(numbers):
     for other in (numbers[1], float(numbers[0])):
         if not isinstance(is_less := OPERATORS["_<_"](numbers[0], other), Unknown):
             assert is_less == (meant[0] < Fraction(str(other)))
+
+
+@seed(42_800)
+@settings(max_examples=60, deadline=None, database=None)
+@given(st.integers(-(10**11), 10**11), st.integers(-(10**11), 10**11))
+def test_arithmetic_on_money_is_exact(first, second):
+    left, right = Decimal(first) / 100, Decimal(second) / 100
+    for symbol, exact in (("+", left + right), ("-", left - right), ("*", left * right)):
+        assert Decimal(str(OPERATORS[f"_{symbol}_"](float(left), float(right)))) == exact
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["!(0.7 + 0.1 < 0.8)", "0.1 + 0.2 <= 0.3", "1.1 * 1.1 == 1.21", "0.3 / 0.1 == 3.0"],
+)
+def test_doubles_count_as_the_digits_that_were_written(text):
+    assert value(text) is True

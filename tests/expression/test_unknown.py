@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.evidence.support import Scene, fact
+from tests.evidence.support import Scene, fact, source
 
-ANYTHING = {"x": fact({})}
+ANYTHING = {"x": fact({}, source(when="true", complete=True))}
 
 
 def verdict(rule, value):

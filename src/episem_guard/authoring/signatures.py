@@ -16,7 +16,6 @@ _CHANGING_VERBS = re.compile(
     "|post|publish|purge|push|put|refund|remove|rename|replace|reset|restart|revoke|run|save|send"
     "|set|share|submit|terminate|transfer|update|upload|upsert|withdraw|write"
 )
-_PAGING = re.compile(r"(next_?)?(cursor|page(_?(token|number))?)|offset|starting_after", re.I)
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,6 @@ class Signature:
     @property
     def required(self) -> list[str]:
         return list(self.arguments.get("required", ()))
-
-    @property
-    def paging_parameter(self) -> str | None:
-        return next(filter(_PAGING.fullmatch, self.parameters), None)
 
     @property
     def words(self) -> list[str]:

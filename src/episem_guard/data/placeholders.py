@@ -10,16 +10,18 @@ class Placeholders:
     """Text is compared without the blank space around it."""
 
     def __init__(self, values: Iterable[str | int | float]) -> None:
-        self._values = frozenset(map(_stripped, values))
+        self.values = frozenset(map(_stripped, values))
 
     def __contains__(self, value: Any) -> bool:
-        return type(value) in (str, int, float) and _stripped(value) in self._values
+        return type(value) in (str, int, float) and _stripped(value) in self.values
 
-    def replaced(self, value: Any, by: Any = PLACEHOLDER) -> Any:
-        """A plain value with `by` in place of each placeholder."""
-        if not self._values:
-            return value
-        return with_leaves(value, lambda leaf: by if leaf in self else leaf)
+    def replaced(self, value: Any, empty: Any = PLACEHOLDER) -> Any:
+        """A plain value with `PLACEHOLDER` in place of each one, and `empty` in place of ""."""
+
+        def blanked(leaf: Any) -> Any:
+            return leaf if leaf not in self else empty if _stripped(leaf) == "" else PLACEHOLDER
+
+        return with_leaves(value, blanked) if self.values else value
 
 
 def _stripped(value: Any) -> Any:

@@ -64,6 +64,13 @@ def complete_objects(value: Any, schema: Any) -> Iterator[Any]:
         yield from complete_objects(value, alternative)
 
 
+def is_marked_complete(schema: Any) -> bool:
+    """Whether a schema, or one of its alternatives, says `x-complete: true`."""
+    if not isinstance(schema, dict):
+        return False
+    return schema.get("x-complete") is True or any(map(is_marked_complete, _alternatives(schema)))
+
+
 def part_of(schema: Any, key: str | int) -> Any:
     """What a schema, with its alternatives, says of one field or entry of its value."""
     if not isinstance(schema, dict):
@@ -72,7 +79,7 @@ def part_of(schema: Any, key: str | int) -> Any:
         own = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
     else:
         leading = schema.get("prefixItems", ())
-        own = leading[key] if key < len(leading) else schema.get("items")
+        own = leading[key] if 0 <= key < len(leading) else schema.get("items")
     others = [part for other in _alternatives(schema) if (part := part_of(other, key))]
     return {"anyOf": [own, *others]} if others else own
 

@@ -9,9 +9,10 @@ from datetime import date, time
 from decimal import Decimal, InvalidOperation
 from enum import Enum
 from fractions import Fraction
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
+from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 MAX_DEPTH = 64
@@ -53,6 +54,7 @@ class NotStored(Unusable):
 NOT_STORED = NotStored("<not stored>")
 PLACEHOLDER = Blank("<placeholder>")
 DISPUTED = Blank("<disputed>")
+UNSET = Blank("<unset>")
 
 
 def plain(value: Any) -> Any:
@@ -61,8 +63,8 @@ def plain(value: Any) -> Any:
 
 
 def plain_with_size(value: Any) -> tuple[Any, int]:
-    """Like `plain`, with roughly the bytes that the copy takes."""
-    copier = _Copier(_dumped)
+    """Like `plain`, for a tool's reply, with roughly the bytes that the copy takes."""
+    copier = _Copier(lambda model: _as_set(model, _dumped(model)))
     copied = copier.copy(value, MAX_DEPTH)
     return copied, copier.characters + (MAX_VALUES - copier.room) * BYTES_PER_VALUE
 
@@ -91,6 +93,37 @@ def exact(number: Decimal | str) -> float | Decimal | Unusable:
 
 def _dumped(model: BaseModel) -> Any:
     return model.model_dump()
+
+
+def _as_set(value: Any, dumped: Any) -> Any:
+    """A model's dump without its defaults: `frozen: bool = False` does not say "not frozen"."""
+    if isinstance(value, RootModel):
+        return _as_set(value.root, dumped)
+    if isinstance(value, BaseModel) and type(dumped) is dict:
+        for name, field in type(value).model_fields.items():
+            if (key := name if name in dumped else field.serialization_alias) not in dumped:
+                continue
+            held = getattr(value, name, None)
+            if name in value.model_fields_set or not _is_assumed(field, held):
+                dumped[key] = _as_set(held, dumped[key])
+            elif held is None:
+                del dumped[key]
+            else:
+                dumped[key] = UNSET
+    elif isinstance(value, dict) and type(dumped) is dict:
+        return {key: _as_set(value.get(key), item) for key, item in dumped.items()}
+    elif isinstance(value, list | tuple) and type(dumped) in (list, tuple):
+        return list(map(_as_set, value, dumped)) if len(value) == len(dumped) else dumped
+    elif dataclasses.is_dataclass(value) and type(dumped) is dict:
+        return {key: _as_set(getattr(value, key, None), item) for key, item in dumped.items()}
+    return dumped
+
+
+def _is_assumed(field: FieldInfo, held: Any) -> bool:
+    """Not so for a default that was since changed in place, or is the only value there can be."""
+    if field.default_factory:
+        return isinstance(held, list | dict | set | tuple | str | int | float) and not held
+    return (held == field.default) is True and get_args(field.annotation) != (held,)
 
 
 def _attributes(model: BaseModel) -> Any:

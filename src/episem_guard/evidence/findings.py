@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from episem_guard.evidence.memory import ERASED_REPLY, Changes, Memory
-from episem_guard.evidence.merging import ConflictError
+from episem_guard.evidence.merging import ConflictError, merged
 from episem_guard.evidence.reading import read
 from episem_guard.evidence.replies import MAX_BYTES, Call, Moment, Reply, ReplyStore, tick
 from episem_guard.evidence.returned import NO_REPLY
@@ -191,10 +191,14 @@ class Evidence:
         if not survey.sightings:
             return not_found(fact, need, survey)
         self._watch(need)
+        rivals = survey.rivals()
         try:
+            for rival in rivals:
+                merged((s.value for s in (rival, *survey.sightings)), fact.spec.value_schema)
             finding = found(fact, need, survey.sightings, survey.leads)
         except ConflictError:
-            reads = (s for s in survey.sightings if not (s.source.is_commit or s.source.user))
+            sides = (*survey.sightings, *rivals)
+            reads = (s for s in sides if not (s.source.is_commit or s.source.user))
             disputed = list(map(self._disputed, reads))
             if not fact.spec.read_by:
                 self.conflicts[need] = disputed

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from episem_guard.data.schemas import part_of, types_of
-from episem_guard.data.values import PLACEHOLDER, Blank, frozen
+from episem_guard.data.values import DISPUTED, Blank, frozen
 
 
 class ConflictError(Exception):
@@ -25,7 +25,7 @@ def _merge(first: Any, second: Any, schema: Any) -> Any:
     if Blank in (type(first), type(second)):
         blank, other = (first, second) if type(first) is Blank else (second, first)
         # A null beside a blank would otherwise turn a gap into an answer.
-        return other if blank == PLACEHOLDER and other is not None else blank
+        return other if blank != DISPUTED and other is not None else blank
     if first is None or second is None:
         if first is not second and "null" in types_of(schema):
             raise ConflictError

@@ -22,11 +22,11 @@ from episem_guard.policy.model import Parse
 _ERROR_TEXT = re.compile(
     r"\s*+((?i:error|exception|traceback)\W+\w|[\w.]{1,80}(Error|Exception)\b)"
 )
-_FAILURE = re.compile(
-    r"(?i)\b([45]\d\d |error|exception|fail|unavailable|unauthori|forbidden|denied|refused|invalid"
-    r"|timed? ?out|limit|unable|cannot|no |not |try again)"
+_SAYS_NONE = re.compile(
+    r"(?i)\s*+(\[INFO\] )?(none|nothing( found)?|(there (are|were) |found )?(no|0) (\w++ ){0,2}?"
+    r"(?!permissions|credentials|connections|rights|responses)[a-z]+[a-rt-z]s"
+    r"( (were )?found)?( (for|on|in) [\w-]++( \w*+-?\d++)?)?)?[.!]?\s*+"
 )
-_DATA_TEXT = re.compile(r"""\s*+(```|[\[{(][\[{(\s]*+['"])""")
 
 
 class MisfitError(UnreadableError):
@@ -52,6 +52,8 @@ class Parsed(NamedTuple):
     """The reply is one text block, which is also how MCP sends a list of one entry."""
     has_notice: bool = False
     """Its text blocks are JSON and prose, so they are not the entries of one list."""
+    has_empty_artifact: bool = False
+    """It was passed over, since the content may say more."""
 
 
 def parsed(returned: Returned, parse: Parse) -> Parsed:
@@ -91,11 +93,6 @@ def looks_like_error(form: Any) -> bool:
     if isinstance(form, dict):
         return bool(form.get("error") or form.get("errors"))
     return type(form) is str and _ERROR_TEXT.match(form) is not None
-
-
-def may_be_no_entry(text: str) -> bool:
-    """A wider guess of the same kind, for text that would otherwise pass for a list of one."""
-    return not text.strip() or bool(_DATA_TEXT.match(text) or _FAILURE.search(text))
 
 
 def _declared(parse: Parse, texts: list[str], content: Any) -> Any:
@@ -183,10 +180,13 @@ def _structured(structured: Any, texts: list[str]) -> Any:
 
 
 def _with_artifact(content: Any, artifact: Any) -> Parsed:
-    # An empty artifact is no answer beside an error, or beside data that is not JSON.
-    says_more = looks_like_error(content) or (type(content) is str and _DATA_TEXT.match(content))
+    # Tools also send an empty artifact for "no artifact", so the text has to say the same.
+    if type(content) is str:
+        says_more = not _SAYS_NONE.fullmatch(content)
+    else:
+        says_more = type(content) is not list and any(leaves(as_result(content)))
     if isinstance(artifact, str) or (artifact in ([], {}) and says_more):
-        return Parsed([content])
+        return Parsed([content], has_empty_artifact=not isinstance(artifact, str))
     if content is None or type(content) is str:
         return Parsed([artifact])
     if isinstance(content, dict) and isinstance(artifact, dict):

@@ -1,13 +1,10 @@
 """What one reply says about one fact, according to one source: a value, or the reason for none."""
 
-import logging
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 
-from episem_guard.data.schemas import part_of, types_of
 from episem_guard.data.values import (
     DISPUTED,
     PLACEHOLDER,
@@ -25,7 +22,6 @@ from episem_guard.evidence.parsing import (
     ScalarText,
     as_result,
     looks_like_error,
-    may_be_no_entry,
     parsed,
 )
 from episem_guard.evidence.replies import Moment, Reply
@@ -34,10 +30,10 @@ from episem_guard.evidence.values import BLANKS, checked, marked, states_null
 from episem_guard.expression.compiler import Frame
 from episem_guard.expression.texts import as_time
 from episem_guard.expression.unknown import Unknown
+from episem_guard.policy.loopholes import TOO_BROAD
 from episem_guard.policy.model import Expression, Fact, Parse, Source
 from episem_guard.policy.sources import ANY_TEXT, RESULT, key_types
 
-_logger = logging.getLogger("episem_guard")
 _MAX_READINGS = 1_000
 _UNTRUSTED = Problem("invalid", f"the reply is plain text, and {ANY_TEXT}")
 _NOT_IT = Problem("omitted", "the reply does not meet the source's `when`")
@@ -46,6 +42,11 @@ _NOTICE = Problem(
     "invalid",
     "one answer was expected, but the reply has several text blocks: JSON, and a notice that may"
     " qualify it. If it never does, read the JSON block by its position, as in `result[0]`",
+)
+_EMPTY_ARTIFACT = Problem(
+    "invalid",
+    "the artifact is empty, and the text beside it may say otherwise; have the tool send the JSON"
+    " as its content too",
 )
 _UNDATED = Problem("stale", "the source's `as_of` gave no time with a zone, so the age is unknown")
 
@@ -76,9 +77,12 @@ def read(fact: Fact, source: Source, reply: Reply, frame: Frame, *, is_own: bool
         return _refused(problem)
     if error := reply.returned.error:
         frame = {**frame, "error": error}
-        if is_own and source.on_error and source.on_error.when.run(frame) is True:
+        is_answer = is_own and source.on_error and source.on_error.when.run(frame)
+        if source.on_error and is_answer is True:
             return _declared(fact, "on_error", source.on_error.value.run(frame))
         detail = details.of_error(fact, source.tool, error["message"], error["type"])
+        if is_answer is TOO_BROAD:
+            detail += f". The source has `on_error`, but {TOO_BROAD.error}"
         return _refused(Problem("failed", detail))
     key = (source, *(frame[name] for name in fact.parameters))
     reading: Reading | None = reply.readings.get(key)
@@ -127,7 +131,7 @@ class _Reader:
             return _refused(Problem("invalid", details.of_misfit(self.fact, source, made.text)))
         if isinstance(made, UnreadableError):
             return _refused(Problem("invalid", f"the reply cannot be read: {made}"))
-        forms, documents, may_be_entry, has_notice = made
+        forms, documents, may_be_entry, has_notice, has_empty_artifact = made
         if has_notice and key_types(source.value.tree) != {int}:
             return _refused(_NOTICE)
         readings = [self._read(form, place) for place, form in enumerate(forms)]
@@ -143,12 +147,10 @@ class _Reader:
             return other
         if may_be_entry and source.takes_list and not isinstance(entry, list | Unusable):
             if type(entry) is str and not source.knows_answers:
-                fact = self.fact
-                is_expected = "string" in types_of(part_of(fact.spec.value_schema, 0))
-                if not (fact.trusts_text and is_expected) or may_be_no_entry(entry):
-                    return _refused(_UNTRUSTED)
-                _warn_of_text(fact, source)
+                return _refused(_UNTRUSTED)
             return self._read([entry], "entry")
+        if has_empty_artifact and first.problem and first.problem.reason == "invalid":
+            return _refused(_EMPTY_ARTIFACT)
         return first
 
     def _read(self, form: Any, name: Hashable) -> Reading:
@@ -161,7 +163,8 @@ class _Reader:
             return _refused(problem)
         frame = {**self.frame, "result": result}
         if isinstance(result, dict | list):
-            frame["result"] = self._once((name, "shown"), fact.placeholders.replaced, result, None)
+            key = (name, "shown", fact.placeholders.values)
+            frame["result"] = self._once(key, fact.placeholders.replaced, result, None)
         complete = source.complete is None or source.complete.run(frame) is True
         next_args = None if complete or source.next is None else arguments(source.next, frame)
         fits = source.when is None or source.when.run(frame)
@@ -176,9 +179,7 @@ class _Reader:
             error = computed.error if is_unknown and isinstance(result, dict) else None
             return Reading(None, problem, type(result) is str, complete, next_args, error=error)
         if type(result) is str and not source.knows_answers:
-            if not fact.trusts_text:
-                return _refused(_UNTRUSTED)
-            _warn_of_text(fact, source)
+            return _refused(_UNTRUSTED)
         true_at = None
         if source.as_of is not None:
             as_of = as_time(source.as_of.run({**frame, "now": self.reply.began.at}))
@@ -208,9 +209,8 @@ class _Reader:
         fact, source, whole = self.fact, self.source, self.source.complete is not None
         given = result
         if isinstance(result, dict | list):
-            given = self._once(
-                (name, whole), lambda: marked(fact.placeholders.replaced(result), whole)
-            )
+            key = (name, whole, fact.placeholders.values)
+            given = self._once(key, lambda: marked(fact.placeholders.replaced(result), whole))
         value = source.value.run({**self.frame, "result": given})
         is_null = type(value) is Unknown and states_null(source.value.tree, result)
         return None if is_null and fact.admits_null else value
@@ -240,17 +240,6 @@ def _parsed_or_error(returned: Returned, parse: Parse) -> Parsed | UnreadableErr
     except UnreadableError as error:
         error.__traceback__ = error.__context__ = None
         return error
-
-
-@lru_cache(maxsize=1024)
-def _warn_of_text(fact: Fact, source: Source) -> None:
-    """Once for each source, which is what the cache is for."""
-    _logger.warning(
-        "the fact %r reads plain text from %r, and %s. Version 2 of the policy format demands it",
-        fact.name,
-        source.tool,
-        ANY_TEXT,
-    )
 
 
 def _before(began: Moment, as_of: datetime) -> Moment | None:

@@ -12,6 +12,7 @@ from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import Call, Moment, Reply, ReplyStore
 from episem_guard.evidence.returned import Problem
 from episem_guard.expression.unknown import Need, unknown_among
+from episem_guard.policy.loopholes import unpaged
 from episem_guard.policy.model import Fact, Source, is_read
 
 MAX_PAGES = 100
@@ -67,6 +68,7 @@ class Survey:
         self._changed, self._read_after, self._aged_at = changed, read_after, aged_at
         self._max_age = timedelta(seconds=fact.max_age)
         self.sightings: list[Sighting] = []
+        self._aged: list[tuple[Sighting, Moment]] = []
         self.leads: list[Lead] = []
         self.reasons: dict[Reason, str] = {}
         """Why sources gave no value, each with the detail of the first that did not."""
@@ -82,6 +84,11 @@ class Survey:
 
     def reading(self, source: Source, reply: Reply, *, is_own: bool = True) -> Reading:
         return read(self._fact, source, reply, self._frame, is_own=is_own)
+
+    def rivals(self) -> list[Sighting]:
+        """Values that have aged, but were current when one that still is was read."""
+        read = [sighting.reply.began for sighting in self.sightings if not sighting.source.user]
+        return [old for old, expired in self._aged if not all(m.is_past(expired) for m in read)]
 
     def _listen(self, source: Source, memory: Memory) -> None:
         fact, frame = self._fact, self._frame
@@ -104,6 +111,10 @@ class Survey:
             doubt = unknown_among(part.run(dict(self._frame)) for part in parts)
             why = f": {doubt.error}" if doubt and doubt.error else ""
             self.errors.append(f"the `args` for {source.tool} have no value here{why}")
+            return
+        taken = self._store.defaults.get(source.tool, ())
+        if not source.is_commit and (pages := unpaged(source, taken)):
+            self.reasons.setdefault("partial", f"{pages.cause}. {pages.fix}")
             return
         call = self._store.call(source.tool, args)
         own = None if source.is_commit else self._store.get(call)
@@ -207,6 +218,9 @@ class Survey:
         expires = self._expiry(true_at)
         is_disowned = reply.began.tick <= self._read_after and not source.is_commit
         if is_disowned or self._aged_at.is_past(expires):
+            is_answer = not reading.problem and reading.complete and source.next is None
+            if is_answer and not is_disowned and self._fact.max_age:
+                self._aged.append((Sighting(reading.value, source, reply), expires))
             return _AGED
         until = self.holds_until
         self.holds_until = Moment(min(until.at, expires.at), min(until.tick, expires.tick))

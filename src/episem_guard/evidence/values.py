@@ -7,6 +7,7 @@ from episem_guard.data.validation import UncheckableError
 from episem_guard.data.values import (
     DISPUTED,
     PLACEHOLDER,
+    UNSET,
     Blank,
     is_usable,
     leaves,
@@ -19,9 +20,13 @@ from episem_guard.expression.syntax import Node
 from episem_guard.expression.unknown import IN_REPLY, Gap, Unknown, as_evidence
 from episem_guard.policy.model import Fact
 from episem_guard.policy.sources import RESULT
+from episem_guard.policy.wholeness import NEEDS_ALL
 
 BLANKS = {
     PLACEHOLDER: Problem("omitted", "the reply holds one of the policy's `placeholders` there"),
+    UNSET: Problem(
+        "omitted", "the tool left a field of its model at the default; have it set the field"
+    ),
     DISPUTED: Problem(
         "conflict",
         "the reply's content and its artifact differ; mend the tool, or give the source"
@@ -74,6 +79,8 @@ def _lack(unknown: Unknown) -> Problem:
     fields = [gap.field for gap in unknown.gaps if gap.field]
     if blank := next((field for field in fields if type(field) is Blank), None):
         return BLANKS[blank]
+    if unknown.error and NEEDS_ALL in unknown.error:
+        return Problem("partial", unknown.error)
     if unknown.error:
         return Problem("omitted", f"the source's `value` could not be computed: {unknown.error}")
     named = f"the field '{fields[0]}'" if fields else "a part of the reply"

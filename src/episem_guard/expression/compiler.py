@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, Protocol
 
 from episem_guard.data.values import with_leaves
 from episem_guard.expression import numbers, operators
@@ -26,9 +26,13 @@ _TIME_EXAMPLES = {
     "timestamp": "the time and its zone too, as in timestamp('2030-01-31T09:00:00Z')",
 }
 _SUBJECT_TYPES = {"string": str, "integer": int, "boolean": bool}
-_QUICK = {*operators.OPERATORS, "size", "first", "last", "decimal", "double"} - {"_+_"}
+_QUICK = {*operators.OPERATORS, "size", "first", "last", "decimal", "double", "@apply"} - {"_+_"}
 """These do not go through a list, so they are not counted as steps of a loop."""
 _NOT_FROM_TOOLS = frozenset({"args", "context", "history", "now"})
+
+
+class Compiled(Protocol):
+    run: Program
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Names:
 
     variables: frozenset[str]
     facts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    lets: Mapping[str, Program] = field(default_factory=dict)
+    lets: Mapping[str, Compiled] = field(default_factory=dict)
     without_placeholders: Callable[[Any], Any] = lambda value: value
     """Blanks the policy's placeholders in what `json()` reads from a tool's text."""
     bound: Mapping[str, Program] = field(default_factory=dict)
@@ -100,7 +104,7 @@ def _name(name: str, names: Names) -> Program:
 
         def once(frame: Frame) -> Any:
             if name not in frame:
-                frame[name] = lets[name](frame)
+                frame[name] = lets[name].run(frame)
             return frame[name]
 
         return once
@@ -163,6 +167,8 @@ def _call(node: Node, names: Names) -> Program:
 
 
 def _function(node: Node, names: Names) -> Callable[..., Any]:
+    if node.name == "@apply":
+        return partial(node.value)
     if node.name == "@in":
         return partial(operators.contains, is_literal=node.children[1].kind == "list")
     if node.name == "json" and names.is_from_tool(node):

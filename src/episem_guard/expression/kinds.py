@@ -73,7 +73,7 @@ TYPES = {_SPELT.get(kind, kind): TypeValue() for kind in KINDS.values()}
 _DESCRIBED = KINDS | {
     Decimal: "decimal",
     Fraction: "decimal",
-    Blank: "a placeholder or a disputed value",
+    Blank: "a placeholder, or a value that is unset or disputed",
     Hidden: "a secret",
     NotStored: "a sensitive argument that was not stored, since no rule read it at the time",
     Unusable: "a value that is not finite or not JSON",

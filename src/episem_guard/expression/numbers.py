@@ -101,7 +101,7 @@ _ON_DECIMALS = {"+": _NEVER_ROUNDS.add, "-": _NEVER_ROUNDS.subtract, "*": _NEVER
 def calculate(symbol: str, left: Any, right: Any) -> Any:
     """Raises `ArithmeticError` on a division by zero, or past the limit of digits."""
     if type(left) is type(right) is float and symbol != "%":
-        return in_range(_ON_DOUBLES[symbol](left, right))
+        return _on_doubles(symbol, left, right)
     kinds = {type(left), type(right)}
     if kinds <= {int, Uint}:
         result = _ON_INTEGERS[symbol](left, right)
@@ -119,6 +119,17 @@ def calculate(symbol: str, left: Any, right: Any) -> Any:
     if right if type(left) is float else left:
         return Unknown(f"{symbol} mixes an integer and a double; write 2.0 or double(n)")
     return in_range(_ON_DOUBLES[symbol](left, right))
+
+
+def _on_doubles(symbol: str, left: float, right: float) -> Any:
+    """Exact on the digits as written. A quotient is the double that is nearest to the exact one."""
+    if not math.isfinite(rough := _ON_DOUBLES[symbol](left, right)):
+        return in_range(rough)
+    if symbol == "/":
+        return float(Fraction(as_written(left)) / Fraction(as_written(right)))
+    if has_lost_digits(left) or has_lost_digits(right):
+        return _ROUNDED
+    return to_double(_ON_DECIMALS[symbol](as_written(left), as_written(right)))
 
 
 def _ending(number: Fraction) -> Decimal | Fraction:

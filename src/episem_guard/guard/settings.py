@@ -19,6 +19,7 @@ from episem_guard.guard.telemetry import Telemetry
 from episem_guard.guard.threads import Threads
 from episem_guard.journal.base import Journal
 from episem_guard.journal.opening import journal_for
+from episem_guard.policy.loopholes import log_loopholes
 from episem_guard.policy.model import Rulebook
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ def set_up(
     sources: Mapping[str, "Tool"],
 ) -> Shared:
     rulebook = off_any_loop(lambda: rulebook_of(policy))
+    log_loopholes(rulebook)
     for name in sorted(sources.keys() & rulebook.commits.keys()):
         raise ValueError(f"{name!r} is a commit of the policy, so it cannot be among the sources")
     telemetry = Telemetry(

@@ -185,7 +185,7 @@ def _compile_lets(
     depths: dict[str, int] = {}
     for name in order:
         lets[name] = names.compile(spec.let[name], (*location, name))
-        names.lets[name] = lets[name].run
+        names.lets[name] = lets[name]
         depths[name] = depth(lets[name].tree, depths)
         if depths[name] > _MAX_LET_DEPTH:
             cause = f"with the names it uses, it is nested more than {_MAX_LET_DEPTH} levels deep"
@@ -203,7 +203,8 @@ def _compile_change(
     tree = names.parse(text, location)
     if tree.kind != "call" or tree.name not in facts:
         document.fail(location, 'name a fact, or one subject of it, as in "invoice(args.id)"')
-    return ChangedFact(tree.name, tuple(names.program(part, location) for part in tree.children))
+    subject = tuple(names.program(part, location) for part in tree.children)
+    return ChangedFact(tree.name, subject, tree)
 
 
 def _history_read(

@@ -9,8 +9,10 @@ from episem_guard.policy.commits import compile_commit, compile_read
 from episem_guard.policy.document import Document
 from episem_guard.policy.expressions import Namespace
 from episem_guard.policy.facts import compile_fact
+from episem_guard.policy.loopholes import close_loopholes
 from episem_guard.policy.model import Rulebook
 from episem_guard.policy.spec import PolicySpec
+from episem_guard.policy.upgrade import upgraded
 
 
 def parse_policy(text: str, file: str) -> Rulebook:
@@ -39,4 +41,5 @@ def compile_policy(text: str, file: str) -> Rulebook:
     caller = Namespace(document, ()).optional(spec.caller, ("caller",))
     if caller is not None and free_names(caller.tree) != {"context"}:
         document.fail(("caller",), "this must come from `context` alone, as in context.user_id")
-    return Rulebook(spec, document, text, digest, facts, commits, reads, caller)
+    rulebook = Rulebook(spec, document, text, digest, facts, commits, reads, caller)
+    return upgraded(close_loopholes(rulebook))

@@ -10,6 +10,7 @@ from episem_guard.expression.flow import Flow, fields_read
 from episem_guard.expression.syntax import ExpressionError, Node, Parser
 from episem_guard.policy.document import Document, Location
 from episem_guard.policy.model import Expression, Fact
+from episem_guard.policy.spec import DEFAULT_PLACEHOLDERS
 
 EVERYWHERE = ("context", "now")
 _PRESENCE_TESTS = frozenset({"_?._", "_[?_]", "optional.of", "optional.ofNonZeroValue"})
@@ -43,12 +44,13 @@ class Namespace:
         given = (*variables, *EVERYWHERE)
         signatures = tuple((f.name, (tuple(f.spec.of.values()), _result_type(f))) for f in facts)
         self._parser = _parser((*given, *lets), signatures)
-        self.lets: dict[str, Program] = {}
+        self.lets: dict[str, Expression] = {}
+        listed = document.data.get("placeholders", DEFAULT_PLACEHOLDERS)
         self.names = Names(
             frozenset(given),
             {name: signature[0] for name, signature in signatures},
             self.lets,
-            without_placeholders=Placeholders(document.data.get("placeholders", ())).replaced,
+            without_placeholders=Placeholders(listed).replaced,
         )
 
     def parse(self, text: str, location: Location) -> Node:
@@ -59,7 +61,7 @@ class Namespace:
 
     def compile(self, text: str, location: Location) -> Expression:
         tree = self.parse(text, location)
-        return Expression(text, location, tree, self.program(tree, location))
+        return Expression(text, location, tree, self.program(tree, location), self.names)
 
     def program(self, tree: Node, location: Location) -> Program:
         try:

@@ -38,7 +38,6 @@ def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
         sources=sources,
         placeholders=Placeholders(policy.placeholders),
         is_exact=any(node.kind == "call" and node.name == "decimal" for node in nodes),
-        trusts_text=policy.version == 1,
     )
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from episem_guard.data.placeholders import Placeholders
 from episem_guard.data.schemas import complete_objects, part_of, types_of
 from episem_guard.data.validation import Schema
 from episem_guard.data.values import Blank
-from episem_guard.expression.compiler import Program
+from episem_guard.expression.compiler import Names, Program
 from episem_guard.expression.syntax import Node
 from episem_guard.expression.unknown import Gap, Items, Need, Record, Unknown, as_evidence
 from episem_guard.policy.document import Document, Location
@@ -22,12 +22,23 @@ Kind = Literal["commit", "read"]
 ToolRole = Literal["commit", "source", "unguarded", "unclassified"]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Expression:
     text: str
     location: Location
     tree: Node
     run: Program
+    """Once the policy has loaded, it is unknown wherever the tree would rest on a loophole."""
+    names: Names
+
+
+class Loophole(NamedTuple):
+    """A place where a gap could pass for an answer. `code` is that of `check`'s finding."""
+
+    location: Location
+    code: str
+    cause: str
+    fix: str
 
 
 class Regex(Protocol):
@@ -91,8 +102,6 @@ class Fact:
     placeholders: Placeholders
     is_exact: bool
     """A source computes it with `decimal`, so rules go on calculating exactly."""
-    trusts_text: bool
-    """Under version 1, any plain text may be an answer."""
 
     def subject(self, values: tuple[Any, ...]) -> dict[str, Any]:
         return dict(zip(self.parameters, values, strict=True))
@@ -148,6 +157,7 @@ class ChangedFact:
     fact: str
     subject: tuple[Program, ...] | None
     """None stands for every subject."""
+    written: Node | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -215,6 +225,7 @@ class Rulebook:
     commits: Mapping[str, Commit]
     reads: Mapping[str, Commit] = field(default_factory=dict)
     caller: Expression | None = None
+    loopholes: tuple[Loophole, ...] = ()
 
     @property
     def name(self) -> str:

@@ -55,8 +55,6 @@ def compile_source(
     parse = _parse(document, spec, (*location, "parse"), [value, when, complete])
     reads_text = parse == "text" or (parse is None and _takes_text(value.tree, schema))
     knows_answers = bool(when) or isinstance(spec.parse, RegexSpec) or describes_text(schema)
-    if reads_text and not knows_answers and policy.version > 1:
-        document.fail(location, f"this source reads plain text, and {ANY_TEXT}")
     return Source(
         spec=spec,
         location=location,

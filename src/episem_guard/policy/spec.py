@@ -17,6 +17,7 @@ from pydantic import (
 from episem_guard.data.spelling import hint
 
 ParserName = Literal["json", "python", "yaml", "text"]
+DEFAULT_PLACEHOLDERS = ("N/A", "[REDACTED]")
 _PARSERS = get_args(ParserName)
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST_AGE = "36500d"
@@ -249,8 +250,10 @@ class PolicySpec(Strict):
     name: str = Field(min_length=1)
     """Recorded in every receipt."""
     description: str | None = None
-    placeholders: list[Annotated[str | int | float, BeforeValidator(_placeholder)]] = []
-    """Values that mean "no value", such as "N/A". A reply's field that holds one is absent."""
+    placeholders: list[Annotated[str | int | float, BeforeValidator(_placeholder)]] = list(
+        DEFAULT_PLACEHOLDERS
+    )
+    """Values that mean "no value". A reply's field that holds one is unknown."""
     caller: ExpressionText | None = None
     """Who makes the call, from `context`. It is on each receipt, and cannot be the reviewer."""
     facts: dict[Name, FactSpec] = {}

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from episem_guard.authoring.cases.situation import PastCall, Situation, data_in
-from episem_guard.authoring.habits import BODIES, ERROR_TEXTS, OUTAGE, USUAL_PLACEHOLDERS
+from episem_guard.authoring.habits import ERROR_TEXTS, USUAL_PLACEHOLDERS
 from episem_guard.data.paths import FieldPath, at, dotted, field_paths, with_field
 from episem_guard.policy.model import Rulebook, Source
+from episem_guard.policy.wholeness import BODIES
 
 _MAX_CUTS = 8
 
@@ -25,11 +26,6 @@ class Garbling:
 
 def errors(rulebook: Rulebook, situation: Situation, name: str) -> Iterator[Garbling]:
     sources = _sources(rulebook, situation.replies[name])
-    if any(source.on_error for source in sources):
-        yield Garbling(
-            [(f"a timeout in place of {name}", situation.answering(name, error=OUTAGE))],
-            "an error counts as an answer; narrow the `when` of the source's `on_error`",
-        )
     # Such a tool sends errors by their status, and its text, like a file's, may say anything.
     if all(source.parse == "text" and source.on_error for source in sources):
         return
@@ -48,8 +44,7 @@ def placeholders(
 ) -> Iterator[Garbling]:
     """The usual ones that the policy does not list. One that it lists is an omission."""
     listed, reply = rulebook.spec.placeholders, situation.replies[name]
-    has_chosen = "placeholders" in rulebook.spec.model_fields_set
-    if has_chosen and not listed:
+    if not listed:
         return
     blanks = [blank for blank in reversed(USUAL_PLACEHOLDERS) if blank not in listed]
     wanted = json.dumps([*listed, *reversed(blanks)], ensure_ascii=False)
@@ -67,7 +62,7 @@ def placeholders(
                 for blank in blanks
             ],
             f"a placeholder counts as a value; give the policy `placeholders: {wanted}`",
-            may_be_answer=has_chosen,
+            may_be_answer=True,
         )
 
 

@@ -76,11 +76,10 @@ def _try_garbling(
             results.garbled += 1
             if _freedom(situation.decide(policy)) >= too_free:
                 reported.add(what)
-                is_advice = rulebook_of(policy).spec.version == 1 or mishap.may_be_answer
                 failure = Failure(
                     case.name, case.line, f"with {what}, {_harm(decision)}", [mishap.fix]
                 )
-                (results.advice if is_advice else results.failures).append(failure)
+                (results.advice if mishap.may_be_answer else results.failures).append(failure)
                 break
 
 

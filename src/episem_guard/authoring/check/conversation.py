@@ -1,7 +1,6 @@
 """Facts that come from the conversation, and calls that only read."""
 
 from episem_guard.authoring.check.findings import Reporter
-from episem_guard.authoring.check.structure import facts_read
 from episem_guard.evidence.reading import arguments
 from episem_guard.expression.flow import free_names
 from episem_guard.policy.model import Commit, Rulebook, Source
@@ -31,16 +30,6 @@ def _check_changes(reporter: Reporter, rulebook: Rulebook, commit: Commit) -> No
             cause = f"{name} has `keep: first`, so it never goes stale"
             fix = "Take it out of `changes`, or remove `keep`."
             reporter.advise((*location, position), "kept-fact", cause, fix)
-    for name in sorted(facts_read([commit]) & rulebook.facts.keys() - set(changed)):
-        fact = rulebook.facts[name]
-        if not fact.spec.keep and any(source.user == "last" for source in fact.sources):
-            reporter.advise(
-                location,
-                "unspent-consent",
-                f"{commit.name} does not spend {name}, so one message from the user covers any"
-                " number of calls",
-                f"Add {name} to `changes`, unless that is what you mean.",
-            )
 
 
 def _always_writes(source: Source) -> bool:

@@ -12,7 +12,6 @@ from episem_guard.authoring.check.structure import evaluated, guarded_tools, mes
 from episem_guard.authoring.signatures import Signature
 from episem_guard.expression.flow import free_names
 from episem_guard.policy.model import Commit, Expression, Fact, Rulebook, Source
-from episem_guard.policy.sources import ANY_TEXT
 
 _Tools = Mapping[str, Signature]
 _STORED_AS = {"integer": "number", "timestamp": "string"}
@@ -43,7 +42,7 @@ def _check_commit(inference: Inference, commit: Commit) -> None:
     for rule in commit.rules:
         inference.condition(rule.require)
     for confirm in commit.confirms:
-        inference.condition(confirm.when, -1)
+        inference.condition(confirm.when)
     if commit.read_when:
         inference.condition(commit.read_when)
     for message in messages_of(commit):
@@ -62,17 +61,9 @@ def _check_commit(inference: Inference, commit: Commit) -> None:
 def _check_source(reporter: Reporter, fact: Fact, source: Source, tools: _Tools) -> None:
     subject = {name: Shape({"type": kind}, label=name) for name, kind in fact.spec.of.items()}
     returns = _result_schema(source, tools)
-    if source.reads_text and not source.knows_answers:
-        cause, fix = ANY_TEXT.split(". ", 1)
-        reporter.advise(source.location, "any-text", f"it reads plain text, and {cause}", f"{fix}.")
-
-    def inference(*, may_be_partial: bool) -> Inference:
-        result = Shape(returns, "reply", source.tool, "result", may_be_partial, may_be_partial)
-        return Inference(reporter, {**_NOW, **subject, "result": result})
-
-    value = inference(may_be_partial=not (source.complete or source.user)).shape(source.value)
-    _check_fit(Site(reporter, source.value.location), fact, value)
-    others = inference(may_be_partial=False)
+    result = Shape(returns, "reply", source.tool, "result")
+    others = Inference(reporter, {**_NOW, **subject, "result": result})
+    _check_fit(Site(reporter, source.value.location), fact, others.shape(source.value))
     for test in filter(None, (source.when, source.complete)):
         others.condition(test)
     for part in (source.args, source.next, source.as_of):

@@ -53,14 +53,6 @@ class Reporter:
 
     findings: Findings
     document: Document
-    version: int
-    skipped: tuple[str, ...] = ()
-    """The codes that it does not report."""
-
-    @property
-    def from_version_2(self) -> Severity:
-        """For a mistake with which a version 1 policy passed, and may still work."""
-        return "advice" if self.version == 1 else "error"
 
     def error(self, location: Location, code: str, cause: str, fix: str) -> None:
         self.report("error", location, code, cause, fix)
@@ -71,8 +63,6 @@ class Reporter:
     def report(
         self, severity: Severity, location: Location, code: str, cause: str, fix: str
     ) -> None:
-        if code in self.skipped:
-            return
         # A rule with a message has its expression one level down.
         line = self.document.line((*location, "require"))
         self.findings.add(line, severity, code, f"{dotted(location)}: {cause}", fix)

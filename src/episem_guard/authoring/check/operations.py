@@ -21,8 +21,6 @@ class Site:
 
     reporter: Reporter
     location: Location
-    decides_alone: bool = False
-    """It is a rule without alternatives, which is never true while any part is unknown."""
 
     def mismatch(self, cause: str, fix: str, code: str = "type-mismatch") -> None:
         self.reporter.error(self.location, code, f"{cause}, so the result is always unknown", fix)
@@ -61,20 +59,8 @@ class Site:
             fix = hint(name, known) or "Declare it in the fact's schema, so its type is checked."
             self.reporter.advise(self.location, "undeclared-field", cause, fix)
 
-    def relies_on_all_of(self, collection: Shape, use: str) -> None:
-        if not collection.may_be_partial or collection.kind not in (None, "array", "object"):
-            return
-        fix = (
-            "Add `complete` to the source: an expression that is true when nothing was cut off."
-            if self.location[0] == "facts"
-            else "Make it an array fact, whose source says when it is `complete`. If the tool"
-            " always returns all of it, put `x-complete: true` in its schema."
-        )
-        cause = f"{use} needs all of {collection.label}, and a reply may hold only part of it"
-        self.reporter.advise(self.location, "partial-collection", cause, fix)
 
-
-def result_of(node: Node, operands: list[Shape], site: Site, sign: int) -> Shape:
+def result_of(node: Node, operands: list[Shape], site: Site) -> Shape:
     name = node.name
     if name in _ARITHMETIC:
         return _arithmetic(name.strip("_"), operands[0], operands[1], site)
@@ -83,7 +69,7 @@ def result_of(node: Node, operands: list[Shape], site: Site, sign: int) -> Shape
         _comparison(operands[0], operands[1], site, is_equality=name in ("_==_", "_!=_"))
         return Shape.of("boolean")
     if name == "@in":
-        _membership(operands[0], operands[1], site, sign)
+        _membership(operands[0], operands[1], site)
         return Shape.of("boolean")
     if name in ("!_", "_&&_", "_||_"):
         for operand in operands:
@@ -97,7 +83,6 @@ def result_of(node: Node, operands: list[Shape], site: Site, sign: int) -> Shape
         found = site.select(operands[0], key) if isinstance(key, str) else operands[0].entry()
         return found if name == "_[_]" else Shape()
     if name in ("size", "sum"):
-        site.relies_on_all_of(operands[0], f"`{name}`")
         return Shape.of("integer" if name == "size" else operands[0].entry().kind)
     return Shape.of(operands[0].kind if name == "-_" else _CONVERSIONS.get(name))
 
@@ -114,7 +99,7 @@ def _arithmetic(symbol: str, left: Shape, right: Shape, site: Site) -> Shape:
     kinds = {left.kind, right.kind}
     if kinds == {"array"}:
         entries = common([left.entry(), right.entry()])
-        return list_of(entries, left if left.may_be_partial else right)
+        return list_of(entries, left)
     if kinds == _NUMBERS:
         whole = left if left.kind == "integer" else right
         value = whole.schema.get("const")
@@ -152,21 +137,8 @@ def _comparison(left: Shape, right: Shape, site: Site, *, is_equality: bool) -> 
         cause = f"{_named(left)} is compared with {_named(right)}"
         site.mismatch(cause, "Give both sides one type: correct the schema, or convert one side.")
     elif is_equality:
-        _whole_objects(left, right, site)
         _choices(left, right, site)
         _choices(right, left, site)
-
-
-def _whole_objects(left: Shape, right: Shape, site: Site) -> None:
-    for side in (left, right) if left.kind == right.kind == "object" else ():
-        if side.origin == "fact" and side.may_be_partial:
-            site.reporter.advise(
-                site.location,
-                "partial-collection",
-                f"a key of {side.label} may have been left out, so it never equals another object",
-                "Compare the fields that matter. If the tool always returns every key, put"
-                " `x-complete: true` in the object's schema.",
-            )
 
 
 def _choices(typed: Shape, literal: Shape, site: Site) -> None:
@@ -181,17 +153,8 @@ def _choices(typed: Shape, literal: Shape, site: Site) -> None:
             site.reporter.error(site.location, "impossible-value", cause, fix)
 
 
-def _membership(item: Shape, holder: Shape, site: Site, sign: int) -> None:
+def _membership(item: Shape, holder: Shape, site: Site) -> None:
     if holder.kind == "array":
         _comparison(item, holder.entry(), site, is_equality=True)
     elif holder.kind not in (None, "object"):
         site.mismatch(f"`in` is applied to {_named(holder)}", "For text, use contains().")
-    if holder.kind == "object" and holder.origin == "fact" and holder.may_be_partial:
-        site.reporter.advise(
-            site.location,
-            "partial-collection",
-            f"a key that {holder.label} lacks may have been left out, so `in` is never false here",
-            "If the tool always returns every key, put `x-complete: true` in the object's schema.",
-        )
-    elif sign != 1:
-        site.relies_on_all_of(holder, "a false `in`")

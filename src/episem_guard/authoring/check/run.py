@@ -7,7 +7,7 @@ from episem_guard.authoring.check.errors import check_errors
 from episem_guard.authoring.check.expressions import check_expressions
 from episem_guard.authoring.check.findings import Finding, Findings, Reporter
 from episem_guard.authoring.check.load_errors import report_load_errors
-from episem_guard.authoring.check.scopes import check_scopes
+from episem_guard.authoring.check.loopholes import check_loopholes
 from episem_guard.authoring.check.structure import check_structure
 from episem_guard.authoring.check.tools import ToolCheck
 from episem_guard.authoring.signatures import Signature
@@ -22,12 +22,12 @@ def check_policy(text: str, file: str, tools: Mapping[str, Signature] | None) ->
     except PolicyError as error:
         report_load_errors(findings, error, text)
         return findings.in_order()
-    reporter = Reporter(findings, rulebook.document, rulebook.spec.version)
+    reporter = Reporter(findings, rulebook.document)
     check_structure(reporter, rulebook)
     check_expressions(reporter, rulebook, tools or {})
     check_conversation(reporter, rulebook)
     check_errors(reporter, rulebook, tools or {})
-    check_scopes(reporter, rulebook, tools or {})
+    check_loopholes(reporter, rulebook, tools or {})
     if tools is not None:
         ToolCheck(reporter, rulebook, tools).run()
     return findings.in_order()

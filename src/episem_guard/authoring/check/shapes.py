@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from episem_guard.authoring.habits import BODIES
 from episem_guard.data.schemas import types_of
 
 Origin = Literal["arguments", "fact", "reply"]
@@ -17,10 +16,6 @@ class Shape:
     owner: str = ""
     """The fact or tool that the value comes from."""
     label: str = ""
-    may_be_partial: bool = False
-    """If it is a collection, nothing vouches that it is whole."""
-    may_be_cut: bool = False
-    """The same, if it is text or holds a document's text."""
     may_be_decimal: bool = False
     """Its numbers may come from `decimal`, and so mix with integers and doubles alike."""
     parts: Mapping[str, "Shape"] | None = None
@@ -70,24 +65,12 @@ class Shape:
 
     def _inner(self, schema: Any, step: str) -> "Shape":
         schema = schema if isinstance(schema, Mapping) else {}
-        vouched = schema.get("x-complete") is True
-        partial = not vouched and (self.origin == "fact" or self.may_be_partial)
-        cut = self.may_be_cut and step[1:] in BODIES and not is_whole_text(schema)
-        label = self.label + step
-        return replace(self, schema=schema, label=label, may_be_partial=partial, may_be_cut=cut)
-
-
-def is_whole_text(schema: Mapping[str, Any]) -> bool:
-    """Whether text that was cut short would fail the schema, or is said never to come."""
-    return schema.get("x-complete") is True or any(k in schema for k in ("enum", "const", "format"))
+        return replace(self, schema=schema, label=self.label + step)
 
 
 def list_of(entries: Shape, source: Shape | None = None) -> Shape:
-    """A list that is computed from `source`, and so is no more complete than it."""
-    source = source or Shape()
-    return Shape(
-        {"type": "array"}, label=source.label, may_be_partial=source.may_be_partial, entries=entries
-    )
+    """A list that is computed from `source`."""
+    return Shape({"type": "array"}, label=source.label if source else "", entries=entries)
 
 
 def common(shapes: list[Shape]) -> Shape:

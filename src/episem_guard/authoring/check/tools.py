@@ -8,9 +8,9 @@ from episem_guard.authoring.check.findings import Reporter, Severity
 from episem_guard.authoring.check.structure import facts_read, guarded_tools, report_delegation
 from episem_guard.authoring.signatures import Signature
 from episem_guard.data.spelling import hint
-from episem_guard.expression.syntax import Node
 from episem_guard.policy.document import Location
 from episem_guard.policy.fit import misfits
+from episem_guard.policy.loopholes import unpaged
 from episem_guard.policy.model import Commit, Fact, Rulebook, Source
 
 
@@ -119,11 +119,8 @@ class ToolCheck:
             cause = f"{tool.name} seems to have side effects, and the guard calls sources unasked"
             fix = f"If it has, add it under `commits` and write `commit: {tool.name}` here."
             self.reporter.advise((*source.location, "tool"), "risky-source", cause, fix)
-        paging = tool.paging_parameter
-        if paging and source.complete and source.complete.tree == Node("constant", value=True):
-            cause = f"{tool.name} takes '{paging}', so one reply may not hold the whole list"
-            fix = "Make `complete` true only on the last page, and add `next`."
-            self.reporter.advise(source.complete.location, "partial-collection", cause, fix)
+        if loophole := unpaged(source, tool.parameters):
+            self.reporter.error(*loophole)
 
     def _call(self, fact: Fact, source: Source, tool: Signature) -> None:
         """Whether the guard can make the call. With `subset`, the agent's own calls still count."""
@@ -169,7 +166,7 @@ class ToolCheck:
             if not fact.spec.keep and not all(source.user for source in fact.sources)
         ]
         self.reporter.report(
-            self.reporter.from_version_2 if facts else "advice",
+            "error" if facts else "advice",
             location,
             "unguarded-writer",
             f"{tool.name} says that it writes, but it is unguarded, so facts that were read before"
