@@ -46,6 +46,9 @@ async def said(client, tool, /, **arguments):
     return "ERROR " * result["isError"] + "".join(block["text"] for block in result["content"])
 
 
+YES = {"approve": True}
+
+
 class Person:
     """Answers questions from a list: an action, or the content of an accepted form."""
 

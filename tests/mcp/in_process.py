@@ -4,29 +4,34 @@ import asyncio
 from contextlib import asynccontextmanager, nullcontext
 from unittest.mock import patch
 
-from mcp import Client
+from mcp import Client, types
+from mcp.client._memory import InMemoryTransport
+from mcp.server.runner import serve_dual_era_loop
 from mcp.shared.memory import create_client_server_memory_streams
 
+from episem_guard.hosts.mcp import transports
 from episem_guard.hosts.mcp.config import ServerConfig
-from episem_guard.hosts.mcp.proxy import Proxy
-from episem_guard.hosts.mcp.servers import connect
-from episem_guard.hosts.mcp.upstream import Upstream
+from episem_guard.hosts.mcp.connection import Standing
+from episem_guard.hosts.mcp.proxy import Proxy, Setup
 
 
 @asynccontextmanager
-async def proxied(servers, tool_caller, *, silence=60, handshake=True, **client_options):
-    """`servers` are `MCPServer`s by name. `handshake` picks their protocol, not the client's."""
+async def proxied(servers, shared, *, kind=Proxy, **client_options):
+    """`servers` are `MCPServer`s by name. They speak the older protocol to any client."""
     configs = {name: ServerConfig(command=name) for name in servers}
-    with patch.object(Upstream, "_transport", lambda upstream: servers[upstream.name]):
-        connecting = connect(configs, silence, handshake=handshake, can_ask=True)
-        connected = await connecting.__aenter__()
+    proxy = kind(Setup(shared, configs, 60, thread_id="t"))
+    running = proxy.running(Standing(elicitation=types.ElicitationCapability()))
+    with patch.object(transports, "opened", lambda c, *_: InMemoryTransport(servers[c.command])):
+        await running.__aenter__()
     try:
         async with create_client_server_memory_streams() as (near, far):
-            serving = asyncio.create_task(Proxy(connected, tool_caller(connected)).serve(*far))
+            serving = asyncio.create_task(
+                serve_dual_era_loop(proxy.server, *far, lifespan_state=None)
+            )
             try:
                 async with Client(nullcontext(near), cache=None, **client_options) as client:
                     yield client
             finally:
                 await serving
     finally:
-        await connecting.__aexit__(None, None, None)
+        await running.__aexit__(None, None, None)

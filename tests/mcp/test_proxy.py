@@ -6,7 +6,7 @@ import pytest
 from mcp import types
 
 from tests.mcp.adapters import SDK
-from tests.mcp.clients import Person, client_of, said, until, wire
+from tests.mcp.clients import YES, Person, client_of, said, until, wire
 
 
 async def test_commits_are_guarded_and_all_else_is_passed_on(bank, protocol):
@@ -61,7 +61,7 @@ async def test_commits_are_guarded_and_all_else_is_passed_on(bank, protocol):
 
 
 async def test_the_guard_and_the_server_ask_a_person(bank, protocol):
-    person = Person({}, "decline", "cancel", {"text": "rent"})
+    person = Person(YES, "decline", "cancel", {"text": "rent"})
     async with client_of(bank.command(), protocol, elicitation_callback=person) as client:
         assert await said(client, "refund", amount=1) == "refunded"
         assert (await said(client, "refund", amount=2)).startswith("ERROR")
@@ -86,8 +86,6 @@ async def test_a_commit_under_way_is_in_doubt_if_cancelled_or_cut_off(bank, prot
         await until(lambda: "cancelled" in bank.log)
 
         assert "stopped" in await said(client, "pay", amount=3, then="die")
-        assert "not sent" in await said(client, "pay", amount=4)
-        with pytest.raises(Exception, match="has stopped"):
-            await client.read_resource("bank://terms")
-    assert bank.log == ["paid 1", "paid 2", "cancelled", "paid 3"]
-    assert bank.outcomes == [("pay", "in_doubt")] * 3
+        assert await said(client, "pay", amount=4) == "paid"
+    assert bank.log == ["paid 1", "paid 2", "cancelled", "paid 3", "paid 4"]
+    assert bank.outcomes == [("pay", "in_doubt")] * 3 + [("pay", "executed")]

@@ -13,6 +13,7 @@ from tests.mcp.adapters import SDK, script
 from tests.mcp.clients import (
     PROTOCOLS,
     PROXY,
+    YES,
     Person,
     client_of,
     free_port,
@@ -142,7 +143,7 @@ async def test_shadow_mode_runs_what_it_would_withhold(bank):
 async def test_ask_puts_a_missing_fact_to_a_person(bank, tmp_path):
     (tmp_path / "p.yaml").write_text(CAPPED.replace("[{tool: get_cap, value: result}]", "[]"))
     command = bank.command("--ask", "--context", '{"org": "acme"}', policy=tmp_path / "p.yaml")
-    async with client_of(command, elicitation_callback=(person := Person({}))) as client:
+    async with client_of(command, elicitation_callback=(person := Person(YES))) as client:
         assert await said(client, "pay", amount=5) == "paid"
     assert "cap" in person.asked[0]
 

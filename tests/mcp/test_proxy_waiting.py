@@ -17,8 +17,7 @@ from episem_guard import Policy
 from episem_guard.guard.settings import Options, set_up
 from episem_guard.hosts.mcp import caller
 from episem_guard.hosts.mcp.config import ServerError
-from episem_guard.hosts.mcp.host import GuardedCalls
-from tests.mcp.clients import Person, said, until
+from tests.mcp.clients import YES, Person, said, until
 from tests.mcp.in_process import proxied
 
 POLICY = """
@@ -55,8 +54,7 @@ class Till:
 
     @asynccontextmanager
     async def client(self, **options):
-        guarded = partial(GuardedCalls, self.shared, "t", {})
-        async with proxied({"till": self.server}, guarded, **options) as client:
+        async with proxied({"till": self.server}, self.shared, **options) as client:
             yield client
 
     @property
@@ -130,8 +128,9 @@ async def test_a_servers_question_that_is_never_answered_frees_the_scope(clock):
 async def test_an_approval_is_for_one_call_and_one_run():
     async with (till := Till()).client(elicitation_callback=Person()) as client:
         send = partial(client.session.call_tool, "pay", allow_input_required=True)
-        state = (await send({"amount": 99})).request_state
-        yes = {"input_responses": {"approval": types.ElicitResult(action="accept")}}
+        asked = await send({"amount": 99})
+        state, answer = asked.request_state, types.ElicitResult(action="accept", content=YES)
+        yes = {"input_responses": dict.fromkeys(asked.input_requests, answer)}
         for unasked in ({}, {"request_state": "made up"}):
             assert (await send({"amount": 99}, **yes, **unasked)).input_requests
         for _ in range(2):
@@ -186,13 +185,13 @@ async def test_a_withheld_read_tells_the_client_nothing_through_its_progress():
         facts: {owner: {schema: {type: integer}, from: [{tool: get_owner, value: result}]}}
         reads: {get_owner: {rules: {own: owner() == 1}}}
     """)
-    guarded = partial(GuardedCalls, set_up(policy, Options(), None, {}), "t", {})
-    async with proxied({"files": server}, guarded) as client:
+    shared = set_up(policy, Options(), None, {})
+    async with proxied({"files": server}, shared) as client:
         result = await client.call_tool("get_owner", progress_callback=hear)
     assert (result.is_error, "7" in result.content[0].text, heard) == (True, False, [])
 
 
 async def test_two_servers_with_one_tool_name_are_refused():
     with pytest.raises(ServerError, match=r"'a' and 'b' both have a tool .*prefix"):
-        async with proxied({"a": Till().server, "b": Till().server}, None):
+        async with proxied({"a": Till().server, "b": Till().server}, Till().shared):
             pass

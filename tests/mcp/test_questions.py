@@ -8,7 +8,7 @@ from langgraph.types import Command
 from episem_guard import EvidenceGuard
 from episem_guard.scripted import ScriptedModel, call
 from tests.mcp.adapters import SDK, langchain_tools, script
-from tests.mcp.clients import Person
+from tests.mcp.clients import YES, Person
 from tests.mcp.conftest import POLICY
 
 GO, THREAD = {"messages": [("user", "Go.")]}, {"configurable": {"thread_id": "t"}}
@@ -53,7 +53,7 @@ async def test_an_agent_answers_the_proxy_and_the_server_behind_it(bank):
     async with langchain_tools(bank.command()) as tools:
         agent = agent_of(tools, [call("refund", amount=1), call("transfer", amount=7)])
         state = await agent.ainvoke(GO, THREAD)
-        for content in ({}, {"text": "rent"}):
+        for content in (YES, {"text": "rent"}):
             state = await agent.ainvoke(accepting(state, content), THREAD)
     assert bank.log == ["refunded 1", "transferred 7 as rent"]
     assert bank.outcomes == [("refund", "executed"), ("transfer", "executed")]

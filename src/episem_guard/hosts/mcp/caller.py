@@ -1,4 +1,4 @@
-"""The client, during one request: telling it of progress, and asking its user.
+"""The client, during one request: who it is, telling it of progress, and asking its user.
 
 Up to protocol 2025-11-25 a server asks in the middle of a request. From 2026-07-28 it ends the
 request with the question, and the client sends the request again with the answer. `Requests`
@@ -11,9 +11,12 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
+from mcp.shared.message import ServerMessageMetadata
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+
+from episem_guard.hosts.mcp.users import User
 
 Context = ServerRequestContext[Any, Any]
 Result = TypeVar("Result")
@@ -22,23 +25,32 @@ CALL_ID = "episem-guard/call-id"
 """The key in a request's `_meta` by which a client marks a retry."""
 
 PATIENCE = 600.0
-"""Seconds that work waits for a client to come back with an answer."""
+"""Seconds that work waits for a person's answer to a server's question."""
+
+_MAX_WAITING = 256
+"""Of one user's requests, how many may be under way or wait for an answer."""
 
 
 @dataclass
 class _Question:
-    key: str
     params: types.ElicitRequestParams
+    key: str = field(default_factory=lambda: uuid4().hex)
     answer: asyncio.Future[types.ElicitResult] = field(default_factory=asyncio.Future)
 
 
 class Caller:
-    def __init__(self, context: Context, params: types.InputResponseRequestParams) -> None:
-        self.context = context
-        self.id = params.request_state or str((params.meta or {}).get(CALL_ID) or uuid4().hex)
+    def __init__(
+        self, user: User, context: Context, params: types.InputResponseRequestParams
+    ) -> None:
+        self.user, self.context = user, context
+        given = params.request_state or (params.meta or {}).get(CALL_ID)
+        self.is_new = given in (None, "")
+        self.id = uuid4().hex if self.is_new else str(given)
         self.answers = params.input_responses or {}
         self.is_modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
         self.questions: list[_Question] = []
+        """Those that wait for the client to come back."""
+        self.is_asked = 0
         self.woken = asyncio.Event()
 
     def can_ask(self, mode: str = "form") -> bool:
@@ -49,13 +61,29 @@ class Caller:
         # A client that names no mode has forms.
         return modes.url is not None if mode == "url" else modes.form is not None or not modes.url
 
-    async def ask(self, key: str, params: types.ElicitRequestParams) -> types.ElicitResult:
-        if not self.is_modern:
-            request = types.ElicitRequest(params=params)
-            return await self.context.session.send_request(request, types.ElicitResult)
-        self.questions.append(question := _Question(key, params))
+    async def ask(self, params: types.ElicitRequestParams) -> types.ElicitResult:
+        self.is_asked += 1
+        try:
+            return await (self._ask_later if self.is_modern else self._ask_now)(params)
+        finally:
+            self.is_asked -= 1
+
+    async def _ask_now(self, params: types.ElicitRequestParams) -> types.ElicitResult:
+        if isinstance(params, types.ElicitRequestURLParams) and params.elicitation_id is None:
+            params = params.model_copy(update={"elicitation_id": uuid4().hex})
+        # Over HTTP it goes on this request's own stream, the only one that is sure to be open.
+        within = ServerMessageMetadata(related_request_id=self.context.request_id)
+        return await self.context.session.send_request(
+            types.ElicitRequest(params=params), types.ElicitResult, metadata=within
+        )
+
+    async def _ask_later(self, params: types.ElicitRequestParams) -> types.ElicitResult:
+        self.questions.append(question := _Question(params))
         self.woken.set()
-        return await question.answer
+        try:
+            return await question.answer
+        finally:
+            self.questions.remove(question)
 
     async def progress(self, done: float, total: float | None, message: str | None) -> None:
         await self.context.session.report_progress(done, total, message)
@@ -64,32 +92,37 @@ class Caller:
         return [question for question in self.questions if not question.answer.done()]
 
 
-@dataclass
+@dataclass(eq=False)
 class _Work:
     request: object
     caller: Caller
     task: asyncio.Task[Any]
+    tickets: set[str] = field(default_factory=set)
+    """While it waits: the ids under which a request may come back to it. The first one does."""
     expiry: asyncio.TimerHandle | None = None
 
 
 class Requests:
-    """Runs the client's requests, each through as many questions as it takes."""
+    """Runs the clients' requests, each through as many of a server's questions as it takes."""
 
     def __init__(self) -> None:
-        self._waiting: list[_Work] = []
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._works: dict[str, list[_Work]] = {}
+        """By thread, so that nobody can come back to another user's."""
 
     async def run(
         self,
-        context: Context,
+        caller: Caller,
         params: types.InputResponseRequestParams,
-        do: Callable[[Caller], Coroutine[Any, Any, Result]],
+        do: Callable[[], Coroutine[Any, Any, Result]],
     ) -> Result | types.InputRequiredResult:
-        caller = Caller(context, params)
-        if not (caller.is_modern and (caller.can_ask() or caller.can_ask("url"))):
-            return await do(caller)
-        request = context.method, params.model_dump(include={"name", "uri", "arguments"})
-        work = self._resume(request, caller, params) or self._start(request, caller, do(caller))
+        named = (getattr(params, key, None) for key in ("name", "uri", "arguments"))
+        request = caller.context.method, *named
+        work = self._waiting_for(request, caller)
+        if work and caller.is_new:
+            # `langchain.mcp` sends the bare request again before it answers. A second, equal call
+            # looks the same. Both get the question, and whichever answers later starts anew.
+            return self._question_of(work, caller)
+        work = self._resume(work, caller) if work else self._start(request, caller, do)
         try:
             while not (work.task.done() or work.caller.open_questions()):
                 work.caller.woken.clear()
@@ -98,47 +131,72 @@ class Requests:
             work.task.cancel()
             raise
         if work.task.done():
+            self._forget(work)
+            if work.task.cancelled():
+                raise MCPError(types.INTERNAL_ERROR, "The proxy stopped before the call ended.")
             result: Result = work.task.result()
             return result
-        self._waiting.append(work)
         work.expiry = asyncio.get_running_loop().call_later(PATIENCE, self._give_up, work)
-        asked = {q.key: types.ElicitRequest(params=q.params) for q in work.caller.open_questions()}
-        return types.InputRequiredResult(input_requests={**asked}, request_state=work.caller.id)
+        return self._question_of(work, caller)
 
-    async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+    async def finish(self, seconds: float) -> None:
+        """Lets what is under way go on for so long, unless it waits for a person."""
+        end = asyncio.get_running_loop().time() + seconds
+        while works := [w for each in self._works.values() for w in each if not w.task.done()]:
+            is_late = asyncio.get_running_loop().time() >= end
+            for work in works:
+                if (is_late or work.caller.is_asked) and not work.task.cancelling():
+                    work.task.cancel()
+            await asyncio.wait([work.task for work in works], timeout=0.1)
 
-    def _start(self, request: object, caller: Caller, steps: Coroutine[Any, Any, Any]) -> _Work:
-        self._tasks.add(task := asyncio.create_task(steps))
-        task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda _: caller.woken.set())
-        return _Work(request, caller, task)
+    def _waiting_for(self, request: object, caller: Caller) -> _Work | None:
+        for work in self._works.get(caller.user.thread_id, ()):
+            if work.tickets and work.request == request and caller.is_modern:
+                asked = work.caller.open_questions()
+                can_join = asked and all(caller.can_ask(q.params.mode) for q in asked)
+                if caller.id in work.tickets or (caller.is_new and can_join):
+                    return work
+        return None
 
-    def _resume(
-        self, request: object, caller: Caller, params: types.InputResponseRequestParams
-    ) -> _Work | None:
-        # `langchain.mcp` sends the bare request again before it answers. That gets the same
-        # question, so that the person's answer goes to the question that they saw.
-        is_bare = params.request_state is None and CALL_ID not in (params.meta or {})
-        for work in self._waiting:
-            is_same = not work.task.done() if is_bare else work.caller.id == caller.id
-            if is_same and work.request == request:
-                break
-        else:
-            return None
-        self._waiting.remove(work)
+    def _start(
+        self, request: object, caller: Caller, do: Callable[[], Coroutine[Any, Any, Any]]
+    ) -> _Work:
+        works = self._works.setdefault(caller.user.thread_id, [])
+        if caller.user.subject is not None and len(works) >= _MAX_WAITING:
+            cause = f"You have {_MAX_WAITING} calls under way, so this one was not made."
+            raise MCPError(types.INTERNAL_ERROR, cause)
+        works.append(work := _Work(request, caller, asyncio.create_task(do())))
+
+        def end(task: asyncio.Task[Any]) -> None:
+            caller.woken.set()
+            if not work.tickets:
+                self._forget(work)
+
+        work.task.add_done_callback(end)
+        return work
+
+    def _resume(self, work: _Work, caller: Caller) -> _Work:
+        work.tickets.clear()
         if work.expiry:
             work.expiry.cancel()
         work.caller.context = caller.context
         for question in work.caller.open_questions():
-            if not is_bare and isinstance(
-                a := caller.answers.get(question.key), types.ElicitResult
-            ):
-                question.answer.set_result(a)
+            if isinstance(answer := caller.answers.get(question.key), types.ElicitResult):
+                question.answer.set_result(answer)
         return work
 
+    def _question_of(self, work: _Work, caller: Caller) -> types.InputRequiredResult:
+        if len(work.tickets) < _MAX_WAITING:
+            work.tickets.add(caller.id)
+        asked = {q.key: types.ElicitRequest(params=q.params) for q in work.caller.open_questions()}
+        return types.InputRequiredResult(input_requests={**asked}, request_state=caller.id)
+
     def _give_up(self, work: _Work) -> None:
-        self._waiting.remove(work)
-        work.task.cancel()
+        work.tickets.clear()
+        if not work.task.cancel():
+            self._forget(work)
+
+    def _forget(self, work: _Work) -> None:
+        thread_id = work.caller.user.thread_id
+        if left := [each for each in self._works.pop(thread_id, ()) if each is not work]:
+            self._works[thread_id] = left

@@ -1,111 +1,189 @@
 """Hands the client's tool calls to the guard, and its outcomes back as MCP results."""
 
-import asyncio
 import logging
-from collections.abc import Awaitable, Mapping
-from typing import Any
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any, Literal
+from urllib.parse import unquote
 
 from mcp import MCPError, types
 from pydantic import ValidationError
 
 from episem_guard.data.stored import for_display
+from episem_guard.data.values import plain, plain_arguments
 from episem_guard.evidence.context import read_context
+from episem_guard.evidence.returned import Returned
 from episem_guard.guard.direct import DirectHost
-from episem_guard.guard.effects import run_async
+from episem_guard.guard.effects import Effect, on_a_loop, run_async
+from episem_guard.guard.host import Invocation
 from episem_guard.guard.outcome import Outcome
 from episem_guard.guard.settings import Shared
-from episem_guard.guard.tools import Tool, schema_tool
+from episem_guard.guard.tools import Tool
 from episem_guard.hosts.mcp.caller import Caller
 from episem_guard.hosts.mcp.config import ServerError
-from episem_guard.hosts.mcp.proxy import error_result
+from episem_guard.hosts.mcp.connection import Exchange
 from episem_guard.hosts.mcp.servers import Servers, ServerTool
+from episem_guard.hosts.python import current_context
+from episem_guard.journal.base import digest
 from episem_guard.policy.fit import declares_writes, require_fit
+from episem_guard.policy.model import Rulebook
 
 logger = logging.getLogger(__name__)
 
-WIND_DOWN = 5.0
-"""Seconds for which a cancelled commit keeps its scope. MCP has no word for "I have stopped"."""
-
-_APPROVAL = "approval"
-_NO_FIELDS = {"type": "object", "properties": {}}
+_APPROVAL = "approval-"
+_FORM = {
+    "type": "object",
+    # Some clients accept a form without fields by themselves.
+    "properties": {"approve": {"type": "boolean", "title": "Approve this call"}},
+    "required": ["approve"],
+}
 _CANNOT_ASK = "which this MCP client cannot ask for: that needs elicitation. Tell the user."
+_CLIMBS = re.compile(r"(^|[/\\:])\.\.($|[/\\?#])")
 
 
-def as_tool(tool: ServerTool, caller: Caller | None = None, wind_down: float = 0) -> Tool:
-    """A server's tool as the guard runs it."""
-
-    async def run(arguments: dict[str, Any]) -> types.CallToolResult:
-        try:
-            return await tool.call(arguments, caller)
-        except asyncio.CancelledError:
-            await asyncio.sleep(wind_down)
-            raise
-
-    hints = tool.listed.annotations
-    writes = declares_writes(hints.model_dump() if hints else None)
-    return schema_tool(tool.listed.name, tool.schema, run, writes=writes)
+def error_result(text: str) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
 
 
-class GuardedCalls:
-    """All of one client's calls are one conversation."""
+def as_tool(tool: ServerTool, caller: Caller | None = None) -> Tool:
+    """A server's tool as the guard runs it. Only `caller` learns of its progress and questions."""
+    return Tool(tool.listed.name, tool.schema.parameters, partial(_ServerCall, tool, caller))
+
+
+class _ServerCall(Invocation):
+    is_blocking = False
 
     def __init__(
-        self, shared: Shared, thread_id: str, context: Mapping[str, Any], servers: Servers
+        self, tool: ServerTool, caller: Caller | None, given: Mapping[str, Any], call_id: str | None
     ) -> None:
-        for name in sorted(shared.sources.keys() & servers.tools.keys()):
-            raise ServerError(f"'{name}' is both a server's tool and a source; rename the source")
-        known = {name: as_tool(tool) for name, tool in servers.tools.items()} | {**shared.sources}
-        require_fit(shared.rulebook, known, lambda name: known[name].parameters.taken)
+        self.tool, self.parameters = tool.listed.name, tool.schema.parameters
+        self.given, self.id = dict(given), call_id
+        hints = tool.listed.annotations
+        self.declares_writes = declares_writes(hints.model_dump() if hints else None)
+        self._tool, self._caller = tool, caller
+        self._args: dict[str, Any] | None = None
+
+    def args(self) -> dict[str, Any]:
+        if self._args is None:
+            self._args = self._tool.schema.hold(self.given)
+        return self._args
+
+    def edited(self, args: Mapping[str, Any]) -> Invocation:
+        return _ServerCall(self._tool, self._caller, args, self.id)
+
+    def run(self) -> Effect:
+        return on_a_loop(self._run)
+
+    async def _run(self) -> types.CallToolResult:
+        self.args()
+        exchange = Exchange(self._caller)
+        try:
+            return await self._tool.server.call_tool(
+                self.tool, plain_arguments(self.given), exchange
+            )
+        finally:
+            self.has_begun, self.lingering = exchange.has_begun, exchange.lingering
+
+    def returned(self, output: Any) -> Returned:
+        return self._tool.schema.hold_reply(super().returned(output))
+
+    def stored(self, output: Any) -> dict[str, Any]:
+        return {"result": plain(output)}
+
+    def restored(self, stored: dict[str, Any]) -> types.CallToolResult:
+        return types.CallToolResult.model_validate(for_display(stored["result"]))
+
+
+class GuardedServers:
+    """What the policy lets through to the servers. Raises `PolicyError` if it does not fit them."""
+
+    def __init__(self, shared: Shared, servers: Servers) -> None:
         self._shared, self._servers = shared, servers
-        self._thread_id, self._context = thread_id, read_context(context)
         self._listed: dict[str, ServerTool] = {}
         self._tools: dict[str, Tool] = {}
+        for name in sorted(shared.sources.keys() & servers.tools.keys()):
+            raise ServerError(f"'{name}' is both a server's tool and a source; rename the source")
+        self._require_fit(shared.rulebook)
 
-    async def __call__(
-        self, tool: ServerTool, arguments: dict[str, Any], caller: Caller
-    ) -> types.CallToolResult:
-        name, rulebook = tool.listed.name, self._shared.rulebook
-        # A guarded read may run before its verdict, and its progress could give the reply away.
-        is_quiet = name in rulebook.reads and self._shared.options.enforce
-        wind_down = WIND_DOWN if name in rulebook.commits else 0
-        own = as_tool(tool, None if is_quiet else caller, wind_down)
+    @property
+    def rulebook(self) -> Rulebook:
+        return self._shared.rulebook
 
-        def call(answer: object, can_ask: bool) -> Awaitable[Outcome]:
-            tool.server.require_alive()
-            host = self._host(None if can_ask else _CANNOT_ASK)
-            return run_async(host.call(own, arguments, caller.id, answer))
+    def _require_fit(self, rulebook: Rulebook) -> None:
+        tools = self._guards_tools() | {**self._shared.sources}
+        taken = dict.fromkeys(self._servers.left_out) | {
+            name: tool.parameters.taken for name, tool in tools.items()
+        }
+        require_fit(rulebook, taken, taken.__getitem__)
 
-        # An answer comes with the request if another process asked, or asked long ago.
-        outcome = await call(_decision(caller.answers.get(_APPROVAL)), caller.can_ask())
-        while outcome.question is not None:
-            form = types.ElicitRequestFormParams(
-                message=outcome.question, requested_schema=_NO_FIELDS
+    def reload(self) -> None:
+        """Read the policy's files again. If that raises, the old policy stays."""
+
+    def passes(self, kind: Literal["resource", "prompt"], name: str) -> bool:
+        """A resource or a prompt could hold what a guarded read withholds."""
+        rulebook = self._shared.rulebook
+        if not (rulebook.reads and self._shared.options.enforce):
+            return True
+        listed = (each for each in rulebook.spec.unguarded if each.startswith(f"{kind}:"))
+        # A URL parser drops these characters, and so would turn ".\t." into "..".
+        climbs = kind == "resource" and _CLIMBS.search(re.sub(r"[\0- ]", "", unquote(name)))
+        return not climbs and any(fnmatchcase(f"{kind}:{name}", each) for each in listed)
+
+    def require_passing(self, kind: Literal["resource", "prompt"], name: str) -> None:
+        if not self.passes(kind, name):
+            raise MCPError(
+                types.INVALID_PARAMS,
+                f"The {kind} '{name}' was withheld: the policy has rules for reads, and does not"
+                f" list it. Use a tool instead, or a developer must list '{kind}:{name}' under"
+                " `unguarded`.",
             )
+
+    async def call(
+        self, tool: ServerTool, arguments: dict[str, Any], caller: Caller
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        shared, user = self._shared, caller.user
+        current_context.set(user.context)
+        # A guarded read may run before its verdict, and its progress could give the reply away.
+        is_quiet = tool.listed.name in shared.rulebook.reads and shared.options.enforce
+        own = as_tool(tool, None if is_quiet else caller)
+
+        async def attempt(answer: object, can_ask: bool) -> Outcome:
+            thread = shared.threads.of(user.thread_id, read_context(user.context))
+            cannot_pause = None if can_ask else _CANNOT_ASK
+            host = DirectHost(
+                shared, thread, self._guards_tools(), hears=False, cannot_pause=cannot_pause
+            )
+            return await run_async(host.call(own, arguments, caller.id, _decision(answer)))
+
+        answers = (each for key, each in caller.answers.items() if key.startswith(_APPROVAL))
+        outcome = await attempt(next(answers, None), caller.can_ask())
+        while outcome.question is not None:
+            form = types.ElicitRequestFormParams(message=outcome.question, requested_schema=_FORM)
+            if caller.is_modern:
+                # The question waits in the journal, so any proxy can take the answer.
+                key = _APPROVAL + digest(outcome.question)[:16]
+                asked = {key: types.ElicitRequest(params=form)}
+                return types.InputRequiredResult(input_requests={**asked}, request_state=caller.id)
             try:
-                answer = await caller.ask(_APPROVAL, form)
+                answer = await caller.ask(form)
             except (MCPError, ValidationError) as error:
                 logger.warning("the client could not ask its user: %s", error)
                 answer = None
-            outcome = await call(_decision(answer), answer is not None)
-        return _as_result(outcome)
+            outcome = await attempt(answer, answer is not None)
+        return outcome.result or error_result(outcome.message)
 
-    def _host(self, cannot_pause: str | None) -> DirectHost:
+    def _guards_tools(self) -> dict[str, Tool]:
+        """For the guard's own reads, of which the client learns nothing."""
         if self._listed is not self._servers.tools:
             self._listed = self._servers.tools
             self._tools = {name: as_tool(tool) for name, tool in self._listed.items()}
-        thread = self._shared.threads.of(self._thread_id, self._context)
-        return DirectHost(self._shared, thread, self._tools, hears=False, cannot_pause=cannot_pause)
+        return self._tools
 
 
 def _decision(answer: object) -> dict[str, str] | None:
     if not isinstance(answer, types.ElicitResult):
         return None
-    return {"type": "approve" if answer.action == "accept" else "reject"}
-
-
-def _as_result(outcome: Outcome) -> types.CallToolResult:
-    if outcome.result is None:
-        return error_result(outcome.message)
-    if isinstance(outcome.result, types.CallToolResult):
-        return outcome.result
-    return types.CallToolResult.model_validate(for_display(outcome.result))
+    is_yes = answer.action == "accept" and (answer.content or {}).get("approve") is True
+    return {"type": "approve" if is_yes else "reject"}

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from mcp import Client, MCPError, types
+from mcp import MCPError, types
 from mcp.shared.subscriptions import ServerEvent, ToolsListChanged
 from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
 
 from episem_guard.guard.arguments import ToolSchema
-from episem_guard.hosts.mcp.caller import Caller
 from episem_guard.hosts.mcp.config import ServerConfig, ServerError
+from episem_guard.hosts.mcp.connection import Standing
+from episem_guard.hosts.mcp.listings import Kind
 from episem_guard.hosts.mcp.upstream import Upstream
 
 logger = logging.getLogger(__name__)
@@ -26,58 +27,71 @@ DEFAULT_TIMEOUT = 60.0
 class ServerTool:
     server: Upstream
     listed: types.Tool
-    """As the proxy lists it: with the server's prefix, if it has one."""
 
     @cached_property
     def schema(self) -> ToolSchema:
         return ToolSchema(self.listed.input_schema, self.listed.output_schema)
 
-    async def call(
-        self, arguments: dict[str, Any], caller: Caller | None = None
-    ) -> types.CallToolResult:
-        name = self.listed.name.removeprefix(self.server.config.prefix)
-        return await self.server.call_tool(name, arguments, caller)
+    def shows(self, uri: str) -> bool:
+        """Whether this is its app, a resource that a server need not list."""
+        meta = self.listed.meta or {}
+        app = meta.get("ui")
+        return uri in (meta.get("ui/resourceUri"), isinstance(app, dict) and app.get("resourceUri"))
 
 
 class Servers:
-    def __init__(self, configs: Mapping[str, ServerConfig], timeout: float) -> None:
-        self.all = [Upstream(name, c, timeout, self._changed) for name, c in configs.items()]
+    """A server hangs if it says nothing for `timeout` seconds."""
+
+    def __init__(
+        self, configs: Mapping[str, ServerConfig], timeout: float, standing: Standing
+    ) -> None:
+        self.timeout, self.standing = timeout, standing
+        self.all = [Upstream(n, c, timeout, standing, self._changed) for n, c in configs.items()]
         self.tools: dict[str, ServerTool] = {}
+        self.left_out: dict[str, str] = {}
+        """The tools that cannot be called, each with the reason."""
         self.listeners: list[Callable[[ServerEvent], Awaitable[None]]] = []
+        self._clashes: list[str] = []
 
-    def offering(self, capability: str) -> list[Upstream]:
-        return [each for each in self.all if getattr(each.capabilities, capability) is not None]
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Starts every server, or raises `ServerError`."""
+        starts = [asyncio.create_task(server.start()) for server in self.all]
+        try:
+            await asyncio.gather(*starts)
+            yield
+        finally:
+            await asyncio.gather(*(server.stop() for server in self.all))
+            await asyncio.gather(*starts, return_exceptions=True)
 
-    async def refresh_tools(self, only: Upstream | None = None) -> None:
-        """A server that does not answer keeps its tools, so that a call can say what is wrong."""
-        for server in [only] if only else self.offering("tools"):
+    async def read_tools(self) -> None:
+        """At the start. Raises `ServerError` unless every server lists tools of its own."""
+        for server in self.all:
             try:
-                await self.read_tools(server)
-            except (ServerError, MCPError) as error:
+                await server.read_tools()
+            except MCPError as error:
+                cause = f"the MCP server '{server.name}' cannot list its tools: {error}"
+                raise ServerError(cause) from None
+        for clash in self._clashes:
+            raise ServerError(clash)
+
+    async def refresh_tools(self) -> None:
+        """A server that does not answer keeps its tools, so that a call can say what is wrong."""
+        readings = (server.read_tools() for server in self.all)
+        for error in await asyncio.gather(*readings, return_exceptions=True):
+            if error is not None:
                 logger.warning("%s", error)
 
-    async def read_tools(self, server: Upstream) -> None:
-        listed = await _listing(server, "tools")
-        # In place, so that a server's tools keep their order and a name keeps its first owner.
-        names = {tool.name for tool in listed}
-        tools = {n: t for n, t in self.tools.items() if t.server is not server or n in names}
-        clash = None
-        for tool in listed:
-            if (owner := tools.get(tool.name)) and owner.server is not server:
-                clash = f"'{owner.server.name}' and '{server.name}' both have a tool '{tool.name}'"
-            else:
-                tools[tool.name] = ServerTool(server, tool)
-        self.tools = tools
-        if clash:
-            raise ServerError(f'the MCP servers {clash}. Add "prefix": "{server.name}_" to one')
+    def offering(self, capability: str) -> list[Upstream]:
+        return [s for s in self.all if getattr(s.connection.capabilities, capability) is not None]
 
-    async def listing(self, kind: str) -> list[Any]:
+    async def listing(self, kind: Kind) -> list[Any]:
         """The `prompts`, `resources` or `resource_templates` of every server that answers."""
         servers = self.offering("prompts" if kind == "prompts" else "resources")
         joined = []
         for server in servers:
             try:
-                joined += await _listing(server, kind)
+                joined += await server.listing(kind)
             except (ServerError, MCPError) as error:
                 if len(servers) == 1:
                     raise
@@ -85,89 +99,72 @@ class Servers:
         return joined
 
     async def owner_of_prompt(self, name: str) -> Upstream:
-        return await self._owner("prompts", name, {"prompts": lambda each: each.name == name})
+        if owner := await self._lister("prompts", {"prompts": lambda each: each.name == name}):
+            return owner
+        raise MCPError(types.INVALID_PARAMS, f"No server that answers has '{name}'.")
 
-    async def owner_of_resource(self, uri: str) -> Upstream:
-        tests: dict[str, Callable[[Any], bool]] = {
+    async def owners_of_resource(self, uri: str) -> list[Upstream]:
+        """All that may have it, if none says so: a link in a result need not be listed."""
+        tests: dict[Kind, Callable[[Any], bool]] = {
             "resources": lambda each: each.uri == uri,
             "resource_templates": lambda each: _fits(uri, each.uri_template),
         }
-        return await self._owner("resources", uri, tests)
+        shower = next((tool.server for tool in self.tools.values() if tool.shows(uri)), None)
+        owner = shower or await self._lister("resources", tests)
+        return [owner] if owner else self.offering("resources") or self.all
 
-    async def _owner(
-        self, capability: str, wanted: str, tests: Mapping[str, Callable[[Any], bool]]
-    ) -> Upstream:
+    async def _lister(
+        self, capability: str, tests: Mapping[Kind, Callable[[Any], bool]]
+    ) -> Upstream | None:
         servers = self.offering(capability)
         if len(servers) == 1:
             return servers[0]
         for kind, is_wanted in tests.items():
             for server in servers:
                 with suppress(ServerError, MCPError):
-                    if any(map(is_wanted, await _listing(server, kind))):
+                    if any(map(is_wanted, await server.listing(kind))):
                         return server
-        raise MCPError(types.INVALID_PARAMS, f"No server that answers has '{wanted}'.")
+        return None
 
-    async def _changed(self, server: Upstream, event: ServerEvent) -> None:
-        if not self.listeners:
-            return
+    async def _changed(self, event: ServerEvent) -> None:
         if isinstance(event, ToolsListChanged):
-            await self.refresh_tools(server)
+            self._join_tools()
         for listener in self.listeners:
             await listener(event)
+
+    def _join_tools(self) -> None:
+        """A name keeps its first owner."""
+        offered = [ServerTool(server, tool) for server in self.all for tool in server.tools]
+        owners = {name: tool.server for name, tool in self.tools.items()}
+        kept = {t.listed.name: t for t in offered if owners.get(t.listed.name) is t.server}
+        tools: dict[str, ServerTool] = {}
+        self._clashes = []
+        for tool in offered:
+            name, server = tool.listed.name, tool.server.name
+            if (first := tools.setdefault(name, kept.get(name, tool))) is not tool:
+                self._clashes.append(
+                    f"the MCP servers '{first.server.name}' and '{server}' both have a tool"
+                    f' \'{name}\'. Add "prefix": "{server}_" to one'
+                )
+        if self.listeners and self._clashes:
+            logger.warning("%s", self._clashes[0])
+        self.tools = tools
+        self.left_out = {
+            n: why for s in self.all for n, why in s.left_out.items() if n not in tools
+        }
 
 
 @asynccontextmanager
 async def connect(
     configs: Mapping[str, ServerConfig],
     silence: float = DEFAULT_TIMEOUT,
-    *,
-    handshake: bool = True,
-    can_ask: bool = False,
+    standing: Standing | None = None,
 ) -> AsyncIterator[Servers]:
-    """Starts every server and reads its tools, or raises `ServerError`.
-
-    A server hangs if it says nothing for `silence` seconds.
-    With `handshake`, a server that speaks both is given protocol 2025-11-25 and not 2026-07-28.
-    """
-    servers = Servers(configs, silence)
-    ready = [asyncio.Future[None]() for _ in servers.all]
-    running = [
-        asyncio.create_task(server.run(future, handshake, can_ask))
-        for server, future in zip(servers.all, ready, strict=True)
-    ]
-    try:
-        await asyncio.gather(*ready)
-        for server in servers.offering("tools"):
-            try:
-                await servers.read_tools(server)
-            except (MCPError, ValueError) as error:
-                cause = f"the MCP server '{server.name}' cannot list its tools: {error}"
-                raise ServerError(cause) from None
+    """Starts every server and reads its tools, or raises `ServerError`."""
+    servers = Servers(configs, silence, standing or Standing())
+    async with servers.running():
+        await servers.read_tools()
         yield servers
-    finally:
-        for server in servers.all:
-            server.stop()
-        await asyncio.gather(*running, return_exceptions=True)
-
-
-async def _listing(server: Upstream, kind: str) -> list[Any]:
-    async def every_page(client: Client) -> list[Any]:
-        items, cursor = [], None
-        while True:
-            page = await getattr(client, f"list_{kind}")(cursor=cursor)
-            items += getattr(page, kind)
-            if not (cursor := page.next_cursor):
-                return items
-
-    try:
-        items = await server.request(every_page)
-    except MCPError as error:
-        if error.code != types.METHOD_NOT_FOUND:
-            raise
-        return []
-    if kind in ("tools", "prompts"):
-        return [i.model_copy(update={"name": server.config.prefix + i.name}) for i in items]
-    return items
 
 
 def _fits(uri: str, template: str) -> bool:
