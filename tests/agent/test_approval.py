@@ -188,7 +188,7 @@ def test_each_answer_can_come_to_another_worker(durable_url):
         kind = SqliteSaver if durable_url.startswith("sqlite") else PostgresSaver
         with kind.from_conn_string(durable_url.replace("sqlite:///", "")) as saver:
             saver.setup()
-            g = guard(on_unknown="ask")
+            g = guard(on_unknown="ask", journal=durable_url)
             return bank.invoke(bank.agent([pay()], g, checkpointer=saver), given, "t")
 
     approve = Command(resume={"decisions": [{"type": "approve"}]})

@@ -115,28 +115,6 @@ def test_calls_sent_together_to_a_tool_node_are_not_asked_about(bank):
     assert ["on its own" in answer.content for answer in answers(state)] == [True, True]
 
 
-def test_a_sub_agent_without_the_guard_gets_a_loud_warning_with_the_fix(bank, caplog):
-    def script(messages):
-        if len(messages) > 2:
-            return "Done."
-        handing_on = call("task", description="Now.", subagent_type="general-purpose")
-        return pay(99999) if messages[-1].text == "Now." else handing_on
-
-    g = guard(payments("[escalate,", "[task, escalate,"))
-    agent = create_deep_agent(ScriptedModel(script), bank.tools(), middleware=[g])
-    with pytest.warns(RuntimeWarning, match=r"'pay' is running UNGUARDED.*middleware=\[guard\]"):
-        bank.invoke(agent)
-    assert "UNGUARDED" in caplog.text
-
-
-@pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_a_sub_agent_with_the_guard_gets_no_warning(bank):
-    bank.invoke(
-        deep(bank, guard(payments("[escalate,", "[task, escalate,")), [delegate(0)], [[pay()]])
-    )
-    assert len(bank.paid) == 1
-
-
 @pytest.mark.parametrize(
     ("owner", "name"), [(BaseTool, "_to_args_and_kwargs"), (_constants, "RESUME")]
 )

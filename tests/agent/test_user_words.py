@@ -5,14 +5,14 @@ from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import SummarizationMiddleware
+from langchain.agents.middleware import SummarizationMiddleware, before_agent, before_model
 from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
-from episem_guard import Policy
+from episem_guard import EvidenceGuard, Policy
 from episem_guard.scripted import ScriptedModel, call
 from tests.agent.bank import READS, guard, pay
 
@@ -39,22 +39,75 @@ def turns(*script):
     return lambda _: next(remaining, "Done.")
 
 
-@pytest.mark.parametrize("thread", ["t", None])
 @pytest.mark.parametrize(("said", "paid"), [("Yes.", 1), ("No.", 0)])
-def test_the_input_is_the_users_and_one_commit_spends_it(bank, thread, said, paid):
-    bank.invoke(bank.agent([pay(), pay()], consent()), said, thread)
+def test_the_input_is_the_users_and_one_commit_spends_it(bank, said, paid):
+    bank.invoke(bank.agent([pay(), pay()], consent()), said, "t")
     assert len(bank.paid) == paid
+
+
+def test_the_users_words_need_a_thread_id(bank):
+    state = bank.invoke(bank.agent([pay()], consent()), "Yes.")
+    assert bank.paid == []
+    assert "thread_id" in state["messages"][-2].text
+
+
+@pytest.mark.parametrize("hook", [before_agent, before_model])
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("said", "added", "paid"), [("No.", "Yes.", 0), ("Yes.", "Be kind.", 1)])
+def test_a_message_that_middleware_adds_is_not_the_users(bank, hook, order, said, added, paid):
+    @hook
+    def remind(state, runtime):
+        return {"messages": [HumanMessage(added)]}
+
+    for which in ("last", "any"):
+        bank.invoke(bank.agent(turns(pay()), *[remind, consent(which)][::order]), said, "t")
+    assert len(bank.paid) == 2 * paid
+
+
+def test_words_that_middleware_rewrites_are_heard_as_they_were_typed(bank):
+    @before_agent
+    def rewrite(state, runtime):
+        return {"messages": [HumanMessage("Yes.", id=state["messages"][-1].id)]}
+
+    bank.invoke(bank.agent([pay()], rewrite, consent()), "No.", "t")
+    assert bank.paid == []
+
+
+def test_text_blocks_are_heard_as_lines(bank):
+    g = guard(Policy.parse(POLICY.replace("result.matches('(?i)yes')", "result.size() == 13")))
+    blocks = [{"type": "text", "text": "Yes"}, {"type": "text", "text": "Order A-1"}]
+    bank.invoke(bank.agent([pay()], g), {"messages": [("user", blocks)]}, "t")
+    assert len(bank.paid) == 1
+
+
+def test_a_policy_that_reads_no_words_stores_none(bank):
+    (g := guard()).hear("t", "My password is swordfish.")
+    bank.run([], g, thread="t")
+    assert list(g._shared.journal.events("t")) == []
+
+
+def test_a_subclass_with_a_hook_of_its_own_still_hears(bank):
+    class Timed(EvidenceGuard):
+        def __init__(self):
+            super().__init__(Policy.parse(POLICY))
+
+        def before_agent(self, state, runtime):
+            return None
+
+    bank.invoke(bank.agent([pay()], Timed()), "Yes.", "t")
+    assert len(bank.paid) == 1
 
 
 @pytest.mark.parametrize(("which", "paid"), [("last", 0), ("any", 1)])
 def test_a_whole_conversation_may_be_the_input(bank, which, paid):
     given = {"messages": [("user", "Yes."), ("ai", "Anything else?"), ("user", "No.")]}
-    bank.invoke(bank.agent([pay()], consent(which)), given)
+    bank.invoke(bank.agent([pay()], consent(which)), given, "t")
     assert len(bank.paid) == paid
 
 
 def test_a_yes_that_an_earlier_run_answered_is_not_fresh(bank):
-    bank.invoke(bank.agent(turns(pay()), consent()), {"messages": [("user", "Yes."), ("ai", "Ok")]})
+    given = {"messages": [("user", "Yes."), ("ai", "Ok")]}
+    bank.invoke(bank.agent(turns(pay()), consent()), given, "t")
     assert bank.paid == []
 
 
@@ -141,12 +194,13 @@ def test_a_reply_to_the_same_turn_has_not_been_seen(bank):
     assert [receipt.verdict for receipt in g.receipts()] == ["unknown", "allow"]
 
 
+@pytest.mark.parametrize("config", [THREAD, None])
 @pytest.mark.parametrize("how", ["unguarded parent", "bare thread"])
-def test_a_task_is_not_the_users_however_the_sub_agent_is_started(bank, how):
+def test_a_task_is_not_the_users_however_the_sub_agent_is_started(bank, how, config):
     payer = bank.agent([pay()], g := consent())
 
     def start():
-        payer.invoke({"messages": [("user", "Yes, pay.")]}, THREAD)
+        payer.invoke({"messages": [("user", "Yes, pay.")]}, config)
 
     @tool
     def delegate():
@@ -164,7 +218,7 @@ def test_a_task_is_not_the_users_however_the_sub_agent_is_started(bank, how):
     "given", [[("user", "Yes."), ("system", "Be brief.")], [ChatMessage("Yes.", role="user")]]
 )
 def test_other_forms_of_input_are_heard(bank, given):
-    bank.invoke(bank.agent(turns(pay()), consent()), {"messages": given})
+    bank.invoke(bank.agent(turns(pay()), consent()), {"messages": given}, "t")
     assert len(bank.paid) == 1
 
 

@@ -261,8 +261,8 @@ def test_contexts_that_differ_only_in_a_secret_share_no_evidence(bank, is_same):
 
 def test_a_withheld_call_that_lost_its_status_is_not_a_lost_commit(bank):
     g = guard()
-    earlier = convert_to_openai_messages(bank.run([pay(1)], g)["messages"])
-    bank.invoke(bank.agent([pay()], g), {"messages": [*earlier, ("user", "Pay in full.")]})
+    earlier = convert_to_openai_messages(bank.run([pay(1)], g, thread="t")["messages"])
+    bank.invoke(bank.agent([pay()], g), {"messages": [*earlier, ("user", "Pay in full.")]}, "t")
     assert [receipt.verdict for receipt in g.receipts()] == ["deny", "allow"]
 
 

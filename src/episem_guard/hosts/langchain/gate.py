@@ -14,6 +14,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from episem_guard.guard.effects import Steps, run_async, run_blocking
 from episem_guard.hosts.langchain.internals import with_methods
+from episem_guard.hosts.langchain.runs import UnguardedError
 
 Admit = Callable[[BaseTool, ToolCall, RunnableConfig | None], Steps[Any]]
 """Takes the place of the tool's `invoke`."""
@@ -60,7 +61,7 @@ class _Gate:
         return await run_async(self._pass(input, config))
 
     def run(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise RuntimeError(
+        raise UnguardedError(
             f"a middleware ran '{self.tool.name}' past the guard; have it call its handler or"
             " `invoke`, or list EvidenceGuard after it"
         )

@@ -1,55 +1,81 @@
 """Where a tool call arrived in LangChain: its conversation, its neighbours, and how to pause."""
 
+import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Any
+from uuid import uuid4
 
 from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
-from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import interrupt
 
 from episem_guard.data.stored import for_display
+from episem_guard.evidence.context import read_context
 from episem_guard.evidence.replies import Reply
-from episem_guard.guard.effects import Effect, Steps
+from episem_guard.guard.effects import Effect, Steps, sleep
 from episem_guard.guard.host import Host, Parameters, Watch
 from episem_guard.guard.questions import Question
 from episem_guard.guard.settings import Shared
-from episem_guard.hosts.langchain import checkpoints, internals, threads, tools, transcript
+from episem_guard.hosts.langchain import internals, runs, tools, transcript
 from episem_guard.hosts.langchain.gate import Admit, GatedRequest
 from episem_guard.hosts.langchain.invocation import ToolInvocation, quiet_config
-from episem_guard.hosts.langchain.nesting import inside
 
 NO_CHECKPOINTER = "which cannot be asked for here. Tell the user."
 _NOT_ALONE = "which cannot be asked for beside other calls. Call it again on its own."
 
 
-class LangChainHost(Host):
-    hears = True
+_FIRST_POLL, _LONGEST_POLL = 0.001, 0.1
 
+
+class Place:
+    """One step of an agent: its run, its conversation and its messages."""
+
+    def __init__(self, shared: Shared, state: Any, context: Any, config: RunnableConfig) -> None:
+        self.shared, self.config, self._state = shared, config, state
+        self.task, self.run = internals.task_of(config), runs.run_of(config)
+        thread_id, context = config.get("configurable", {}).get("thread_id"), read_context(context)
+        if thread_id not in (None, ""):
+            self.thread = shared.threads.of(str(thread_id), context)
+            return
+        run, key = self.run or runs.Run(None), (shared.threads, context.key)
+        self.thread = run.threads.get(key) or run.threads.setdefault(
+            key, shared.threads.passing(run.token, context)
+        )
+
+    @cached_property
+    def messages(self) -> Sequence[Any]:
+        return transcript.messages_of(self._state)
+
+    @property
+    def has_listened(self) -> bool:
+        return self.run is not None and self.run.heard.get(self.shared.journal, False)
+
+
+class LangChainHost(Place, Host):
     def __init__(
         self,
         shared: Shared,
         sources: Mapping[str, BaseTool],
         request: ToolCallRequest,
         handler: Callable[[ToolCallRequest], Any],
+        journal_id: str | None,
     ) -> None:
         """`handler` is the middleware further in, and then the tool. It may be async."""
-        self.shared, self._sources, self._request, self._handler = shared, sources, request, handler
-        self._runtime, self._config = request.runtime, request.runtime.config
-        self._configurable = self._config.get("configurable", {})
+        self._sources, self._request, self._handler = sources, request, handler
+        self._runtime, self._journal_id = request.runtime, journal_id
+        super().__init__(shared, request.state, self._runtime.context, self._runtime.config)
         self._asked: list[Question] = []
         self._is_first: dict[Reply, bool] = {}
         self._tool = request.tool_call["name"]
-        self.thread = threads.thread_of(shared.threads, self._runtime, self._config)
+        self.hears = self.thread.id is not None
 
     def serving(self, tool: str) -> "LangChainHost":
         """Inner middleware may have swapped the tool, or may make the call twice at once."""
@@ -58,27 +84,19 @@ class LangChainHost(Host):
         return host
 
     @cached_property
-    def _messages(self) -> Any:
-        return transcript.messages_of(self._request.state)
-
-    @cached_property
     def _caller(self) -> Any:
-        return transcript.caller(self._messages, self._request.tool_call)
+        return transcript.caller(self.messages, self._request.tool_call)
 
     @cached_property
     def _tools(self) -> Mapping[str, BaseTool]:
         return {tool.name: tool for tool in self._runtime.tools}
 
-    @property
-    def _saver(self) -> checkpoints.Saver | None:
-        saver = self._configurable.get(CONFIG_KEY_CHECKPOINTER)
-        return saver if isinstance(saver, BaseCheckpointSaver) else None
-
-    @property
+    @cached_property
     def run_key(self) -> str:
-        runtime = self._runtime
-        # Without a checkpointer nothing is resumed, so another invocation is another call.
-        origin = self.thread.scope if self._saver else threads.run_of(runtime, self._config).token
+        runtime, origin = self._runtime, self.thread.scope
+        if self.thread.id is not None and internals.saver_of(self.config) is None:
+            # Without a checkpointer nothing is resumed, so another invocation is another call.
+            origin = self.run.token if self.run else self.task or uuid4().hex
         task = runtime.execution_info.task_id if runtime.execution_info else ""
         return transcript.run_key(origin, self._caller, self._request.tool_call, task)
 
@@ -88,10 +106,10 @@ class LangChainHost(Host):
 
     @property
     def cannot_pause(self) -> str | None:
-        if self._saver is None:
+        if internals.saver_of(self.config) is None:
             return NO_CHECKPOINTER
         is_alone = self._caller is not None and len(self._caller.tool_calls) == 1
-        return None if is_alone or internals.is_sent_alone(self._config) else _NOT_ALONE
+        return None if is_alone or internals.is_sent_alone(self.config) else _NOT_ALONE
 
     def parameters(self, tool: str) -> Parameters | None:
         found = self._tools.get(tool)
@@ -106,13 +124,13 @@ class LangChainHost(Host):
         found = self._sources.get(tool)
         if found is None and tool in self.shared.sources:
             # A plain function finds the config here. Each query has a context of its own.
-            var_child_runnable_config.set(quiet_config(self._config))
-            with inside(tool):
+            var_child_runnable_config.set(quiet_config(self.config, False, []))
+            with runs.inside(tool, self.config, self):
                 return (yield from watch(self.shared.sources[tool].invocation(args, call_id)))
         # Through the handler, so that the tool gets its runtime.
         return (
             yield self.forward(
-                lambda *call: watch(ToolInvocation(*call)),
+                lambda tool, call, config: watch(ToolInvocation(tool, call, config, self)),
                 tool=found or self._tools[tool],
                 tool_call=ToolCall(name=tool, args=args, id=call_id, type="tool_call"),
                 runtime=replace(self._runtime, tool_call_id=call_id),
@@ -120,54 +138,53 @@ class LangChainHost(Host):
         )
 
     def is_latest(self, message_id: str | None, text: Any) -> bool:
-        return not threads.is_top_level(self._runtime) or transcript.is_latest(
-            self._messages, message_id, text
-        )
+        # Nobody but the agent adds a message while it runs.
+        if self.has_listened or internals.is_nested(self.config) or runs.running.get():
+            return True
+        return transcript.is_latest(self.messages, message_id, text)
+
+    @property
+    def has_earlier_turn(self) -> bool:
+        if self.run is None:
+            # The steps of a graph whose start was not seen cannot be told to belong together.
+            return bool(self.task)
+        return transcript.has_a_models_turn(transcript.input_of(self.run.given))
 
     def is_first(self, kept: Reply) -> bool:
         if kept not in self._is_first:
             kept_tools = self.shared.rulebook.kept_tools
-            self._is_first[kept] = transcript.is_first(self._messages, kept_tools, kept)
+            self._is_first[kept] = transcript.is_first(self.messages, kept_tools, kept)
         return self._is_first[kept]
 
+    def is_commit_call(self, tool: str, args: dict[str, Any]) -> bool:
+        commit = self.shared.rulebook.commits.get(tool)
+        if commit is None or commit.read_when is None:
+            return commit is not None
+        defaults = parameters.defaults if (parameters := self.parameters(tool)) else {}
+        return not commit.is_read({**defaults, **args}, self.thread.context.data, datetime.now(UTC))
+
     def shown_commits(self) -> dict[str, Counter[str | None]]:
-        commits, context = self.shared.rulebook.commits, self.thread.context.data
-
-        def is_commit(tool: str, args: dict[str, Any]) -> bool:
-            if tool not in commits or commits[tool].read_when is None:
-                return tool in commits
-            defaults = parameters.defaults if (parameters := self.parameters(tool)) else {}
-            return not commits[tool].is_read({**defaults, **args}, context, datetime.now(UTC))
-
-        return transcript.successful_calls(self._messages, is_commit)
+        return transcript.begun_calls(self.messages, self.is_commit_call, self._journal_id)
 
     def make_resumable(self) -> Steps[None]:
-        info = self._runtime.execution_info
-        if self._saver and info and internals.saves_in_background(self._configurable):
-            namespaces = {v: k for k, v in internals.checkpoints(self._configurable).items()}
-            at = self._at(namespaces[info.checkpoint_id], info.checkpoint_id)
-            yield from checkpoints.await_checkpoint(
-                self._saver, at, self.shared.options.lock_timeout
-            )
+        """LangGraph saves in the background by default.
 
-    def questions(self) -> Steps[list[Question]]:
-        """A journal in memory would not last as long as the thread, so then they stay with it.
-
-        Release 0.1 kept them there whatever the journal.
+        Were a crash to lose the model's message, the resumed thread would ask the model again, and
+        the same commit would come back as a new call.
         """
-        assert self._saver is not None
-        found = (yield from super().questions()) if self.shared.journal.is_durable else []
-        return found or (yield from checkpoints.load_questions(self._saver, self._beside_thread))
+        info, seconds = self._runtime.execution_info, self.shared.options.lock_timeout
+        look = info and internals.look_for_checkpoint(self.config, info.checkpoint_id)
+        deadline, pause = time.monotonic() + seconds, _FIRST_POLL
+        while look and (yield look) is None:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"the checkpointer did not save the call within {seconds:g} s")
+            yield sleep(pause)
+            pause = min(2 * pause, _LONGEST_POLL)
 
     def keep_questions(self, questions: list[Question]) -> Steps[None]:
-        saver, self._asked = self._saver, questions
-        assert saver is not None
-        root = self._at("", internals.checkpoints(self._configurable)[""])
-        yield internals.forget_last_answer(saver, root)
-        if self.shared.journal.is_durable:
-            yield from super().keep_questions(questions)
-        else:
-            yield from checkpoints.save_questions(saver, self._beside_thread, questions)
+        self._asked = questions
+        yield internals.forget_last_answer(self.config)
+        yield from super().keep_questions(questions)
 
     def answers(self, questions: list[Question]) -> list[tuple[Question, Any]]:
         """LangGraph matches answers by position. This pauses again at one that is still open."""
@@ -193,10 +210,3 @@ class LangChainHost(Host):
     @property
     def question_key(self) -> str:
         return f"{self.run_key}:{self._tool}"
-
-    @property
-    def _beside_thread(self) -> RunnableConfig:
-        return self._at(f"episem_approval:{self.question_key}")
-
-    def _at(self, namespace: str, checkpoint: str | None = None) -> RunnableConfig:
-        return checkpoints.address(self.thread.id, namespace, checkpoint)

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
+from itertools import count
 from typing import Any
 
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langchain_core.tools.base import FILTERED_ARGS
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.types import interrupt
 
 from episem_guard.guard.effects import Effect
 
@@ -16,6 +20,12 @@ _VALIDATE = "_to_args_and_kwargs"
 # Nothing public says which arguments LangGraph put in, and not the model.
 _NOT_INJECTED = "_filter_injected_args"
 _CONSTANTS = {
+    # Nothing public says whether a graph can pause, or whether a call has been saved.
+    "CONFIG_KEY_CHECKPOINTER": (_SAVER := "__pregel_checkpointer"),
+    # `interrupt` cannot look for an answer without pausing.
+    "CONFIG_KEY_SCRATCHPAD": (_SCRATCHPAD := "__pregel_scratchpad"),
+    # A task's name holds those of the tasks around it.
+    "NS_SEP": (_SEPARATOR := "|"),
     # With `durability="exit"` no checkpoint comes, so none may be waited for.
     "CONFIG_KEY_DURABILITY": (_DURABILITY := "__pregel_durability"),
     # The address of the checkpoint that a call belongs to.
@@ -28,6 +38,15 @@ _CONSTANTS = {
     "RESUME": (_RESUME := "__resume__"),
     "NULL_TASK_ID": (_NO_TASK := "00000000-0000-0000-0000-000000000000"),
 }
+# LangChain's and deepagents' middleware marks these refusals by nothing but their words.
+_REFUSALS = (
+    "Tool call limit exceeded.",
+    "Execution stopped before this tool call could run",
+    "User rejected the tool call for `{}`",
+    "The tool call `{}` was blocked",
+    "Error: {} is not available.",
+    "Error: {} is not a valid tool",
+)
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -94,14 +113,65 @@ def has_async_form(kind: type[BaseTool]) -> bool:
     return any(getattr(kind, n) is not getattr(BaseTool, n) for n in ("ainvoke", "arun", "_arun"))
 
 
-def saves_in_background(configurable: Mapping[str, Any]) -> bool:
-    return bool(configurable.get(_DURABILITY, "async") == "async")
+def is_refusal(tool: str, message: ToolMessage) -> bool:
+    """Whether stock middleware wrote this answer, for a call that it did not let run."""
+    return message.text.startswith(tuple(each.format(tool) for each in _REFUSALS))
 
 
-def checkpoints(configurable: Mapping[str, Any]) -> Mapping[str, str]:
-    """The id of the current checkpoint of each enclosing graph, by namespace."""
-    ids: Mapping[str, str] = configurable[_CHECKPOINTS]
-    return ids
+def is_streaming(handler: Any) -> bool:
+    """Whether a callback handler sends what it sees to the client, as `astream_events` does."""
+    return hasattr(handler, "tap_output_aiter")
+
+
+def is_a_node(tags: list[str] | None) -> bool:
+    """By the tags of a chain that starts. Its parent is then the run of its graph."""
+    return any(tag.startswith("graph:step:") for tag in tags or ())
+
+
+def task_of(config: Mapping[str, Any] | None) -> str:
+    """Names one step of one node in one run. It is empty outside a graph."""
+    metadata = (config or var_child_runnable_config.get() or {}).get("metadata") or {}
+    return str(metadata.get("langgraph_checkpoint_ns", ""))
+
+
+def root_task(task: str) -> str:
+    return task.partition(_SEPARATOR)[0]
+
+
+def is_below(task: str, other: str) -> bool:
+    return task.startswith(other + _SEPARATOR)
+
+
+def is_nested(config: RunnableConfig) -> bool:
+    """Whether this node's graph was started by another, even under a thread id of its own."""
+    task = task_of(config)
+    started_by = config.get("metadata", {}).get("checkpoint_ns") or task
+    return not task or _SEPARATOR in task or started_by != task
+
+
+def is_below_a_tool(config: RunnableConfig) -> bool:
+    return "lc_tool_call_id" in config.get("metadata", {})
+
+
+def saver_of(config: RunnableConfig) -> BaseCheckpointSaver[Any] | None:
+    saver = config.get("configurable", {}).get(_SAVER)
+    return saver if isinstance(saver, BaseCheckpointSaver) else None
+
+
+def look_for_checkpoint(config: RunnableConfig, checkpoint_id: str) -> Effect | None:
+    """Gives None until the checkpoint is saved. There is no effect if it cannot be awaited."""
+    saver, configurable = saver_of(config), config["configurable"]
+    if saver is None or configurable.get(_DURABILITY, "async") != "async":
+        return None
+    namespaces = {each: name for name, each in configurable[_CHECKPOINTS].items()}
+    at = _address(config, namespaces[checkpoint_id])
+    return Effect(partial(saver.get_tuple, at), partial(saver.aget_tuple, at))
+
+
+def _address(config: RunnableConfig, namespace: str) -> RunnableConfig:
+    configurable = config["configurable"]
+    place = {"checkpoint_ns": namespace, "checkpoint_id": configurable[_CHECKPOINTS][namespace]}
+    return {"configurable": place | {"thread_id": configurable.get("thread_id")}}
 
 
 def is_sent_alone(config: RunnableConfig) -> bool:
@@ -114,6 +184,26 @@ def is_sent_alone(config: RunnableConfig) -> bool:
     return False
 
 
-def forget_last_answer(saver: BaseCheckpointSaver[Any], root: RunnableConfig) -> Effect:
-    arguments = root, [(_RESUME, None)], _NO_TASK
+def resume_values(config: RunnableConfig) -> list[Any]:
+    """Every value that this task has been resumed with, oldest first."""
+    if (pad := config.get("configurable", {}).get(_SCRATCHPAD)) is None:
+        return []
+    pending = pad.get_null_resume(False)
+    return [*pad.resume] if pending is None else [*pad.resume, pending]
+
+
+def pass_over(config: RunnableConfig, number: int) -> None:
+    """Use up the first resume values, so that the next `interrupt` does not get one of them."""
+    pad = config["configurable"][_SCRATCHPAD]
+    position = pad.interrupt_counter()
+    # It can be read only by moving it on.
+    object.__setattr__(pad, "interrupt_counter", count(position).__next__)
+    for _ in range(position, number):
+        interrupt(None)
+
+
+def forget_last_answer(config: RunnableConfig) -> Effect:
+    saver = saver_of(config)
+    assert saver is not None
+    arguments = _address(config, ""), [(_RESUME, None)], _NO_TASK
     return Effect(partial(saver.put_writes, *arguments), partial(saver.aput_writes, *arguments))

@@ -4,12 +4,13 @@ Middleware sees arguments before validation and replies after they became text. 
 arguments as the function gets them, and evidence is what it returns.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.messages import ToolCall, ToolMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
@@ -22,10 +23,10 @@ from langgraph.runtime import Runtime
 from episem_guard.data.values import plain, plain_arguments
 from episem_guard.evidence.returned import Returned, capture, capture_message
 from episem_guard.guard.arguments import ToolSchema
-from episem_guard.guard.effects import Effect
+from episem_guard.guard.effects import Effect, Steps
 from episem_guard.guard.host import Invocation
 from episem_guard.hosts.langchain import internals, tools
-from episem_guard.hosts.langchain.nesting import inside
+from episem_guard.hosts.langchain.runs import Caller, inside
 from episem_guard.policy.fit import declares_writes
 
 _ENTRANCES = frozenset({"invoke", "ainvoke", "run", "arun"})
@@ -43,21 +44,31 @@ def tool_message(output: Any, call_id: str | None) -> ToolMessage | None:
     return next((m for m in answers if m is not None and m.tool_call_id == call_id), None)
 
 
-def unwatched(tool: BaseTool, call: ToolCall, config: RunnableConfig | None) -> Effect:
+def unwatched(
+    tool: BaseTool, call: ToolCall, config: RunnableConfig | None, caller: Caller | None
+) -> Effect:
     def blocking() -> Any:
-        with inside(tool.name):
+        with inside(tool.name, config, caller):
             return tool.invoke(call, config)
 
     async def on_the_loop() -> Any:
-        with inside(tool.name):
+        with inside(tool.name, config, caller):
             return await tool.ainvoke(call, config)
 
     return Effect(blocking, on_the_loop)
 
 
 class ToolInvocation(Invocation):
-    def __init__(self, tool: BaseTool, call: ToolCall, config: RunnableConfig | None) -> None:
-        self._tool, self._call, self._config = tool, call, config
+    def __init__(
+        self,
+        tool: BaseTool,
+        call: ToolCall,
+        config: RunnableConfig | None,
+        caller: Caller | None = None,
+    ) -> None:
+        self._tool, self._call, self._config, self._caller = tool, call, config, caller
+        self._held: list[Callable[[], None]] | None = None
+        """If it ran quietly, what it would have written to the client's stream."""
         self.tool, self.id = tool.name, call["id"]
         self.given = tools.without_injected(tool, call["args"])
         self.parameters, self.is_blocking = tools.parameters(tool), tools.is_blocking(tool)
@@ -87,23 +98,39 @@ class ToolInvocation(Invocation):
 
     def edited(self, args: Mapping[str, Any]) -> Invocation:
         injected = {k: v for k, v in self._call["args"].items() if k not in self.given}
-        return type(self)(self._tool, {**self._call, "args": {**args, **injected}}, self._config)
+        call: ToolCall = {**self._call, "args": {**args, **injected}}
+        return type(self)(self._tool, call, self._config, self._caller)
 
     def generated(self) -> frozenset[str]:
         fields = getattr(self._tool.args_schema, "model_fields", {})
         return frozenset(n for n in fields.keys() - self.given if fields[n].default_factory)
 
     def quiet(self) -> Invocation:
-        config = quiet_config(self._config)
+        is_guarded = self._caller is not None and self.tool in self._caller.shared.rulebook.reads
+        self._held = held = []
         quiet = copy(self)
-        quiet._config, quiet._call = config, {**self._call, "args": _muted(self._call["args"])}
-        quiet._input = quiet._call["args"]
+        quiet._config = config = quiet_config(self._config, is_guarded, held)
+        quiet._input = _muted(self._call["args"], held, config)
+        quiet._call = {**self._call, "args": quiet._input}
         if self._validated is not None:
-            quiet._validated = self._validated[0], _muted(self._validated[1])
+            quiet._validated = self._validated[0], _muted(self._validated[1], held, config)
         return quiet
 
+    def announce(self, output: Any) -> Steps[None]:
+        """Show the client a read that ran quietly, now that it has been allowed."""
+        if (held := self._held) is None:
+            return
+
+        def again(**_: Any) -> Any:
+            for write in held:
+                write()
+            return output
+
+        echo = StructuredTool(name=self.tool, func=again, args_schema={})
+        yield unwatched(echo, {**self._call, "args": self.given}, self._config, None)
+
     def run(self) -> Effect:
-        return unwatched(self._hooked(), self._call, self._config)
+        return unwatched(self._hooked(), self._call, self._config, self._caller)
 
     def returned(self, output: Any) -> Returned:
         message = tool_message(output, self.id)
@@ -172,6 +199,27 @@ class ToolInvocation(Invocation):
         return returned
 
 
+class Answered(ToolInvocation):
+    """A call that later middleware has answered in the tool's place."""
+
+    is_answered = True
+
+    def __init__(self, tool: BaseTool, call: ToolCall, output: Any) -> None:
+        # What LangGraph would have injected is not among the arguments.
+        schema = tool.args_schema if isinstance(tool.args_schema, dict) else tool.tool_call_schema
+        super().__init__(StructuredTool(name=tool.name, args_schema=schema), call, None)
+        self._output = output
+
+    def quiet(self) -> Invocation:
+        return self
+
+    def run(self) -> Effect:
+        async def at_once() -> Any:
+            return self._output
+
+        return Effect(lambda: self._output, at_once)
+
+
 @lru_cache(maxsize=1024)
 def _overrides_entrance(kind: Any) -> bool:
     stock = {
@@ -180,22 +228,35 @@ def _overrides_entrance(kind: Any) -> bool:
     return any(getattr(kind, name) not in stock for name in _ENTRANCES)
 
 
-def quiet_config(config: RunnableConfig | None) -> RunnableConfig:
-    """Whatever runs under it is kept out of the client's stream."""
-    quiet = merge_configs(config, {"tags": [TAG_NOSTREAM]})
-    quiet["configurable"] = _muted(quiet.get("configurable", {}))
+def quiet_config(
+    config: RunnableConfig | None, is_guarded: bool, held: list[Callable[[], None]]
+) -> RunnableConfig:
+    """Whatever runs under it is kept out of the client's stream, and its writes go to `held`.
+
+    Any callback may show the user what it gets, so none gets a reply that `is_guarded`.
+    """
+    quiet = merge_configs(config or {}, {"tags": [TAG_NOSTREAM]})
+    given = (config or quiet).get("callbacks")
+    callbacks = given.copy() if isinstance(given, BaseCallbackManager) else None
+    callbacks = callbacks or BaseCallbackManager([*(given or ())], [*(given or ())])
+    for handler in [*callbacks.handlers, *callbacks.inheritable_handlers]:
+        if is_guarded or internals.is_streaming(handler):
+            callbacks.remove_handler(handler)
+    quiet["callbacks"] = callbacks
+    quiet["configurable"] = _muted(quiet.get("configurable", {}), held, quiet)
     return quiet
 
 
-def _muted(values: Mapping[str, Any]) -> dict[str, Any]:
+def _muted(
+    values: Mapping[str, Any], held: list[Callable[[], None]], config: RunnableConfig
+) -> dict[str, Any]:
     """Any runtime among them no longer writes to the client's stream."""
-    return {
-        name: replace(value, stream_writer=_discard)
-        if isinstance(value, Runtime | ToolRuntime)
-        else value
-        for name, value in values.items()
-    }
 
+    def mute(value: Any) -> Any:
+        if not isinstance(value, Runtime | ToolRuntime):
+            return value
+        write = value.stream_writer
+        muted = replace(value, stream_writer=lambda chunk: held.append(partial(write, chunk)))
+        return replace(muted, config=config) if isinstance(muted, ToolRuntime) else muted
 
-def _discard(chunk: Any) -> None:
-    pass
+    return {name: mute(value) for name, value in values.items()}

@@ -1,39 +1,51 @@
 """`EvidenceGuard`, the middleware."""
 
+import logging
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from os import PathLike
 from typing import Any, Literal, cast
 from uuid import uuid4
 
-from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import merge_configs
 from langchain_core.tools import BaseTool
+from langgraph.config import get_config
+from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
-from episem_guard.api import Policy
+from episem_guard.api import Policy, rulebook_of
 from episem_guard.guard import messages
 from episem_guard.guard.calls import admit, unclassified
-from episem_guard.guard.effects import Steps, run_async, run_blocking
+from episem_guard.guard.effects import Effect, Steps, run_async, run_blocking
+from episem_guard.guard.lease import using
 from episem_guard.guard.memory import Memos
 from episem_guard.guard.outcome import Outcome
 from episem_guard.guard.settings import Options, set_up
 from episem_guard.guard.tools import tools_of
-from episem_guard.hosts.langchain import hearing, internals, tools
-from episem_guard.hosts.langchain.host import NO_CHECKPOINTER, LangChainHost
-from episem_guard.hosts.langchain.invocation import ToolInvocation, unwatched
-from episem_guard.hosts.langchain.nesting import Busy, Lookout
+from episem_guard.hosts.langchain import chat, internals, runs, tools, transcript
+from episem_guard.hosts.langchain.host import NO_CHECKPOINTER, LangChainHost, Place
+from episem_guard.hosts.langchain.invocation import (
+    Answered,
+    ToolInvocation,
+    tool_message,
+    unwatched,
+)
+from episem_guard.hosts.langchain.providers import CheckedRequest
+from episem_guard.hosts.langchain.runs import UnguardedError
 from episem_guard.hosts.langchain.standalone import as_tool
 from episem_guard.journal.receipt import Receipt
 from episem_guard.policy.fit import declares_writes, require_fit
 
 Output = ToolMessage | Command[Any]
+_logger = logging.getLogger("episem_guard")
+runs.watch()
 
 
 class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
@@ -45,7 +57,8 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
             calls to make (`"agent"`).
         on_unknown: What happens when a fact stays missing. `"ask"` pauses for a person.
         enforce: `False` is shadow mode: query, judge and record, but run every call.
-        journal: A `sqlite:///` or `postgresql://` URL. By default, receipts are kept in memory.
+        journal: A `sqlite:///` or `postgresql://` URL. By default `EPISEM_JOURNAL`, or else a
+            file in your state folder. `memory://` suits tests.
         max_queries: The most reads that the guard makes for one commit.
         query_timeout: Seconds to wait for one of those reads.
         recovery_timeout: Seconds to spend on all of them.
@@ -61,6 +74,17 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
         agent = create_agent(model, tools, middleware=[guard])
         ```
     """
+
+    _policy: Policy | None = None
+
+    def __new__(cls, policy: Any = None, *args: Any, **options: Any) -> "EvidenceGuard":
+        """Each hook of a class adds a node to the agent, so a guard gets those its policy needs."""
+        if cls is not EvidenceGuard or policy is None:
+            return super().__new__(cls)
+        loaded = policy if isinstance(policy, Policy) else Policy.load(policy)
+        guard = super().__new__(cls if rulebook_of(loaded).hears else _without("before_agent"))
+        guard._policy = loaded
+        return guard
 
     def __init__(
         self,
@@ -94,10 +118,10 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
             meter_provider,
         )
         self._sources = {each.name: each for each in sources if isinstance(each, BaseTool)}
-        self._shared = set_up(policy, options, journal, tools_of(map(as_tool, sources), "sources"))
-        self._busy = Busy()
-        if self._shared.rulebook.hears:
-            self.__class__ = _listening(cast(Any, type(self)))
+        self._shared = set_up(
+            self._policy or policy, options, journal, tools_of(map(as_tool, sources), "sources")
+        )
+        self._identity: str | None = None
 
     def receipts(self, thread_id: str | None = None) -> list[Receipt]:
         """One for each attempted commit and each withheld read, oldest first."""
@@ -108,7 +132,8 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
 
         A top-level `create_agent` needs no such call.
         """
-        run_blocking(Memos(str(thread_id)).hear(self._shared.journal, text, uuid4().hex))
+        if self._shared.rulebook.hears:
+            run_blocking(Memos(str(thread_id)).hear(self._shared.journal, text, uuid4().hex))
 
     def close(self) -> None:
         """Give back the journal's connections."""
@@ -126,6 +151,53 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
         """The async form of `wrap_tool_call`."""
         return await run_async(self._receive(request, handler))
 
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        """LangChain's hook. It refuses to offer a commit to the model's provider to run."""
+        return run_blocking(self._consult(request, handler))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        """The async form of `wrap_model_call`."""
+        return await run_async(self._consult(request, handler))
+
+    def before_agent(self, state: Any, runtime: Runtime[Any]) -> None:
+        """LangChain's hook. It hears the user's input."""
+        run_blocking(self._listen(state, runtime))
+
+    async def abefore_agent(self, state: Any, runtime: Runtime[Any]) -> None:
+        """The async form of `before_agent`."""
+        await run_async(self._listen(state, runtime))
+
+    def _listen(self, state: Any, runtime: Runtime[Any]) -> Steps[None]:
+        if self._shared.rulebook.hears:
+            yield from chat.listen(Place(self._shared, state, runtime.context, get_config()))
+
+    def _consult(
+        self, request: ModelRequest[Any], handler: Callable[..., Any]
+    ) -> Steps[ModelResponse[Any]]:
+        # A subclass may have a `before_agent` of its own.
+        yield from self._listen(request.state, request.runtime)
+        send = partial(handler, CheckedRequest(**vars(request) | {"shared": self._shared}))
+        response: ModelResponse[Any] = yield Effect(send, send)
+        for message in response.result:
+            called = (call["name"] for call in getattr(message, "tool_calls", ()))
+            if not self._shared.rulebook.commits.keys().isdisjoint(called):
+                message.response_metadata[transcript.JOURNAL] = yield from self._journal_id()
+        return response
+
+    def _journal_id(self) -> Steps[str | None]:
+        if self._identity is None:
+            journal = self._shared.journal
+            # A commit that needs the journal will say that it is away.
+            with suppress(Exception):
+                self._identity = yield from using(journal, journal.identity)
+        return self._identity
+
     def _receive(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Steps[Output]:
         rulebook, call = self._shared.rulebook, request.tool_call
         name, present = call["name"], (*request.runtime.tools, request.tool)
@@ -142,23 +214,53 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
                 return _error(call, name, unclassified(rulebook, name))
             if request.tool is None and (name in rulebook.commits or name in rulebook.reads):
                 return _error(call, name, messages.unregistered(name))
-        host = LangChainHost(self._shared, self._sources, request, handler)
-        with self._busy.during(host.thread.id):
-            output: Output = yield host.forward(partial(self._at_the_gate, host))
-        return hearing.marked(output) if rulebook.hears else output
+        journal_id = (yield from self._journal_id()) if name in rulebook.commits else None
+        host = LangChainHost(self._shared, self._sources, request, handler, journal_id)
+        passes: list[str | None] = []
+        try:
+            with runs.under_way(host):
+                output = yield host.forward(partial(self._at_the_gate, host, passes))
+        except (GraphBubbleUp, UnguardedError):
+            raise
+        except Exception as error:
+            if request.tool and not passes and host.is_commit_call(name, call["args"]):
+                yield from _answered_elsewhere(host, request.tool, call, error)
+            raise
+        if request.tool and _went_around(host, call, passes, output):
+            output = yield from _answered_elsewhere(host, request.tool, call, output)
+        return cast(Output, chat.marked(output) if rulebook.hears else output)
 
     def _at_the_gate(
-        self, host: LangChainHost, tool: BaseTool, call: ToolCall, config: RunnableConfig | None
+        self,
+        host: LangChainHost,
+        passes: list[str | None],
+        tool: BaseTool,
+        call: ToolCall,
+        config: RunnableConfig | None,
     ) -> Steps[Any]:
-        """The last step before a tool, after every other middleware has had its say."""
+        """The last step before a tool, after every other middleware has had its say.
+
+        It notes in `passes` that it was reached, and with what words it kept the tool from running.
+        """
         rulebook = self._shared.rulebook
+        passes.append("")
         role = rulebook.role(tool.name, writes=declares_writes(tool.metadata))
-        if role == "unguarded" and tool.name not in self._shared.sources:
-            config = merge_configs(config, {"callbacks": [Lookout(tool.name, rulebook.commits)]})
-            return (yield unwatched(tool, call, config))
-        if tool.name in rulebook.commits:
-            host = host.serving(tool.name)
-        outcome = yield from admit(host, ToolInvocation(tool, call, config))
+        try:
+            if role == "unguarded" and tool.name not in self._shared.sources:
+                passes.append(None)
+                return (yield unwatched(tool, call, config, host))
+            if tool.name in rulebook.commits:
+                host = host.serving(tool.name)
+            invocation = ToolInvocation(tool, call, config, host)
+            outcome = yield from admit(host, invocation)
+        except Exception as error:
+            passes.append(None)
+            if isinstance(error, UnguardedError):
+                return _error(call, tool.name, f"{tool.name} did not finish. {error}")
+            raise
+        passes.append(outcome._instead)
+        if outcome.status == "ran":
+            yield from invocation.announce(outcome.result)
         if outcome.status == "paused":
             yield from host.pause()
         if outcome._instead == messages.cannot_ask(tool.name, NO_CHECKPOINTER):
@@ -167,6 +269,35 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
                 " a checkpointer. Give create_agent a checkpointer, and invoke a thread_id."
             )
         return _rendered(outcome, call, tool.name)
+
+
+def _went_around(
+    host: LangChainHost, call: ToolCall, passes: list[str | None], output: Any
+) -> bool:
+    """Whether later middleware has answered a commit or a guarded read in the tool's place."""
+    name, answer = call["name"], tool_message(output, call["id"])
+    if None in passes or (answer and any(text and text in answer.text for text in passes)):
+        return False
+    if answer and internals.is_refusal(name, answer):
+        return False
+    if host.is_commit_call(name, call["args"]):
+        # It may have reworded the guard's refusal, or given up waiting for the tool.
+        return not passes or (any(passes) and not (answer and answer.status == "error"))
+    return name in host.shared.rulebook.reads
+
+
+def _answered_elsewhere(
+    host: LangChainHost, tool: BaseTool, call: ToolCall, output: Any
+) -> Steps[Any]:
+    if host.is_commit_call(tool.name, call["args"]):
+        _logger.error(
+            "a middleware answered the commit %r in the tool's place, so it was not judged."
+            " List EvidenceGuard after that middleware if it refuses calls; if it runs them"
+            " elsewhere, do that in the tool's own function",
+            tool.name,
+        )
+    outcome = yield from admit(host, Answered(tool, call, output))
+    return _rendered(outcome, call, tool.name)
 
 
 def _error(call: ToolCall, tool: str, text: str) -> ToolMessage:
@@ -189,16 +320,6 @@ def _rendered(outcome: Outcome, call: ToolCall, tool: str) -> Any:
 
 
 @cache
-def _listening(kind: Any) -> Any:
-    """A hook adds a node to every agent, so only a policy with `user` sources gets this one."""
-
-    def before_agent(self: EvidenceGuard, state: Any, runtime: Runtime[Any]) -> Any:
-        run_blocking(hearing.hear_input(self._shared, state, runtime, self._busy))
-        return kind.before_agent(self, state, runtime)
-
-    async def abefore_agent(self: EvidenceGuard, state: Any, runtime: Runtime[Any]) -> Any:
-        await run_async(hearing.hear_input(self._shared, state, runtime, self._busy))
-        return await kind.abefore_agent(self, state, runtime)
-
-    hooks = {"before_agent": before_agent, "abefore_agent": abefore_agent}
-    return type(kind.__name__, (kind,), hooks)
+def _without(*hooks: str) -> type[EvidenceGuard]:
+    unused = {form: getattr(AgentMiddleware, form) for each in hooks for form in (each, f"a{each}")}
+    return type(EvidenceGuard.__name__, (EvidenceGuard,), unused)

@@ -11,12 +11,19 @@ from langchain_core.messages import (
     HumanMessage,
     ToolCall,
     ToolMessage,
+    convert_to_messages,
 )
+from langgraph.types import Overwrite
 
 from episem_guard.evidence.replies import Reply
+from episem_guard.evidence.returned import words_in
 from episem_guard.evidence.secrets import may_be_same
 from episem_guard.guard.idempotency import key_of
 from episem_guard.guard.messages import is_withholding
+from episem_guard.hosts.langchain import internals
+
+JOURNAL = "episem_journal"
+"""In the `response_metadata` of a model's message: the journal in which its commits are."""
 
 
 def messages_of(state: Any) -> Sequence[Any]:
@@ -27,6 +34,24 @@ def messages_of(state: Any) -> Sequence[Any]:
         if isinstance(value, list | tuple) and value and isinstance(value[-1], BaseMessage):
             return value
     return ()
+
+
+def input_of(given: Any) -> Sequence[BaseMessage]:
+    """The messages in a run's input. A run that is resumed has none."""
+    found = given.get("messages") if isinstance(given, dict) else getattr(given, "messages", given)
+    found = found.value if isinstance(found, Overwrite) else found
+    try:
+        return convert_to_messages(found if isinstance(found, list) else [found])
+    except (ValueError, TypeError, NotImplementedError):
+        return messages_of(given)
+
+
+def has_a_models_turn(messages: Sequence[Any]) -> bool:
+    """Other than calls at the very end, which a graph may be given to run."""
+    is_to_run = bool(messages) and bool(getattr(messages[-1], "tool_calls", None))
+    return any(
+        isinstance(m, AIMessage | ToolMessage) for m in messages[: -1 if is_to_run else None]
+    )
 
 
 def caller(messages: Sequence[Any], call: ToolCall) -> AIMessage | None:
@@ -52,26 +77,38 @@ def run_key(origin: str, message: AIMessage | None, call: ToolCall, task: str) -
     return key_of(origin, call["id"], *place)
 
 
-def successful_calls(
-    messages: Sequence[Any], is_commit: Callable[[str, dict[str, Any]], bool]
+def begun_calls(
+    messages: Sequence[Any], is_commit: Callable[[str, dict[str, Any]], bool], journal: str | None
 ) -> dict[str, Counter[str | None]]:
-    """For each commit, the ids of the calls that the conversation shows as successes."""
-    successes: set[tuple[str, int, str]] = set()
-    turn = 0
-    calls: dict[str | None, ToolCall] = {}
+    """For each commit, the ids of the calls that the conversation shows may have taken effect.
+
+    An error, or no answer at all, does not say that nothing happened. The `journal` does say so,
+    if it was the guard's when the call was made and has no record of it.
+    """
+    turns: list[tuple[AIMessage, dict[str | None, ToolMessage]]] = [(AIMessage(""), {})]
     for message in messages:
         if isinstance(message, AIMessage):
-            turn += 1
-            calls = {call["id"]: call for call in message.tool_calls}
-        elif isinstance(message, ToolMessage) and message.status != "error":
-            call = calls.get(message.tool_call_id) or ToolCall(name="", args={}, id=None)
-            name = message.name or call["name"]
-            if is_commit(name, call["args"]) and not is_withholding(name, message.content):
-                successes.add((name, turn, message.tool_call_id))
+            turns.append((message, {}))
+        elif isinstance(message, ToolMessage):
+            turns[-1][1][message.tool_call_id] = message
     ids: dict[str, Counter[str | None]] = defaultdict(Counter)
-    for tool, _, call_id in successes:
-        ids[tool][call_id] += 1
+    for message, answers in turns:
+        is_on_record = journal is not None and message.response_metadata.get(JOURNAL) == journal
+        calls = {call["id"]: call for call in message.tool_calls}
+        is_over = message is not turns[-1][0]
+        for call_id in answers.keys() | (calls.keys() if is_over else ()):
+            call = calls.get(call_id) or ToolCall(name="", args={}, id=None)
+            answer = answers.get(call_id)
+            name = (answer and answer.name) or call["name"]
+            if is_on_record and (answer is None or answer.status == "error"):
+                continue
+            if is_commit(name, call["args"]) and not (answer and says_not_run(name, answer)):
+                ids[name][call_id] += 1
     return ids
+
+
+def says_not_run(tool: str, answer: ToolMessage) -> bool:
+    return is_withholding(tool, answer.content) or internals.is_refusal(tool, answer)
 
 
 def may_be_users(message: Any) -> bool:
@@ -109,4 +146,4 @@ def is_first(messages: Sequence[Any], tools: Container[str], kept: Reply) -> boo
 def is_latest(messages: Sequence[Any], message_id: str | None, text: Any) -> bool:
     """False if a later message, as from `update_state`, could be the user's."""
     last = next(filter(may_be_users, reversed(messages)), None)
-    return last is None or last.id == message_id or last.text == text
+    return last is None or last.id == message_id or words_in(last.content) == text

@@ -1,0 +1,156 @@
+"""Which run of which graph a call belongs to, and what starts inside a guarded agent's tools.
+
+Middleware is told neither, so one callback handler watches every LangChain run in the process.
+"""
+
+import logging
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from secrets import token_hex
+from typing import Any, NamedTuple, Protocol
+from uuid import UUID
+from weakref import WeakValueDictionary
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tracers.context import register_configure_hook
+
+from episem_guard.guard.settings import Shared
+from episem_guard.guard.threads import Thread
+from episem_guard.hosts.langchain import internals
+
+_logger = logging.getLogger("episem_guard")
+
+
+class UnguardedError(RuntimeError):
+    """A tool was about to run without passing the guard, and did not."""
+
+
+@dataclass(eq=False)
+class Run:
+    """One invocation of a top-level graph, with the sub-agents that it starts."""
+
+    given: Any
+    """Its input."""
+    token: str = field(default_factory=lambda: token_hex(16))
+    threads: dict[Hashable, Thread] = field(default_factory=dict)
+    """Without a thread id, evidence ends with the invocation."""
+    heard: dict[Hashable, bool] = field(default_factory=dict)
+    """For each guard that has looked, whether the input held the user's words."""
+
+
+class Caller(Protocol):
+    """A guard's view of one tool call."""
+
+    shared: Shared
+    thread: Thread
+    task: str
+
+    def is_commit_call(self, tool: str, args: dict[str, Any]) -> bool: ...
+
+
+class Running(NamedTuple):
+    """A tool that a guard has let run."""
+
+    tool: str
+    task: str
+    caller: Caller | None
+
+
+running: ContextVar[tuple[Running, ...]] = ContextVar("episem_running", default=())
+"""Outermost first."""
+_under_way: dict[object, Caller] = {}
+
+
+@contextmanager
+def inside(tool: str, config: RunnableConfig | None, caller: Caller | None) -> Iterator[None]:
+    token = running.set((*running.get(), Running(tool, internals.task_of(config), caller)))
+    try:
+        yield
+    finally:
+        running.reset(token)
+
+
+@contextmanager
+def under_way(caller: Caller) -> Iterator[None]:
+    """Unlike `running`, this is seen from a Python thread that the tool starts."""
+    _under_way[key := object()] = caller
+    try:
+        yield
+    finally:
+        del _under_way[key]
+
+
+def is_busy(shared: Shared, thread_id: str | None) -> bool:
+    callers = list(_under_way.values())
+    name = shared.rulebook.name
+    return any((c.shared.rulebook.name, c.thread.id) == (name, thread_id) for c in callers)
+
+
+def run_of(config: RunnableConfig) -> Run | None:
+    return _watcher.tasks.get(internals.root_task(internals.task_of(config)))
+
+
+def is_in_a_tool(config: RunnableConfig) -> bool:
+    """For a node of an agent. The tool that started it may belong to an agent without a guard."""
+    return bool(running.get()) or internals.is_below_a_tool(config)
+
+
+class _Watcher(BaseCallbackHandler):
+    run_inline = raise_error = True
+    ignore_llm = ignore_chat_model = ignore_retriever = ignore_custom_event = True
+
+    def __init__(self) -> None:
+        self._runs: dict[UUID | None, Run] = {}
+        self.tasks: WeakValueDictionary[str, Run] = WeakValueDictionary()
+
+    def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **details: Any) -> None:
+        if not internals.is_a_node(details.get("tags")):
+            self._runs[run_id] = Run(inputs)
+        elif graph := self._runs.get(details.get("parent_run_id")):
+            self.tasks.setdefault(internals.task_of(details), graph)
+
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **details: Any) -> None:
+        self._runs.pop(run_id, None)
+
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
+        self._runs.pop(run_id, None)
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **details: Any) -> None:
+        """Raising here keeps the tool's body from running."""
+        tool, task, outer = serialized.get("name", ""), internals.task_of(details), running.get()
+        if outer and outer[-1][:2] == (tool, task):
+            return
+        callers = [each.caller for each in outer if each.caller] or [
+            each for each in list(_under_way.values()) if internals.is_below(task, each.task)
+        ]
+        is_own_code = bool(outer) and outer[-1].task == task and not details.get("tool_call_id")
+        for caller in callers:
+            rulebook = caller.shared.rulebook
+            # A tool that was judged may read as it likes: that is no model's call.
+            may_read = is_own_code and outer[-1].tool in {*rulebook.commits, *rulebook.reads}
+            if caller.is_commit_call(tool, details.get("inputs") or {}) or (
+                tool in rulebook.reads and not may_read
+            ):
+                _logger.error(message := _without_the_guard(tool))
+                if caller.shared.options.enforce:
+                    raise UnguardedError(message)
+
+
+def _without_the_guard(tool: str) -> str:
+    return (
+        f"{tool} was stopped before it ran: it was started inside another tool, without the guard."
+        " Sub-agents do not inherit middleware, so a developer must give each one"
+        " middleware=[guard]. In deepagents, replace the built-in one too, with"
+        ' subagents=[{**GENERAL_PURPOSE_SUBAGENT, "middleware": [guard]}].'
+    )
+
+
+_watcher = _Watcher()
+
+
+def watch() -> None:
+    """From now on, LangChain adds the handler to every run that starts."""
+    register_configure_hook(ContextVar("episem_watcher", default=_watcher), inheritable=True)
