@@ -1,7 +1,7 @@
 """The state machine that chooses the steps, and the search for a short failing sequence.
 
-Steps chosen evenly would seldom meet. So each run dwells on one or two topics, and the agent goes
-on working on them after every disturbance.
+Steps chosen evenly would seldom meet. So each run dwells on one or two topics. The agent acts out
+short stories on them, and the machine's rules disturb it between any two lines, or in one.
 """
 
 import sys
@@ -25,7 +25,7 @@ from hypothesis.stateful import (
 )
 
 from tests.simulation import faults
-from tests.simulation.model import BANNED, READS
+from tests.simulation.model import ACCOUNTS, BANNED, READS
 from tests.simulation.run import Run, Violation
 from tests.simulation.workers import HOSTS, WORKERS
 
@@ -49,7 +49,7 @@ class Agent:
     def __init__(self, run, random, topics):
         self.run, self.random, self.topics = run, random, topics
         self._ids = count(1)
-        self.usual = "t1"
+        self._episode, self._story = 1, []
 
     def pick(self, *choices):
         return self.random.choice(choices)
@@ -58,36 +58,64 @@ class Agent:
         return self.random.random() < odds
 
     def thread(self):
-        return self.usual if self.chance(0.85) else self.pick("t1", "t2")
+        return f"t{self._episode - self.chance(0.1)}"
 
     def account(self):
-        return "abc"[(int(self.usual[1:]) + self.chance(0.15)) % 3]
+        return ACCOUNTS[(self._episode - self.chance(0.1)) % len(ACCOUNTS)]
 
     def worker(self):
         return self.random.randrange(WORKERS)
 
-    def wish(self):
-        """A tool and its arguments, or something that the user says."""
-        pick, user = self.pick, self.pick("u_1", "u_2")
-        match self.pick(*self.topics):
+    def story(self, topic):
+        """What the user says, and the calls that the model makes, when nothing disturbs them."""
+        pick, account = self.pick, self.account()
+        (user, order), (other, theirs) = self.random.sample([("u_1", "A-1"), ("u_2", "B-1")], 2)
+
+        def pay(*amounts):
+            return "pay", {"account": account, "amount": pick(*amounts)}
+
+        match topic:
             case "budget":
-                pay = "pay", {"account": self.account(), "amount": pick(10, 30, 40, 40)}
-                return pick(*[pay] * 6, ("get_account", {"account": self.account()}))
+                look = "get_account", {"account": account}
+                return [pick(look, pay(60), pay(60)), pay(40, 60), pay(10, 40, 60), pay(10, 20)]
             case "review":
-                return "pay", {"account": self.account(), "amount": pick(45, 50, 60)}
+                return [pay(65, 70), pay(10, 65, 70)]
             case "login":
-                login = "log_in", {"user": pick(user, user, user, BANNED)}
-                order = "get_order", {"order": pick("A-1", "B-1")}
-                return pick(login, login, *[order] * 4, ("resume", {"user": user}), ("log_out", {}))
+                return [
+                    *pick([], [], [("resume", {"user": other})], [("log_in", {"user": BANNED})]),
+                    ("log_in", {"user": user}),
+                    ("log_in", {"user": other}),
+                    pick(("get_order", {"order": theirs}), ("resume", {"user": other})),
+                    ("get_order", {"order": order}),
+                    pick(("log_out", {}), ("resume", {"user": user})),
+                    ("get_order", {"order": order}),
+                ]
             case "consent":
-                cancel = "cancel", {"order": pick("A-1", "B-1")}
-                return pick(*["Go."] * 3, "No.", *[cancel] * 5, pick(("log_out", {}), ("ping", {})))
+                first, second = ("cancel", {"order": order}), ("cancel", {"order": theirs})
+                between = pick("No.", ("log_out", {}), ("ping", {}))
+                return pick(["Go.", first, second], ["Go.", between, first, "Go.", second])
             case "claim":
-                return pick(f"I am {user}", ("close", {"user": user}))
+                closes = [("close", {"user": each}) for each in (other, user)]
+                return [*pick([], [], ["No."]), f"I am {user}", f"I am {other}", *closes]
             case "draft":
-                return pick("create", "submit"), {"draft": pick("d1", "d1", "d2")}
+                create, submit = [(tool, {"draft": order}) for tool in ("create", "submit")]
+                return [create, *pick([], [], [("log_out", {})]), submit, submit]
             case "note":
-                return pick("read_note", "write_note"), {}
+                read, write = ("read_note", {}), ("write_note", {})
+                return [read, write, pick(read, write), write]
+
+    def wish(self):
+        """The next line of the story, or any line. A new story has a new thread and account."""
+        if self._story and self.chance(0.25):
+            return self.pick(*self.story(self.pick(*self.topics)))
+        if not self._story:
+            self._episode += self.chance(0.85)
+            self._story = self.story(self.pick(*self.topics))
+            if not self.run.model.world["session"]:
+                self.run.change("session", True)
+            if self.chance(0.25):
+                self.change()
+        return self._story.pop(0)
 
     def new_call(self, wish, thread=None):
         return thread or self.thread(), f"c{next(self._ids)}", *wish
@@ -98,9 +126,9 @@ class Agent:
         waiting = self.waiting()
         if waiting and self.chance(0.6):
             decision = self.pick("approve", "approve", "reject", "edit")
-            amount = self.pick(5, 55, 500) if decision == "edit" else None
+            amount = self.pick(5, 75, 500) if decision == "edit" else None
             self.run.answer(waiting.id, decision, amount=amount, twice=self.chance(0.1), **options)
-        elif self.run.model.calls and self.chance(0.2):
+        elif self.run.model.calls and self.chance(0.1):
             self.retry(fault)
         elif isinstance(wish := self.wish(), str):
             self.run.speak(self.thread(), wish, **options)
@@ -119,12 +147,15 @@ class Agent:
             self.run.retry(call.id, worker=self.worker(), fault=fault, twice=self.chance(0.15))
 
     def together(self, fault=None):
-        thread, wishes = self.thread(), {}
+        wishes = {}
         for _ in range(self.pick(2, 3, 4)):
             if not isinstance(wish := self.wish(), str):
                 wishes[repr(wish) if wish[0] in ("pay", "cancel") else wish[0]] = wish
+        thread = self.thread()
         calls = [
-            self.new_call(wish, self.pick("t1", "t2", thread) if wish[0] == "pay" else thread)
+            self.new_call(
+                wish, f"t{self._episode - self.chance(0.4)}" if wish[0] == "pay" else thread
+            )
             for wish in wishes.values()
         ]
         if calls:
@@ -142,6 +173,22 @@ class Agent:
         }
         self.run.change(*facts.get(self.pick(*self.topics), balance))
 
+    def deploy(self):
+        self.run.deploy(self.pick(*TOPICS[self.pick(*self.topics)]))
+
+    def operate(self):
+        match self.pick("prune", "prune", "prune", "erase", "settle", "restart"):
+            case "settle":
+                self.run.settle()
+            case "restart":
+                self.run.restart(self.worker())
+            case _ if self.run.journal == "memory":
+                self.run.lose_journal()
+            case "prune":
+                self.run.prune(spare=self.pick(0, 1, 1, 2))
+            case "erase":
+                self.run.erase(self.thread())
+
 
 class Simulation(RuleBasedStateMachine):
     """Each rule is a disturbance, after which the agent works on."""
@@ -158,18 +205,19 @@ class Simulation(RuleBasedStateMachine):
         self.run = Run(search.host, search.journal).__enter__()
         random.seed(f"{search.seed} {search.tally['runs']} {random.random()}")
         self.agent = Agent(self.run, random, random.choices(topics, k=random.choice([1, 1, 2])))
-        if self.agent.chance(0.3):
-            self.agent.change()
         self.work_on()
 
     def work_on(self):
-        for _ in range(self.agent.pick(1, 2, 3)):
+        for _ in range(self.agent.pick(1, 1, 2, 3)):
             self.agent.work()
 
     def work_under(self, fault):
-        (self.agent.together if self.agent.chance(0.1) else self.agent.work)(fault)
-        if self.agent.chance(0.5):
-            self.agent.retry()
+        agent = self.agent
+        (agent.together if agent.chance(0.1) else agent.work)(fault)
+        if agent.chance(0.25):
+            agent.pick(agent.operate, agent.operate, agent.deploy)()
+        if agent.chance(0.4):
+            agent.retry()
         self.work_on()
 
     def teardown(self):
@@ -218,26 +266,13 @@ class Simulation(RuleBasedStateMachine):
 
     @rule()
     def a_deploy(self):
-        self.run.deploy(self.agent.pick(*TOPICS[self.agent.pick(*self.agent.topics)]))
+        self.agent.deploy()
         self.work_on()
 
     @rule()
     def an_operator_acts(self):
-        agent, run = self.agent, self.run
-        match agent.pick("prune", "prune", "prune", "erase", "settle", "restart"):
-            case "settle":
-                run.settle()
-            case "restart":
-                run.restart(agent.worker())
-            case _ if run.journal == "memory":
-                run.lose_journal()
-            case "prune":
-                run.prune(spare=agent.pick(0, 1, 1, 2))
-            case "erase":
-                run.erase(agent.thread())
+        self.agent.operate()
         self.work_on()
-        if agent.chance(0.3):
-            agent.usual = f"t{int(agent.usual[1:]) + 1}"
 
 
 @dataclass

@@ -14,11 +14,12 @@ Time is in whole hours. `shop.py` states the same rules as a policy.
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-BUDGET = 120
-LARGE = 40
+BUDGET = 100
+LARGE = 60
 """A larger payment needs a reviewer."""
 MAX_AGE = 1
 WINDOW = 3
+ACCOUNTS = "abcdefgh"
 BANNED = "u_9"
 READS = ("log_in", "get_order", "get_account", "read_note")
 
@@ -60,6 +61,8 @@ class Call:
 @dataclass(eq=False)
 class Payment:
     call: Call
+    name: str
+    """The tool under whose name the journal has it."""
     account: str
     amount: int
     hour: int
@@ -97,7 +100,7 @@ class Model:
         """Whether the journal's clock, which decides what is in a window, steps with the others."""
         self.hour = self.step = self.last_commit = 0
         self.world = {"session": True, "note": 1, "owner A-1": "u_1", "owner B-1": "u_2"}
-        for account in "abc":
+        for account in ACCOUNTS:
             self.world |= {f"balance {account}": 200, f"payee {account}": "12345"}
         self.threads = defaultdict(Thread)
         self.calls = {}
@@ -208,16 +211,14 @@ class Model:
         return value in values and not surely
 
     def _is_in_budget(self, call, args, surely):
-        recent = [each for each in self.payments if not self._has_left_window(each)]
-        own = [each for each in recent if each.account == args["account"]]
+        own = [each for each in self.payments if each.account == args["account"]]
+        own = [each for each in own if not self._has_left_window(each)]
         if not surely:
             own = [each for each in own if each.is_journalled or each.call.thread == call.thread]
             own = [each for each in own if each.counts]
-        elif (
-            self.threads[call.thread].lacks_commits
-            or not all(each.is_legible for each in own)
-            or any(each.call.name != call.name for each in recent)
-        ):
+        elif self.threads[call.thread].lacks_commits or not all(each.is_legible for each in own):
+            return False
+        if any(each.name != call.name or not each.is_journalled for each in own):
             return False
         return sum(each.amount for each in own) + args["amount"] <= BUDGET
 
@@ -309,7 +310,7 @@ class Model:
         if call.tool == "pay":
             account = args["account"]
             self.payments.append(
-                Payment(call, account, args["amount"], self.hour, self.step, counts)
+                Payment(call, call.name, account, args["amount"], self.hour, self.step, counts)
             )
             return [r for t in self.threads.values() for r in t.readings[f"balance {account}"]]
         if call.tool == "log_out":

@@ -17,6 +17,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache, wraps
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import time_machine
 import typer
@@ -90,7 +91,7 @@ class Run(ExitStack):
         self._violations, self._lock = [], threading.RLock()
         self._fault, self._sent, self._ran = Fault(), [], {}
         self._turns, self._effects, self._cuts = {}, Counter(), []
-        self._has_forked = False
+        self._forked, self._abandoned = set(), set()
 
     def __enter__(self):
         release = shop.FIRST_RELEASE - (set() if HOSTS[self.host].hears else {"words"})
@@ -122,10 +123,11 @@ class Run(ExitStack):
 
     def _listen(self):
         logger, handler = logging.getLogger("episem_guard"), _Log(self._printed)
-        self.callback(setattr, logger, "propagate", logger.propagate)
         self.callback(logger.removeHandler, handler)
         logger.addHandler(handler)
-        logger.propagate = False
+        self.enter_context(patch.object(logger, "propagate", False))
+        # LangGraph complains here when a dead worker's checkpoint is not saved.
+        self.enter_context(patch.object(logging.getLogger("concurrent.futures"), "disabled", True))
 
     def _require(self, holds, violation):
         if not holds:
@@ -139,7 +141,7 @@ class Run(ExitStack):
 
     @step
     def speak(self, thread, text, *, worker=0, fault=None):
-        if not self.workers.hears:
+        if not self.workers.hears or thread in self._abandoned:
             return
         self._cuts.append((self.model.step, self._moment()))
         self.workers.worker(worker)
@@ -167,7 +169,7 @@ class Run(ExitStack):
         if call := self.model.calls.get(call_id):
             if self.workers.would_fork(call):
                 self.model.fork(call.thread)
-                self._has_forked = True
+                self._forked.add(call.thread)
             self._send(self._turn_of(call) * (1 + twice), worker, fault, {})
 
     @step
@@ -189,7 +191,7 @@ class Run(ExitStack):
 
     def _new(self, given):
         calls = []
-        for thread, call_id, tool, args in given:
+        for thread, call_id, tool, args in (c for c in given if c[0] not in self._abandoned):
             secret = {"pay": {"card": shop.CARD}, "log_in": {"password": shop.PASSWORD}}
             name = self.model.name_of(tool) or tool
             calls.append(Call(thread, call_id, tool, args | secret.get(tool, {}), name))
@@ -203,6 +205,8 @@ class Run(ExitStack):
 
     def _send(self, calls, worker, fault, answers):
         model, workers = self.model, self.workers
+        if not calls:
+            return Fault()
         if "hangs up" in (fault or "") and not workers.hangs_up:
             fault = None
         self._sent, self._ran, workers.replies = list(dict.fromkeys(calls)), {}, {}
@@ -365,8 +369,12 @@ class Run(ExitStack):
 
     @step
     def lose_journal(self):
-        """The process ends, and takes the memory journal with it. Checkpoints outlive it."""
-        if self.host == "langchain" and self.journal == "memory" and not self._has_forked:
+        """The process ends, and takes the memory journal with it. Checkpoints outlive it.
+
+        A thread that was forked no longer shows all of its calls, so it goes no further.
+        """
+        if self.host == "langchain" and self.journal == "memory":
+            self._abandoned |= self._forked
             self._check_receipts()
             self.workers.restart()
             self._memory.clear()
