@@ -6,10 +6,12 @@ import shutil
 
 import pytest
 from selenium import webdriver
+from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 from sqlalchemy import make_url
 from typer.testing import CliRunner
 
+from episem_guard import Guard, Policy
 from episem_guard.cli.main import app
 from tests.audit.week import IBAN, TIMEOUT, payment, write
 from tests.journal.entries import listed, receipts
@@ -158,10 +160,98 @@ def test_a_row_says_what_was_broken_and_who_answered(browser, week_url):
     assert "approved by treasury-desk, 2030-01-13 05:00:00 UTC" in browser.texts(".body")[0]
 
 
-def test_facts_that_were_never_fetched_are_kept_apart(browser, week_url):
-    omitted, unread = browser.open(week_url).texts("#missing .group")
-    assert (omitted.split()[0], "unread" in omitted) == ("Omitted", False)
-    assert (unread.startswith("Never fetched"), "omitted" in unread) == (True, False)
+def test_facts_that_were_not_fetched_after_a_denial_are_kept_apart(browser, sqlite_url):
+    def lacking(number, reason, **fields):
+        receipt = payment(number, limit=..., **fields)
+        missing = [fact.model_copy(update={"reason": reason}) for fact in receipt.missing]
+        return receipt.model_copy(update={"missing": missing})
+
+    denied = [lacking(n, ["stale", "unread"][n > 3], approved=False) for n in range(6)]
+    browser.open(write(sqlite_url, [*denied, lacking(7, "failed"), lacking(8, "stale")]))
+    assert [row.split() for row in browser.texts("#missing tr:has(td)")] == [
+        ["authorization_limit", "1", "failed,", "1", "stale", "2"],
+        ["authorization_limit", "4", "stale,", "2", "unread", "6"],
+    ]
+    browser.one("[data-tally=skipped] a").click()
+    assert browser.invoices() == [3, 2, 1, 0]
+
+
+def test_what_was_pruned_is_not_denied(browser, sqlite_url):
+    write(sqlite_url, [payment(0, approved=False), payment(1, limit=None), payment(2)])
+    receipts(sqlite_url, "prune", "--before", "2031-01-01", "--yes")
+    totals = browser.open(sqlite_url).one("#totals").text
+    assert "Which rule refused is not known for 2 calls" in totals
+    assert not re.search("No rule|No call|No person", totals)
+
+
+def test_a_rule_leads_to_the_earlier_calls_that_broke_it(browser, sqlite_url):
+    policy = """\
+version: 2
+name: invoices
+commits:
+  pay:
+    rules:
+      once: history.pay.all(p, p.args.invoice != args.invoice)
+      twice: history.pay.filter(p, p.args.to == args.to).size() < 2
+      few: size(history.pay) < 14
+"""
+
+    def pay(invoice: str, to: str) -> str:
+        return "Paid."
+
+    chat = Guard(Policy.parse(policy), [pay], journal=sqlite_url).conversation("t")
+    for number in [*range(1, 15), 2]:
+        last = chat.call("pay", {"invoice": f"INV-{number}", "to": f"{number % 9}"})
+    assert last.status == "withheld"
+    browser.open(sqlite_url).one("summary.line").click()
+    calls = [re.search(r"INV-\d+", text)[0] for text in browser.texts(".earlier a")]
+    assert calls == ["INV-2", "INV-2", "INV-11"]
+    browser.one(".earlier a").click()
+    assert 'pay(invoice="INV-2"' in browser.texts(":target")[0]
+    [older, *_] = browser.open(sqlite_url, "--limit", 1).texts(".earlier")
+    assert "INV-2" in receipts(sqlite_url, "show", older.split()[-1]).stdout
+
+
+def test_a_total_says_how_many_of_its_receipts_are_older(browser, week_url):
+    browser.open(week_url, "--limit", 10).one(".tiles .executed").click()
+    assert len(browser.invoices()) == 4
+    notice = browser.one("#older").text
+    assert notice.startswith("Older matches not on this page: 27.")
+    assert "29 older receipts" in notice
+    assert "--limit 39" in notice
+    browser.one("input").send_keys("INV-0003")
+    assert browser.one("#older").text.startswith("The search and the filters do not reach")
+    assert browser.open(week_url, "--limit", 39).texts("#older") == []
+
+
+def test_approved_calls_can_be_picked_out(browser, week_url):
+    Select(browser.open(week_url).one("[name=answer]")).select_by_visible_text("Approved")
+    assert browser.invoices() == [35]
+    browser.one("[data-tally=approvals] .reject a").click()
+    assert browser.invoices() == [36]
+
+
+@pytest.mark.parametrize("typed", ['the "big" one', "“big”", r"C:\bills", "O’Neil"])  # noqa: RUF001
+def test_text_with_quotes_is_found(browser, sqlite_url, typed):
+    quoted = payment(1)
+    quoted.args["memo"] = 'the "big" one of O\'Neil, in C:\\bills'
+    browser.open(write(sqlite_url, [payment(0), quoted])).one("input").send_keys(typed)
+    assert browser.invoices() == [1]
+
+
+def test_it_works_by_keyboard_on_a_phone(browser, week_url):
+    driver = browser.open(week_url, width=360).driver
+
+    def press(*keys):
+        ActionChains(driver).send_keys(*keys).perform()
+        return driver.switch_to.active_element
+
+    assert press(Keys.TAB).value_of_css_property("outline-style") == "solid"
+    press(Keys.ENTER, Keys.TAB, "INV-0064")
+    assert browser.invoices() == [64]
+    assert press(Keys.TAB * 7).tag_name == "summary"
+    press(Keys.ENTER)
+    assert "missing: omitted" in browser.texts(".body")[0]
 
 
 def test_search_and_filters(browser, week_url):

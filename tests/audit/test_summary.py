@@ -2,6 +2,7 @@ import json
 import re
 import tracemalloc
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -27,6 +28,7 @@ def test_totals(week_url):
         {"fact": "authorization_limit", "reason": "omitted", "calls": 3},
         {"fact": "authorization_limit", "reason": "unread", "calls": 3},
     ]
+    assert totals["skipped"] == totals["missing"][1:]
 
 
 def test_a_rule_left_undecided_by_anothers_refusal_is_not_blamed(week_url):
@@ -66,7 +68,7 @@ def test_in_a_terminal(week_url):
 
 
 def test_totals_do_not_grow_with_the_receipts():
-    totals, samples = Summary(lambda receipt: None), week()
+    totals, samples = Summary(SimpleNamespace(rulebook=lambda digest: None)), week()
     tracemalloc.start()
     for number in range(5000):
         changes = {"at": START + timedelta(minutes=number), "thread_id": str(number)}

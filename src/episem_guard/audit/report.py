@@ -3,20 +3,19 @@
 import base64
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from importlib.resources import files
 from itertools import islice
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from episem_guard.audit import wording
-from episem_guard.audit.masking import masked
-from episem_guard.audit.policies import StoredPolicies
+from episem_guard.audit.masking import Masker
 from episem_guard.audit.settling import Settling
 from episem_guard.audit.summary import OUTCOMES, TITLES, VERDICTS, Summary, counts_of
 from episem_guard.audit.tally import Key, Tally, heading
@@ -29,12 +28,6 @@ from episem_guard.journal.receipt import Receipt
 from episem_guard.journal.scoping import changed_scopes
 
 _MAX_PROBLEMS = 200
-_MISSING_GROUPS = {
-    "Omitted": "The tool was called, and its reply left the fact out, or part of it.",
-    "Unusable": "The read failed, or what came was invalid, stale or in conflict.",
-    "Never fetched": "Nobody read it. The guard stops reading once a rule is broken.",
-}
-_GROUP_BY_REASON = {"omitted": "Omitted", "partial": "Omitted", "unread": "Never fetched"}
 
 
 def render(
@@ -58,20 +51,15 @@ def render(
             progress(doing, done, total)
             yield receipt
 
-    policies = StoredPolicies(archive)
-    summary = Summary(policies.of)
+    masker, summary = Masker(archive, progress, show_sensitive=show_sensitive), Summary(archive)
     for receipt in read("Counting", replace(selection, limit=None)):
         summary.add(receipt)
-    doubts = [
-        receipt if show_sensitive else masked(policies.of(receipt), receipt)
-        for receipt in read(
-            "Reading", Selection(selection.thread_id, selection.tool, outcome="in_doubt")
-        )
-    ]
-    views = [
-        view_of(policies.of(receipt), receipt, show_sensitive=show_sensitive)
-        for receipt in read("Reading", selection)
-    ]
+    in_doubt = replace(
+        selection, verdict=None, outcome="in_doubt", since=None, until=None, limit=None
+    )
+    doubts = list(map(masker.receipt, read("Reading", in_doubt)))
+    views = [view_of(archive, receipt, masker) for receipt in read("Reading", selection)]
+    filters = {k: v for k, v in vars(selection).items() if v is not None and k != "limit"}
     latest = {view.rulebook.name: view.rulebook for view in views if view.rulebook}
     scope_changes = [each for policy in latest.values() for each in changed_scopes(journal, policy)]
     rows = [(name, key) for name, tally in summary.tallies.items() for key, _ in tally.rows()]
@@ -83,7 +71,7 @@ def render(
         .render(
             journal=archive.database.name,
             written=datetime.now(UTC),
-            filters={k: v for k, v in vars(selection).items() if v is not None and k != "limit"},
+            filters={name: masker.scrub(str(value)) for name, value in filters.items()},
             show_sensitive=show_sensitive,
             verification=verification,
             caveats=wording.caveats(verification),
@@ -93,11 +81,12 @@ def render(
             scope_changes=scope_changes,
             settling=Settling(url),
             summary=summary,
-            missing_groups=list(_missing_groups(summary.tallies["missing"])),
+            by_fact=_by_fact,
             tallest=max((bar.verdicts.total() for bar in summary.timeline.bars()), default=0),
             views=views[::-1],
             listed={view.receipt.id for view in views},
             tags=tags,
+            answers=sum((counts for _, counts in summary.tallies["approvals"].rows()), Counter()),
             tags_of=partial(_tags_of, tags),
             policies={view.rulebook.digest: view.rulebook for view in views if view.rulebook},
             script=script,
@@ -110,14 +99,17 @@ def render(
 def _tags_of(tags: dict[tuple[str, Key], str], receipt: Receipt) -> str:
     """What the page's filters match. A receipt written since the totals may have no tag there."""
     rows = (tags.get((count.tally, count.key), "") for count in counts_of(receipt))
-    return " ".join((receipt.outcome, receipt.verdict, *rows))
+    answer = [receipt.approval.decision] if receipt.approval else []
+    return " ".join((receipt.outcome, receipt.verdict, *answer, *rows))
 
 
-def _missing_groups(missing: Tally) -> Iterator[tuple[str, str, Sequence[Any]]]:
-    rows = missing.rows()
-    for title, meaning in _MISSING_GROUPS.items():
-        its = [row for row in rows if _GROUP_BY_REASON.get(row[0][1], "Unusable") == title]
-        yield title, meaning, its
+def _by_fact(missing: Tally) -> list[tuple[str, int, list[tuple[Key, int]]]]:
+    """Each fact with its total, and its count for each reason. The largest first."""
+    facts: dict[str, list[tuple[Key, int]]] = {}
+    for key, counts in missing.rows():
+        facts.setdefault(key[0], []).append((key, counts.total()))
+    totals = ((name, sum(n for _, n in reasons), reasons) for name, reasons in facts.items())
+    return sorted(totals, key=lambda row: -row[1])
 
 
 def _wrappable(code: str) -> Markup:
@@ -155,5 +147,10 @@ def _environment() -> Environment:
         "provenance": wording.provenance,
         "counted": counted,
     }
-    environment.globals |= {"OUTCOMES": OUTCOMES, "VERDICTS": VERDICTS, "TITLES": TITLES}
+    environment.globals |= {
+        "ANSWERS": wording.ANSWERS,
+        "OUTCOMES": OUTCOMES,
+        "VERDICTS": VERDICTS,
+        "TITLES": TITLES,
+    }
     return environment

@@ -1,18 +1,18 @@
 """Totals over receipts. Their size depends on the policies, not on the number of receipts."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple, get_args
 
 from episem_guard.audit.tally import Key, Tally
 from episem_guard.audit.timeline import Timeline
-from episem_guard.audit.verdicts import Rehearing
+from episem_guard.audit.verdicts import Derivation, policy_of
 from episem_guard.audit.wording import deciding_rules, when
 from episem_guard.data.text import counted
 from episem_guard.evidence.records import Verdict
+from episem_guard.journal.archive import Archive
 from episem_guard.journal.receipt import Outcome, Receipt
-from episem_guard.policy.model import Rulebook
 
 OUTCOMES, VERDICTS = get_args(Outcome), get_args(Verdict)
 TITLES = {
@@ -20,6 +20,7 @@ TITLES = {
     "rules": "Refusing rules",
     "shadow_rules": "What shadow mode would have stopped",
     "missing": "Missing facts",
+    "skipped": "Facts not fetched after a denial",
     "approvals": "Approvals",
 }
 
@@ -38,27 +39,31 @@ def counts_of(receipt: Receipt) -> Iterator[Count]:
     rules = "shadow_rules" if receipt.mode == "shadow" else "rules"
     for rule in deciding_rules(receipt):
         yield Count(rules, (tool, rule.name), rule.verdict)
-    for fact in dict.fromkeys((fact.name, fact.reason) for fact in receipt.missing):
-        yield Count("missing", fact, "calls")
+    for name, reason in dict.fromkeys((fact.name, fact.reason) for fact in receipt.missing):
+        # The guard stops reading once a rule is broken, so such a fact is nobody's fault.
+        was_skipped = receipt.verdict == "deny" and reason in ("unread", "stale")
+        yield Count("skipped" if was_skipped else "missing", (name, reason), "calls")
     if receipt.approval is not None:
         yield Count("approvals", (tool,), receipt.approval.decision)
 
 
 class Summary:
-    def __init__(self, policy_of: Callable[[Receipt], Rulebook | None]) -> None:
-        self._policy_of = policy_of
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
         self.first: datetime | None = None
         self.last: datetime | None = None
         self.verdicts: Counter[str] = Counter()
         self.outcomes: Counter[str] = Counter()
         self.shadow: Counter[str] = Counter()
         self.dropped = 0
+        self.dropped_refusals = 0
         self.timeline = Timeline()
         self.tallies = {
             "tools": Tally(("tool",), OUTCOMES),
             "rules": Tally(("tool", "rule"), ("deny", "unknown")),
             "shadow_rules": Tally(("tool", "rule"), ("deny", "unknown")),
             "missing": Tally(("fact", "reason"), ("calls",)),
+            "skipped": Tally(("fact", "reason"), ("calls",)),
             "approvals": Tally(("tool",), ("approve", "edit", "reject")),
         }
 
@@ -72,6 +77,7 @@ class Summary:
         self.verdicts[receipt.verdict] += 1
         self.outcomes[receipt.outcome] += 1
         self.dropped += receipt.dropped is not None
+        self.dropped_refusals += receipt.dropped is not None and receipt.verdict != "allow"
         self.timeline.add(receipt.at, receipt.verdict)
         if receipt.mode == "shadow":
             self.shadow[self._if_enforced(receipt)] += 1
@@ -81,14 +87,13 @@ class Summary:
     def _if_enforced(self, receipt: Receipt) -> str:
         if receipt.verdict != "allow":
             return "would_stop"
-        rulebook = self._policy_of(receipt)
-        confirm = rulebook and rulebook.guarded(receipt.tool, receipt.kind).spec.confirm
-        if not rulebook or not confirm:
+        rulebook = policy_of(self._archive, receipt)
+        if not rulebook or not (entries := rulebook.guarded(receipt.tool, receipt.kind).confirms):
             return "would_run"
-        if confirm is True:
+        if any(entry.when.text == "true" for entry in entries):
             return "would_ask"
-        # A receipt holds what the condition read, but not its result.
-        asks = not receipt.dropped and Rehearing(rulebook, receipt).decide().confirm
+        # A receipt holds what the conditions read, but not their results.
+        asks = not receipt.dropped and Derivation(rulebook, receipt).decide().confirm
         return "would_ask" if asks else "would_run"
 
     def sentence(self) -> str:
@@ -109,7 +114,8 @@ class Summary:
     def dropped_sentence(self) -> str:
         return (
             f"The contents of {counted(self.dropped, 'receipt')} were pruned or erased."
-            " They count only by tool, verdict and outcome."
+            " They count only by tool, verdict and outcome: their rules, facts and approvals are"
+            " not known."
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -122,4 +128,5 @@ class Summary:
             "shadow": {k: self.shadow[k] for k in ("would_run", "would_ask", "would_stop")},
             "dropped": self.dropped,
             **{name: tally.as_json() for name, tally in self.tallies.items()},
+            "missing": (self.tallies["missing"] + self.tallies["skipped"]).as_json(),
         }

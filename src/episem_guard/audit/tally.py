@@ -19,6 +19,12 @@ class Tally:
     def __len__(self) -> int:
         return len(self._counts)
 
+    def __add__(self, other: "Tally") -> "Tally":
+        both = Tally(self.keys, self.columns)
+        for key, counts in (*self.rows(), *other.rows()):
+            both._counts[key] += counts
+        return both
+
     def add(self, key: Key, column: str) -> None:
         self._counts[key][column] += 1
 

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from episem_guard.audit.policies import StoredPolicies
-from episem_guard.audit.verdicts import UNDERIVED, objections
+from episem_guard.audit.verdicts import UNDERIVED, objections, policy_of
 from episem_guard.journal import stored
 from episem_guard.journal.archive import PAGE, UNREADABLE, Archive, Histories, Progress, by_receipt
 from episem_guard.journal.backend import Rows
@@ -45,7 +44,6 @@ class Verification:
         self, archive: Archive, expected_head: str | None = None, progress: Progress | None = None
     ) -> None:
         self._archive, self._database, self._progress = archive, archive.database, progress
-        self._policies = StoredPolicies(archive)
         self._histories = Histories(archive.database, load=False)
         self._unseen_head = None if expected_head == stored.GENESIS else expected_head
         self._position = 0
@@ -143,7 +141,7 @@ class Verification:
             row["change_position"] not in (row.position for row in rows) for row in counted
         ):
             yield "the history in episem_commits differs from its records"
-        rulebook = self._policies.of(receipt)
+        rulebook = policy_of(self._archive, receipt)
         if rulebook is None:
             yield "the policy that it was judged under is missing or was altered"
         if receipt.dropped is not None:

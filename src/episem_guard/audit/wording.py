@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from episem_guard.journal.receipt import Approval, Failure, Receipt
     from episem_guard.journal.scoping import ScopeChange
 
+ANSWERS = {"approve": "approved", "edit": "edited", "reject": "rejected"}
+
 
 def shown(value: Any) -> str:
     return printable(json.dumps(for_display(value), ensure_ascii=False))
@@ -32,7 +34,9 @@ def age(earlier: datetime, now: datetime) -> str:
     seconds = max(0.0, (now - earlier).total_seconds())
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
-    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
+    if seconds < 7200:
+        return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.0f} h" if seconds < 172_800 else f"{seconds / 86400:,.0f} days"
 
 
 def source(fact: "FactRecord") -> str:
@@ -66,9 +70,9 @@ def attempt(receipt: "Receipt") -> str:
 
 
 def answer(approval: "Approval", *, with_time: bool = True) -> str:
-    verb = {"approve": "approved", "reject": "rejected", "edit": "edited"}[approval.decision]
+    who = approval.reviewer or "a person" if approval.by == "reviewer" else "the user"
     at = f", {when(approval.at)} UTC" if with_time and approval.at else ""
-    return printable(f"{verb} by {approval.reviewer or 'a person'}{at}")
+    return printable(f"{ANSWERS[approval.decision]} by {who}{at}")
 
 
 def error(failure: "Failure") -> str:
@@ -99,6 +103,6 @@ def caveats(checked: "Verification") -> list[str]:
     if checked.underived:
         sentences.append(
             f"{counted(checked.underived, 'verdict')} could be derived only in part: history was"
-            " dropped since, or this release is stricter than the one that judged."
+            " dropped since, or an earlier release judged otherwise."
         )
     return sentences

@@ -58,6 +58,12 @@ def render_receipt(receipt: "Receipt") -> RenderableType:
     for label, lines in sections.items():
         if lines:
             grid.add_row(label, Group(*lines))
+    for approval in filter(None, (receipt.consent, receipt.approval)):
+        asked = [*approval.description.splitlines(), call(receipt.tool, approval.args)]
+        grid.add_row("question", Group(*(Text(printable(line)) for line in asked)))
+        edit = "" if approval.edited_args is None else call(receipt.tool, approval.edited_args)
+        parts = answer(approval), edit, printable(approval.message or "")
+        grid.add_row("answer", Text(": ".join(filter(None, parts))))
     title = Text(f"receipt {printable(receipt.id)}")
     border = COLOURS[receipt.verdict]
     return Panel(grid, title=title, title_align="left", border_style=border, expand=False)
@@ -81,7 +87,7 @@ def _facts(receipt: "Receipt") -> list[Text]:
 
 def _circumstances(receipt: "Receipt") -> dict[str, str]:
     lines = {}
-    inputs, approval, settlement = receipt.inputs, receipt.approval, receipt.settlement
+    inputs, settlement = receipt.inputs, receipt.settlement
     if drop := receipt.dropped:
         lines["contents"] = f"{drop.how} by {drop.by}, {when(drop.at)} UTC"
     elif inputs.history is None:
@@ -93,9 +99,10 @@ def _circumstances(receipt: "Receipt") -> dict[str, str]:
         )
     if inputs.context:
         lines["context"] = shown(inputs.context)
-    if approval is not None:
-        reason = f": {approval.message}" if approval.message else ""
-        lines["approval"] = f"{answer(approval)}: {call(receipt.tool, approval.args)}{reason}"
+    if inputs.result is not None:
+        lines["reply"] = shown(inputs.result)
+    if receipt.caller is not None:
+        lines["caller"] = receipt.caller
     if receipt.error is not None:
         lines["error"] = error(receipt.error)
     if settlement is not None:

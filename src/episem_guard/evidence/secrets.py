@@ -85,7 +85,7 @@ class Secrets:
             return
         for start in self._starts(text):
             for length in self._lengths[text[start : start + _HEAD]]:
-                if self._has(text[start : start + length]):
+                if start + length <= len(text) and self._has(text[start : start + length]):
                     yield start, start + length
         for word in _WORD.finditer(text):
             if self._has(word[0]):
@@ -130,6 +130,12 @@ def secret_arguments(rulebook: Rulebook, tool: str, names: Iterable[str]) -> set
     return {name for name in names if name in marked or name not in subjects}
 
 
+def masked_arguments(rulebook: Rulebook, tool: str, names: Iterable[str]) -> set[str]:
+    """Those that are marked, and the other secret ones unless the policy reads them."""
+    marked, secret = rulebook.marked_arguments(tool), secret_arguments(rulebook, tool, names)
+    return {name for name in secret if name in marked or not rulebook.reads_argument(tool, name)}
+
+
 def _subject_arguments(fact: Fact, source: Source) -> Iterable[str]:
     if source.args is None:
         return fact.parameters
@@ -149,7 +155,7 @@ class Redactor:
         kind: Kind = "commit",
     ) -> None:
         self._rulebook, self._commit, self._args = rulebook, rulebook.guarded(tool, kind), args
-        self._hidden = secret_arguments(rulebook, tool, args)
+        self._hidden = masked_arguments(rulebook, tool, args)
         marked = [args.get(name) for name in self._commit.spec.sensitive]
         self.scrub = Secrets(marked + [f.value for f in facts if self._is_sensitive(f.name)]).scrub
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from episem_guard.cli.output import console, refuse
+from episem_guard.cli.progress import progress
 from episem_guard.data.text import printable
 
 if TYPE_CHECKING:
@@ -29,11 +30,10 @@ def opened(url: str) -> Iterator["DurableJournal"]:
 
 
 def masker(journal: "DurableJournal", show_sensitive: bool) -> Callable[["Receipt"], "Receipt"]:
-    from episem_guard.audit.masking import masked
-    from episem_guard.audit.policies import StoredPolicies
+    from episem_guard.audit.masking import Masker
 
-    policies = StoredPolicies(journal.archive)
-    return lambda receipt: receipt if show_sensitive else masked(policies.of(receipt), receipt)
+    with progress() as report:
+        return Masker(journal.archive, report, show_sensitive=show_sensitive).receipt
 
 
 def print_receipt(receipt: "Receipt", as_json: bool) -> None:

@@ -60,10 +60,10 @@ def list_receipts(
     selection = Selection(thread, tool, verdict, outcome, since, until, limit)
     count = 0
     with opened(url) as journal:
-        found = journal.archive.select(selection)
+        found, mask = journal.archive.select(selection), masker(journal, show_sensitive)
         if not sys.stdout.isatty():
             found = tracked(found, "Listing", journal.archive.count(selection))
-        for receipt in map(masker(journal, show_sensitive), found):
+        for receipt in map(mask, found):
             count += 1
             if as_json:
                 print_receipt(receipt, as_json)
@@ -81,7 +81,8 @@ def show(
 ) -> None:
     """Show one receipt: its rules, its facts and where they came from."""
     with opened(url) as journal:
-        print_receipt(masker(journal, show_sensitive)(journal.archive.find(receipt_id)), as_json)
+        found = journal.archive.find(receipt_id)
+        print_receipt(masker(journal, show_sensitive)(found), as_json)
 
 
 def summary(
@@ -96,14 +97,13 @@ def summary(
     as_json: Json = False,
 ) -> None:
     """Give totals by tool, outcome, refusing rule, missing fact and approval."""
-    from episem_guard.audit.policies import StoredPolicies
     from episem_guard.audit.summary import Summary
     from episem_guard.journal.archive import Selection
 
     selection = Selection(thread, tool, verdict, outcome, since, until, limit)
     with opened(url) as journal:
         archive = journal.archive
-        totals = Summary(StoredPolicies(archive).of)
+        totals = Summary(archive)
         for receipt in tracked(archive.select(selection), "Counting", archive.count(selection)):
             totals.add(receipt)
     if as_json:
