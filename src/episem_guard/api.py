@@ -13,8 +13,7 @@ from episem_guard.evidence.conversation import Conversation, FinishedCall, Said
 from episem_guard.evidence.decision import ARGUMENTS_RULE, refusal
 from episem_guard.evidence.records import Decision
 from episem_guard.evidence.returned import capture
-from episem_guard.policy.compile import parse_policy
-from episem_guard.policy.document import read_text
+from episem_guard.policy.compile import load_policy, parse_policy
 from episem_guard.policy.errors import PolicyError
 from episem_guard.policy.model import Rulebook
 
@@ -100,7 +99,7 @@ class Policy:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Policy":
         """Read a YAML or JSON file. Raises `PolicyError` with the file, line and cause."""
-        return cls(parse_policy(read_text(path), str(path)))
+        return cls(load_policy(path))
 
     @classmethod
     def parse(cls, text: str) -> "Policy":

@@ -86,7 +86,6 @@ unguarded: [escalate]
         ("2m", "999999999d999999999d", 7, "at most"),
         ("account_id: string", "account_id: strng", 5, "Did you mean 'string'?"),
         ("account_id: string", "now: string", 5, "is taken"),
-        ("  account:", "  size:", 4, "function of CEL"),
         ("  account:", "  my-account:", 4, "letters, digits"),
         ("type: object", "type: objet", 6, "Did you mean 'object'?"),
         ("type: object", "type: object, requierd: [id]", 6, "Did you mean 'required'?"),

@@ -48,7 +48,7 @@ def check(
         found for file, text in texts.items() for found in check_policy(text, file, signatures)
     ]
     errors = sum(finding.severity == "error" for finding in findings)
-    advice = len(findings) - errors
+    advice = sum(finding.severity == "advice" for finding in findings)
     if as_json:
         listed = [asdict(finding) for finding in findings]
         typer.echo(json.dumps({"errors": errors, "advice": advice, "findings": listed}))
@@ -63,7 +63,7 @@ def check(
 
 
 def _show(finding: "Finding") -> None:
-    colour = "red" if finding.severity == "error" else "yellow"
+    colour = {"error": "red", "advice": "yellow", "note": "cyan"}[finding.severity]
     label = typer.style(f"{finding.severity}[{finding.code}]", fg=colour, bold=True)
     typer.echo(f"{printable(finding.file)}:{finding.line}: {label}: {printable(finding.cause)}")
     for number, text in enumerate(finding.source.split("\n"), finding.line):

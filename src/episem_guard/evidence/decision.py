@@ -6,7 +6,6 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, Literal
 
-from episem_guard.data.placeholders import Placeholders
 from episem_guard.data.values import UnreadableError, Unusable, frozen, is_usable
 from episem_guard.evidence.parsing import as_result, parsed
 from episem_guard.evidence.records import Confirmation, Decision, MissingFact, RuleResult, Verdict
@@ -206,7 +205,7 @@ def own_result(rulebook: Rulebook, read: Commit, returned: Returned) -> Any:
         forms = []
     if len(set(map(frozen, forms))) != 1 or forms[0] is None or isinstance(forms[0], Unusable):
         return Unknown(_NOT_IN_REPLY)
-    result = Placeholders(rulebook.spec.placeholders).replaced(forms[0])
+    result = read.placeholders.replaced(forms[0])
     return Unknown(_NOT_IN_REPLY) if isinstance(result, Unusable) else result
 
 

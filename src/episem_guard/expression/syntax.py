@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cache, lru_cache
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_fa
 from google.protobuf.message import DecodeError
 
 from episem_guard.data.spelling import hint
+from episem_guard.data.text import counted
 from episem_guard.expression.kinds import Uint
 from episem_guard.expression.numbers import WHOLE_DOUBLES, to_double
 
@@ -43,6 +44,8 @@ class Node:
     value: Any = None
     second: str = ""
     """A loop's second variable, if it has two. The first, `name`, is then the index or key."""
+    origin: tuple[str | int, ...] | None = field(default=None, compare=False, repr=False)
+    """Where in a policy it was written, if that is not where its parent was."""
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -56,10 +59,12 @@ class Parser:
     def __init__(self, variables: Iterable[str], facts: Mapping[str, Signature]) -> None:
         self._variables = list(variables)
         self._facts = facts
+        self._hiding = {name for name in facts if _is_builtin(name)}
         self._env = self._environment()
 
     def _environment(self, untyped: Sequence[str] = ()) -> cel.Env:
-        signatures = {**_OWN_FUNCTIONS, **self._facts}
+        own = {self._alias(name): signature for name, signature in self._facts.items()}
+        signatures = {**_OWN_FUNCTIONS, **own}
         return environment(
             {
                 name: cel.Type.TIMESTAMP if name == "now" else cel.Type.DYN
@@ -68,6 +73,10 @@ class Parser:
             [_declaration(name, *signature) for name, signature in signatures.items()],
             untyped,
         )
+
+    def _alias(self, function: str) -> str:
+        """CEL lets nothing hide a function of its own, so it is given another name to check."""
+        return function + _ALIAS if function in self._hiding else function
 
     def _compile(self, text: str) -> cel.Expression:
         try:
@@ -85,13 +94,15 @@ class Parser:
     def parse(self, text: str) -> Node:
         if len(text) > MAX_LENGTH:
             raise ExpressionError(f"it is longer than {MAX_LENGTH:,} characters; split it with let")
+        if self._hiding:
+            text = _CALLED.sub(lambda found: self._alias(found[0]), text)
         try:
             packed = any_pb2.Any.FromString(self._compile(text).serialize())
             checked = message_type("CheckedExpr").FromString(packed.value)
             starts = {position.id: position.offset for position in checked.source.positions}
             return _node(checked.expr, lambda expr: _DOUBLE_LITERAL.match(text, starts[expr.id]))
         except RuntimeError as error:
-            raise ExpressionError(self._explain(str(error))) from None
+            raise ExpressionError(self._explain(str(error).replace(_ALIAS, ""))) from None
         except (DecodeError, RecursionError):
             raise ExpressionError(_TOO_DEEP) from None
 
@@ -100,6 +111,8 @@ class Parser:
             return _TOO_DEEP
         if found := re.search(r"undeclared reference to '([^']+)'", report):
             name = found[1].lstrip(".").split(".")[0]
+            if name in self._facts and "any" in (taken := self._facts[name][0]):
+                return f"'{name}' is a `let` that takes {counted(len(taken), 'value')}; call it so"
             if name in self._facts:
                 return f"'{name}' is a fact; call it: {name}({', '.join(self._facts[name][0])})"
             known = [*self._variables, *self._facts]
@@ -121,6 +134,18 @@ class Parser:
         return cause
 
 
+@lru_cache(maxsize=128)
+def parser(variables: tuple[str, ...], facts: tuple[tuple[str, Signature], ...]) -> Parser:
+    return Parser(variables, dict(facts))
+
+
+_ALIAS = "__of_the_policy"
+# Comments, strings and methods are matched whole, so that a name inside one is passed over.
+_CALLED = re.compile(
+    r"""//[^\n]*|(?<!\w)[bB]?[rR][bB]?("{3}|'{3}|"|').*?\1|("{3}|'{3}|"|')(?:\\.|.)*?\2"""
+    r"|\.\s*\w+|\b\w+(?=\s*\()",
+    re.DOTALL,
+)
 _TOO_DEEP = "it is nested more than 32 levels deep; split it with let"
 _PROBLEM = re.compile(r"<input>:\d+:(\d+): (.*)")
 _COMPARISONS = ("_<_", "_<=_", "_>_", "_>=_", "_==_", "_!=_", "@in")
@@ -131,7 +156,6 @@ _MIXED_COMPARISON = re.compile(
 _NUMBER_TYPE = re.compile(r"\b(u?int|double)\b")
 _DECIMAL_CALL = re.compile(r"\bdecimal\s*\(")
 _DOUBLE_LITERAL = re.compile(r"-?\s*([\d.]+([eE][-+]?\d+)?)")
-# A fact may have one of these names, and then takes the function's place. `sum` is reserved.
 _OWN_FUNCTIONS: dict[str, Signature] = {
     "sum": (["array"], "number"),
     "decimal": (["any"], "number"),
@@ -178,12 +202,12 @@ def _declaration(name: str, parameters: Sequence[str], result: str) -> cel.Funct
 
 
 @lru_cache(maxsize=1024)
-def is_builtin(function: str) -> bool:
+def _is_builtin(function: str) -> bool:
     try:
-        Parser([], {function: ([], "any")}).parse("true")
-    except ExpressionError:
+        environment({}, [_declaration(function, [], "any")]).compile("true")
+    except RuntimeError:
         return True
-    return function == "sum"
+    return False
 
 
 def environment(
@@ -287,7 +311,7 @@ def _node(expr: Any, spelling: Callable[[Any], re.Match[str] | None]) -> Node:
         case "call" if body.HasField("target"):
             return Node("method", body.function, nodes(body.target, *body.args))
         case "call":
-            return Node("call", body.function, nodes(*body.args))
+            return Node("call", body.function.removesuffix(_ALIAS), nodes(*body.args))
         case "list":
             return Node("list", "", nodes(*body.elements), frozenset(body.optional))
         case "map" if not body.message_name:

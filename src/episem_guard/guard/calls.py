@@ -29,7 +29,7 @@ def admit(host: Host, invocation: Invocation) -> Steps[Outcome]:
         return withheld(messages.guard_only(tool))
     # The tool may have appeared, or changed, since the host checked the policy against it.
     for guarded in filter(None, (rulebook.commits.get(tool), rulebook.reads.get(tool))):
-        for misfit in unknown_sensitive(guarded, invocation.parameters.taken):
+        for misfit in unknown_sensitive(rulebook, guarded, invocation.parameters.taken):
             _logger.error("the policy %r: %s. %s", rulebook.name, misfit.cause, misfit.fix)
             if host.shared.options.enforce:
                 return withheld(messages.misfit(tool, misfit.cause))

@@ -5,19 +5,23 @@ from dataclasses import replace
 from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 
+from episem_guard.data.placeholders import Placeholders
 from episem_guard.data.spelling import hint
 from episem_guard.expression.flow import Flow, depth, fields_read, free_names
 from episem_guard.expression.syntax import Node
-from episem_guard.policy.document import Document, Location
+from episem_guard.policy.compose import Composition
+from episem_guard.policy.document import Location
 from episem_guard.policy.errors import PolicyError
 from episem_guard.policy.expressions import (
     EVERYWHERE,
     Namespace,
     check_error_fields,
     refuse_presence_tests,
+    refuse_unknown_history,
+    with_lets,
 )
 from episem_guard.policy.model import ChangedFact, Commit, Confirm, Expression, Fact, Kind, Rule
-from episem_guard.policy.sources import RESULT
+from episem_guard.policy.sources import RESULT, compile_parse
 from episem_guard.policy.spec import CommitSpec, ConfirmSpec, PolicySpec, RuleSpec, seconds
 
 _MAX_LET_DEPTH = 128
@@ -26,23 +30,29 @@ _USER_EXPIRY = "15m"
 
 
 def compile_commit(
-    document: Document, policy: PolicySpec, facts: Mapping[str, Fact], name: str
+    document: Composition, policy: PolicySpec, facts: Mapping[str, Fact], name: str
 ) -> Commit:
     return _compile(document, policy, facts, name, policy.commits[name], "commit")
 
 
 def compile_read(
-    document: Document, policy: PolicySpec, facts: Mapping[str, Fact], name: str
+    document: Composition, policy: PolicySpec, facts: Mapping[str, Fact], name: str
 ) -> Commit:
     if name in policy.commits and policy.commits[name].read_when is None:
         cause = f"'{name}' is also a commit; keep one of the two, or give the commit `read_when`"
         document.fail(("reads", name), cause)
     spec = CommitSpec.model_construct(**dict(policy.reads[name]), changes=[])
-    return _compile(document, policy, facts, name, spec, "read")
+    read = _compile(document, policy, facts, name, spec, "read")
+    # Its reply is read once, in the way of the first file whose rules read it.
+    readers = [rule.require.location for rule in read.rules if rule.reads_result]
+    layer = document.origin(readers[0] if readers else ("reads", name)).layer
+    given, origin = document.replies(layer, name).get("parse", (None, None))
+    parse = compile_parse(origin.layer.document, given, origin.location) if origin else None
+    return replace(read, parse=parse, placeholders=Placeholders(layer.placeholders))
 
 
 def _compile(
-    document: Document,
+    document: Composition,
     policy: PolicySpec,
     facts: Mapping[str, Fact],
     name: str,
@@ -94,7 +104,7 @@ def _compile(
     counted = _history_read(document, policy, expressions)
     calls = (node for each in expressions for node in each.tree.walk() if node.kind == "call")
     scope = optional("scope", "args", usable=[f for f in facts.values() if f.spec.keep])
-    subjects = [names.parse(text, location) for text in spec.changes or () if text not in facts]
+    subjects = [change.written for change in changes if change.written]
     judging = Node("list", children=(*(each.tree for each in deciding), *subjects))
     return Commit(
         spec=spec,
@@ -136,18 +146,14 @@ def _compile_rule(
 ) -> Rule:
     computed = names.optional(spec.message_expression, (*location, "message_expression"))
     require = names.compile(spec.require, location)
-    trees, free = [require.tree], free_names(require.tree)
-    # A `let` stands after those that it uses.
-    for let in reversed(list(lets)):
-        if let in free:
-            trees.append(lets[let])
-            free |= free_names(lets[let])
-    called = frozenset(node.name for tree in trees for node in tree.walk() if node.kind == "call")
-    return Rule(name, require, spec.message, computed, called.intersection(facts), "result" in free)
+    reached = with_lets(require.tree, lets)
+    called = frozenset(node.name for node in reached.walk() if node.kind == "call")
+    reads_result = "result" in free_names(reached)
+    return Rule(name, require, spec.message, computed, called.intersection(facts), reads_result)
 
 
 def _compile_confirms(
-    document: Document,
+    document: Composition,
     names: Namespace,
     given: bool | ConfirmSpec | list[ConfirmSpec],
     location: Location,
@@ -164,13 +170,12 @@ def _compile_confirms(
             names.optional(spec.message_expression, (*place, "message_expression")),
         )
 
-    if isinstance(given, list):
-        return tuple(compiled(spec, *location, place) for place, spec in enumerate(given))
-    return (compiled(ConfirmSpec() if given is True else given, *location),) if given else ()
+    assert isinstance(given, list) or not given, "composition makes a list of it"
+    return tuple(compiled(spec, *location, place) for place, spec in enumerate(given or ()))
 
 
 def _compile_lets(
-    document: Document, names: Namespace, spec: CommitSpec, location: Location
+    document: Composition, names: Namespace, spec: CommitSpec, location: Location
 ) -> dict[str, Expression]:
     uses = {
         name: free_names(names.parse(text, (*location, name))) & spec.let.keys()
@@ -194,7 +199,11 @@ def _compile_lets(
 
 
 def _compile_change(
-    document: Document, names: Namespace, facts: Mapping[str, Fact], text: str, location: Location
+    document: Composition,
+    names: Namespace,
+    facts: Mapping[str, Fact],
+    text: str,
+    location: Location,
 ) -> ChangedFact:
     if text in facts:
         return ChangedFact(text, None)
@@ -208,20 +217,19 @@ def _compile_change(
 
 
 def _history_read(
-    document: Document, policy: PolicySpec, expressions: Iterable[Expression]
+    document: Composition, policy: PolicySpec, expressions: Iterable[Expression]
 ) -> frozenset[str]:
     read: set[str] = set()
-    known = policy.commits.keys() | policy.reads.keys()
     for expression in expressions:
+        refuse_unknown_history(document, expression.tree, expression.location)
         names = fields_read(expression.tree, "history")
-        for name in sorted((names or set()) - known):
-            cause = f"history.{name}: '{name}' is not a commit or a read.{hint(name, known)}"
-            document.fail(expression.location, cause)
         read.update(policy.commits if names is None else names)
     return frozenset(read)
 
 
-def _history_window(document: Document, spec: CommitSpec, location: Location) -> timedelta | None:
+def _history_window(
+    document: Composition, spec: CommitSpec, location: Location
+) -> timedelta | None:
     if spec.history_window is None:
         return None
     if not seconds(spec.history_window):

@@ -53,8 +53,8 @@ class Document:
         self._nodes = 0
         if len(text) > MAX_BYTES:
             raise PolicyError(_TOO_LARGE, file)
-        self._text = text.removeprefix("\ufeff")
-        self.data = self._read(self._text)
+        self.text = text.removeprefix("\ufeff")
+        self.data = self._read(self.text)
 
     def line(self, location: Sequence[str | int]) -> int:
         """The line of a value, or of the nearest thing around it."""
@@ -73,7 +73,7 @@ class Document:
         except ValidationError as error:
             first = min(error.errors(), key=_precedence)
         location, cause = _explain(first, model)
-        return self.fail(location, cause + _unseen(self._text))
+        return self.fail(location, cause + _unseen(self.text))
 
     def _read(self, text: str) -> Any:
         try:
@@ -116,7 +116,7 @@ class Document:
         if isinstance(event, events.ScalarEvent):
             value = _scalar(event, self._read_number)
             # In a list, YAML would join a comment and the next entry into one text.
-            if not event.style and event.value.startswith("//") and self._text.lstrip()[0] == "{":
+            if not event.style and event.value.startswith("//") and self.text.lstrip()[0] == "{":
                 self._refuse(event, "JSON has no comments; put text that starts with // in quotes")
         elif isinstance(event, events.MappingStartEvent):
             value = self._mapping(location, depth + 1)

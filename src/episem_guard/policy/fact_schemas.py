@@ -9,7 +9,8 @@ from episem_guard.data.patterns import is_pattern
 from episem_guard.data.schemas import JSON_TYPES, types_of
 from episem_guard.data.spelling import hint
 from episem_guard.data.values import MAX_DEPTH
-from episem_guard.policy.document import MAX_NODES, Document, Location
+from episem_guard.policy.compose import Composition
+from episem_guard.policy.document import MAX_NODES, Location
 
 _DEFINITIONS = ("$defs", "definitions")
 _ANNOTATIONS = {
@@ -33,7 +34,7 @@ _MAX_SCHEMAS = MAX_NODES // 10
 
 
 def checked_schema(
-    document: Document, schema: Mapping[str, Any], location: Location
+    document: Composition, schema: Mapping[str, Any], location: Location
 ) -> dict[str, Any]:
     """The same schema with no `$ref`, so that types can be read off it."""
     whole: dict[str, Any] = _Expansion(document, schema, location).of(schema, location, ())
@@ -51,7 +52,7 @@ def is_list(schema: Mapping[str, Any]) -> bool:
 
 
 class _Expansion:
-    def __init__(self, document: Document, root: Mapping[str, Any], location: Location) -> None:
+    def __init__(self, document: Composition, root: Mapping[str, Any], location: Location) -> None:
         self._document, self._room = document, _MAX_SCHEMAS
         self._definitions = {
             f"#/{section}/{name}": (part, (*location, section, name))
@@ -113,7 +114,7 @@ def _each(keyword: str, held: Any, expand: Callable[..., Any]) -> Any:
     return held
 
 
-def _check_keywords(document: Document, schema: Mapping[str, Any], location: Location) -> None:
+def _check_keywords(document: Composition, schema: Mapping[str, Any], location: Location) -> None:
     for keyword in schema:
         # JSON Schema ignores unknown keywords, so a misspelt one would check nothing.
         if keyword not in _KEYWORDS and not _is_annotation(keyword):

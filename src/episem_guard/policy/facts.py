@@ -3,8 +3,8 @@
 from episem_guard.data.placeholders import Placeholders
 from episem_guard.data.schemas import types_of
 from episem_guard.data.validation import Schema
-from episem_guard.expression.syntax import is_builtin
-from episem_guard.policy.document import Document, Location
+from episem_guard.policy.compose import Composition
+from episem_guard.policy.document import Location
 from episem_guard.policy.expressions import EVERYWHERE
 from episem_guard.policy.fact_schemas import checked_schema, is_list
 from episem_guard.policy.model import Fact
@@ -12,10 +12,8 @@ from episem_guard.policy.sources import compile_source
 from episem_guard.policy.spec import FactSpec, PolicySpec, seconds
 
 
-def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
+def compile_fact(document: Composition, policy: PolicySpec, name: str) -> Fact:
     spec, location = policy.facts[name], ("facts", name)
-    if is_builtin(name):
-        document.fail(location, f"'{name}' is a function of CEL itself; choose another name")
     for parameter in spec.of:
         if parameter in ("result", *EVERYWHERE):
             document.fail((*location, "of", parameter), f"'{parameter}' is taken; rename it")
@@ -36,12 +34,12 @@ def compile_fact(document: Document, policy: PolicySpec, name: str) -> Fact:
         admits_null="null" in types_of(schema),
         max_age=seconds(spec.max_age),
         sources=sources,
-        placeholders=Placeholders(policy.placeholders),
+        placeholders=Placeholders(document.origin(location).layer.placeholders),
         is_exact=any(node.kind == "call" and node.name == "decimal" for node in nodes),
     )
 
 
-def _check_memory(document: Document, spec: FactSpec, location: Location) -> None:
+def _check_memory(document: Composition, spec: FactSpec, location: Location) -> None:
     if (spec.keep or spec.read_by) and not seconds(spec.max_age):
         key = "keep" if spec.keep else "read_by"
         cause = f"with `{key}` the guard does not read the fact again for each commit; remove this"

@@ -33,23 +33,41 @@ def misfits(
     for guarded in (*rulebook.commits.values(), *rulebook.reads.values()):
         name = guarded.name
         if name in tools and guarded.spec.sensitive:
-            yield from unknown_sensitive(guarded, arguments_of(name))
+            yield from unknown_sensitive(rulebook, guarded, arguments_of(name))
         elif name not in tools and not guarded.spec.optional:
             fix = "Correct the name, or write `optional: true` if this agent does without it."
             cause, fix = f"the agent has no tool '{name}'", f"{hint(name, tools)} {fix}".strip()
             yield Misfit((f"{guarded.kind}s", name), "unknown-tool", cause, fix)
+    # What `every_commit` marks need be an argument of only one commit.
+    first = next(iter(rulebook.commits.values()), None)
+    if first and first.spec.sensitive and all(name in tools for name in rulebook.commits):
+        taken = list(map(arguments_of, rulebook.commits))
+        for location, name in _marked(rulebook, first, for_every_commit=True):
+            if not any(names is None or name in names for names in taken):
+                known = sorted({each for names in taken for each in names or ()})
+                yield _hides_nothing(location, "no commit takes", name, known)
 
 
-def unknown_sensitive(guarded: Commit, arguments: Collection[str] | None) -> Iterator[Misfit]:
-    for position, name in enumerate(guarded.spec.sensitive):
+def unknown_sensitive(
+    rulebook: Rulebook, guarded: Commit, arguments: Collection[str] | None
+) -> Iterator[Misfit]:
+    for location, name in _marked(rulebook, guarded, for_every_commit=False):
         if arguments is not None and name not in arguments:
-            yield Misfit(
-                (f"{guarded.kind}s", guarded.name, "sensitive", position),
-                "unknown-sensitive",
-                f"{guarded.name} takes no '{name}', so this hides nothing",
-                hint(name, arguments).strip()
-                or f"It takes: {', '.join(sorted(arguments)) or 'nothing'}.",
-            )
+            yield _hides_nothing(location, f"{guarded.name} takes no", name, arguments)
+
+
+def _marked(
+    rulebook: Rulebook, guarded: Commit, *, for_every_commit: bool
+) -> Iterator[tuple[Location, str]]:
+    for position, name in enumerate(guarded.spec.sensitive):
+        location = (f"{guarded.kind}s", guarded.name, "sensitive", position)
+        if rulebook.document.origin(location).is_for_every_commit == for_every_commit:
+            yield location, name
+
+
+def _hides_nothing(location: Location, lack: str, name: str, known: Collection[str]) -> Misfit:
+    fix = hint(name, known).strip() or f"It takes: {', '.join(sorted(known)) or 'nothing'}."
+    return Misfit(location, "unknown-sensitive", f"{lack} '{name}', so this hides nothing", fix)
 
 
 def declared_read_only(metadata: Mapping[str, Any] | None) -> bool | None:

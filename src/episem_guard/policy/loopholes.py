@@ -51,8 +51,8 @@ def close_loopholes(rulebook: Rulebook) -> Rulebook:
 
 def log_loopholes(rulebook: Rulebook) -> None:
     for location, code, cause, fix in rulebook.loopholes:
-        place = f"{rulebook.document.file}:{rulebook.document.line(location)}"
-        _logger.warning("%s: %s: %s: %s. %s", place, code, dotted(location), cause, fix)
+        origin = rulebook.document.origin(location)
+        _logger.warning("%s: %s: %s: %s. %s", origin, code, dotted(origin.location), cause, fix)
 
 
 def unpaged(source: Source, parameters: Iterable[str]) -> Loophole | None:

@@ -15,7 +15,8 @@ from episem_guard.data.values import Blank
 from episem_guard.expression.compiler import Names, Program
 from episem_guard.expression.syntax import Node
 from episem_guard.expression.unknown import Gap, Items, Need, Record, Unknown, as_evidence
-from episem_guard.policy.document import Document, Location
+from episem_guard.policy.compose import Composition
+from episem_guard.policy.document import Location
 from episem_guard.policy.spec import CommitSpec, FactSpec, ParserName, PolicySpec, SourceSpec
 
 Kind = Literal["commit", "read"]
@@ -25,6 +26,7 @@ ToolRole = Literal["commit", "source", "unguarded", "unclassified"]
 @dataclass(slots=True, eq=False)
 class Expression:
     text: str
+    """As written, and then each `let` of the file that it uses."""
     location: Location
     tree: Node
     run: Program
@@ -195,6 +197,8 @@ class Commit:
     """The facts whose subjects are computed from the user's words."""
     parse: Parse = None
     """How a guarded read's own reply is read."""
+    placeholders: Placeholders = field(default_factory=lambda: Placeholders(()))
+    """Those of that reply."""
 
     @property
     def reads_result(self) -> bool:
@@ -218,18 +222,24 @@ def is_read(read_when: Expression | None, args: Any, context: Any, now: datetime
 @dataclass(frozen=True, eq=False)
 class Rulebook:
     spec: PolicySpec
-    document: Document
+    document: Composition
     text: str
+    """The policy with its bases, for a journal. `compile_policy` needs no file to compile it."""
     digest: str
     facts: Mapping[str, Fact]
     commits: Mapping[str, Commit]
     reads: Mapping[str, Commit] = field(default_factory=dict)
     caller: Expression | None = None
     loopholes: tuple[Loophole, ...] = ()
+    read_again: Callable[[], "Rulebook"] | None = None
 
     @property
     def name(self) -> str:
         return self.spec.name
+
+    def reread(self) -> "Rulebook":
+        """The policy as its files are now. Raises `PolicyError`."""
+        return self.read_again() if self.read_again else self
 
     @cached_property
     def readers(self) -> Mapping[str, list[tuple[Fact, Source]]]:

@@ -11,11 +11,19 @@ from episem_guard.data.schemas import describes_text, types_of
 from episem_guard.data.spelling import hint
 from episem_guard.expression.flow import Flow, fields_read, free_names
 from episem_guard.expression.syntax import Node
+from episem_guard.policy.compose import Composition
 from episem_guard.policy.document import Document, Location
 from episem_guard.policy.expressions import Namespace, check_error_fields, refuse_presence_tests
 from episem_guard.policy.fact_schemas import is_list
 from episem_guard.policy.model import Expression, OnError, Parse, Regex, Source
-from episem_guard.policy.spec import FactSpec, OnErrorSpec, PolicySpec, RegexSpec, SourceSpec
+from episem_guard.policy.spec import (
+    FactSpec,
+    OnErrorSpec,
+    ParserName,
+    PolicySpec,
+    RegexSpec,
+    SourceSpec,
+)
 
 RESULT = Node("name", "result")
 ANY_TEXT = (
@@ -30,7 +38,7 @@ _TEXT_METHODS = frozenset(
 
 
 def compile_source(
-    document: Document, policy: PolicySpec, fact: FactSpec, spec: SourceSpec, location: Location
+    document: Composition, policy: PolicySpec, fact: FactSpec, spec: SourceSpec, location: Location
 ) -> Source:
     schema = fact.value_schema
     _check_keys(document, policy, spec, location, schema)
@@ -80,7 +88,7 @@ def compile_source(
 
 
 def _check_keys(
-    document: Document, policy: PolicySpec, spec: SourceSpec, location: Location, schema: Any
+    document: Composition, policy: PolicySpec, spec: SourceSpec, location: Location, schema: Any
 ) -> None:
     if sum(origin is not None for origin in (spec.tool, spec.commit, spec.user)) != 1:
         document.fail(location, "a source needs exactly one of `tool`, `commit` and `user`")
@@ -116,7 +124,7 @@ def _check_keys(
         )
 
 
-def _check_user_keys(document: Document, spec: SourceSpec, location: Location) -> None:
+def _check_user_keys(document: Composition, spec: SourceSpec, location: Location) -> None:
     if spec.when is None:
         document.fail(location, "a `user` source needs `when`, to say which messages count")
     for key in sorted(spec.model_fields_set - {"user", "parse", "when", "value", "complete"}):
@@ -124,14 +132,14 @@ def _check_user_keys(document: Document, spec: SourceSpec, location: Location) -
             document.fail((*location, key), "this is for a tool's call, not the user; remove it")
 
 
-def _read_when(document: Document, policy: PolicySpec, spec: SourceSpec) -> Expression | None:
+def _read_when(document: Composition, policy: PolicySpec, spec: SourceSpec) -> Expression | None:
     name = spec.tool or spec.commit or ""
     text = policy.commits[name].read_when if name in policy.commits else None
     return Namespace(document, ["args"]).optional(text, ("commits", name, "read_when"))
 
 
 def _on_error(
-    document: Document, fact: FactSpec, spec: OnErrorSpec | None, location: Location
+    document: Composition, fact: FactSpec, spec: OnErrorSpec | None, location: Location
 ) -> OnError | None:
     if spec is None:
         return None
@@ -146,22 +154,34 @@ def _on_error(
 
 
 def _parse(
-    document: Document, spec: SourceSpec, location: Location, readers: Iterable[Expression | None]
+    document: Composition,
+    spec: SourceSpec,
+    location: Location,
+    readers: Iterable[Expression | None],
 ) -> Parse:
-    if not isinstance(spec.parse, RegexSpec):
-        return spec.parse or ("text" if spec.user else None)
+    regex = compile_parse(document, spec.parse, location)
+    if isinstance(regex, str | None):
+        return regex or ("text" if spec.user else None)
+    for reader in filter(None, readers):
+        for name in sorted((fields_read(reader.tree, "result") or set()) - regex.groupindex.keys()):
+            advice = hint(name, regex.groupindex) or f" Write one as (?P<{name}>...)."
+            document.fail(reader.location, f"the regex has no group named '{name}'.{advice}")
+    return regex
+
+
+def compile_parse(
+    document: Composition | Document, parse: ParserName | RegexSpec | None, location: Location
+) -> Parse:
+    if not isinstance(parse, RegexSpec):
+        return parse
     try:
-        regex: Regex = linear(spec.parse.regex)
+        regex: Regex = linear(parse.regex)
     except re2.error as error:
         document.fail(
             location,
             f"this is not a valid regular expression ({error.args[0].decode(errors='replace')});"
             " write it in RE2's syntax, which has no look-ahead, look-behind or back-references",
         )
-    for reader in filter(None, readers):
-        for name in sorted((fields_read(reader.tree, "result") or set()) - regex.groupindex.keys()):
-            advice = hint(name, regex.groupindex) or f" Write one as (?P<{name}>...)."
-            document.fail(reader.location, f"the regex has no group named '{name}'.{advice}")
     return regex
 
 

@@ -50,11 +50,36 @@ def _expression(value: Any) -> Any:
 
 
 def _name(name: str) -> str:
+    if "(" in name:
+        raise ValueError("only the `let` at the top of the file takes parameters; move it there")
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ValueError("expressions use this name, so write it in ASCII letters, digits and _")
     if name in _RESERVED_WORDS:
         raise ValueError(f"'{name}' is a word of CEL itself; choose another name")
     return name
+
+
+def let_heading(key: str) -> tuple[str, tuple[str, ...] | None]:
+    """The name and the parameters in a key such as `owns(id)`. None stands for no brackets."""
+    if not (found := re.fullmatch(r"([^\s()]+) *(?:\(([^()]*)\))?", key)):
+        raise ValueError("write a name, or a name with its parameters, as in owns(id)")
+    listed = found[2].split(",") if found[2] and found[2].strip() else []
+    parameters = tuple(_name(parameter.strip()) for parameter in listed)
+    if len(set(parameters)) < len(parameters):
+        raise ValueError("two parameters have one name; rename one")
+    return _name(found[1]), None if found[2] is None else parameters
+
+
+def _let_key(key: str) -> str:
+    let_heading(key)
+    return key
+
+
+def _bases(value: Any) -> Any:
+    names = value if isinstance(value, list) else [value]
+    if not all(isinstance(name, str) and name.strip() for name in names):
+        raise ValueError("this should be a file's path, a shipped policy's name, or a list of them")
+    return value
 
 
 def _rule(value: Any) -> Any:
@@ -104,27 +129,11 @@ class OnErrorSpec(Strict):
     """The fact's value in that case."""
 
 
-class SourceSpec(Strict):
-    """Where a fact can be read."""
+class ReplySpec(Strict):
+    """How a tool's replies are read. A source may override each key."""
 
-    tool: str | None = None
-    """A read tool, which the guard may call."""
-    commit: str | None = None
-    """In place of `tool`: a commit whose own reply is evidence. Never called to recover."""
-    user: Literal["last", "any"] | None = None
-    """In place of `tool`: the text of the user's latest message, or of any. Needs `when`."""
-    args: dict[str, ExpressionText] | None = None
-    """The call's arguments. By default, the subject's parameters by name."""
-    match: Literal["exact", "subset"] = "exact"
-    """With `subset`, the call may have other arguments too. Needs `when`."""
     parse: Annotated[ParserName | RegexSpec | None, BeforeValidator(_parse)] = None
     """How the reply's text is read. By default, JSON is parsed and other text is left alone."""
-    when: ExpressionText | None = None
-    """A reply counts only if this is true."""
-    value: ExpressionText
-    """The fact's value, from `result`."""
-    on_error: OnErrorSpec | None = None
-    """An error that is an answer. Any other error leaves the fact missing."""
     on_empty: ExpressionText | None = None
     """The value when the reply has no content at all, as MCP sends an undeclared empty list."""
     complete: ExpressionText | None = None
@@ -135,6 +144,29 @@ class SourceSpec(Strict):
     """When the reply's data was true, if the tool may answer from a cache."""
     retries: int = Field(0, ge=0, le=10)
     """How many more times to read when the reply is an error, too old, or fails `when`."""
+
+
+class SourceSpec(ReplySpec):
+    """Where a fact can be read."""
+
+    tool: str | None = None
+    """A read tool, which the guard may call."""
+    tools: list[str] | None = None
+    """In place of `tool`: several that are called and read alike. Each is a source, in order."""
+    commit: str | None = None
+    """In place of `tool`: a commit whose own reply is evidence. Never called to recover."""
+    user: Literal["last", "any"] | None = None
+    """In place of `tool`: the text of the user's latest message, or of any. Needs `when`."""
+    args: dict[str, ExpressionText] | None = None
+    """The call's arguments. By default, the subject's parameters by name."""
+    match: Literal["exact", "subset"] = "exact"
+    """With `subset`, the call may have other arguments too. Needs `when`."""
+    when: ExpressionText | None = None
+    """A reply counts only if this is true."""
+    value: ExpressionText
+    """The fact's value, from `result`."""
+    on_error: OnErrorSpec | None = None
+    """An error that is an answer. Any other error leaves the fact missing."""
 
 
 class FactSpec(Strict):
@@ -250,14 +282,22 @@ class PolicySpec(Strict):
     name: str = Field(min_length=1)
     """Recorded in every receipt."""
     description: str | None = None
+    extends: Annotated[str | list[str], BeforeValidator(_bases)] = []
+    """Policies that this one tightens: a path from this file's folder, or a shipped one's name."""
     placeholders: list[Annotated[str | int | float, BeforeValidator(_placeholder)]] = list(
         DEFAULT_PLACEHOLDERS
     )
     """Values that mean "no value". A reply's field that holds one is unknown."""
     caller: ExpressionText | None = None
     """Who makes the call, from `context`. It is on each receipt, and cannot be the reviewer."""
+    let: dict[Annotated[str, AfterValidator(_let_key)], ExpressionText] = {}
+    """Named expressions for the whole file, with or without parameters, as in `owns(id)`."""
+    replies: dict[str, ReplySpec] = {}
+    """By tool or glob, how replies are read."""
     facts: dict[Name, FactSpec] = {}
     reads: dict[str, ReadSpec] = {}
+    every_commit: CommitSpec | None = None
+    """Keys for each commit. Rules, `confirm` and `sensitive` add up; a commit's other keys win."""
     commits: dict[str, CommitSpec] = {}
     unguarded: list[str] = []
     """Tools that may always run: exact names or globs."""

@@ -7,9 +7,7 @@ from episem_guard.policy.model import Rulebook
 
 def upgraded(rulebook: Rulebook) -> Rulebook:
     """Version 1 could have a source that takes any text, so it still loads with one."""
-    if rulebook.spec.version == 1:
-        return replace(rulebook, spec=rulebook.spec.model_copy(update={"version": 2}))
     for location, code, cause, fix in rulebook.loopholes:
-        if code == "any-text":
+        if code == "any-text" and rulebook.document.origin(location).layer.spec.version > 1:
             rulebook.document.fail(location, f"{cause}. {fix.rstrip('.')}")
-    return rulebook
+    return replace(rulebook, spec=rulebook.spec.model_copy(update={"version": 2}))

@@ -12,6 +12,7 @@ from episem_guard.data.schemas import is_marked_complete, part_of, types_of
 from episem_guard.expression.loops import loop_of
 from episem_guard.expression.syntax import Node
 from episem_guard.expression.unknown import Unknown
+from episem_guard.policy.expressions import written_at
 from episem_guard.policy.model import Expression, Fact, Loophole, Source
 
 BODIES = ("content", "text", "body", "output", "stdout")
@@ -252,7 +253,9 @@ class Wholeness:
                 or (is_object and node.name == "@in")
             ):
                 code = "partial-text" if found else "partial-collection"
-                self.loopholes.append(Loophole(at.location, code, *use.wording(part, bool(found))))
+                self.loopholes.append(
+                    Loophole(written_at(node, at), code, *use.wording(part, bool(found)))
+                )
 
 
 def _may_lack(part: _Part, within: bool) -> bool:

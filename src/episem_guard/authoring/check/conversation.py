@@ -24,7 +24,7 @@ def check_conversation(reporter: Reporter, rulebook: Rulebook) -> None:
 
 def _check_changes(reporter: Reporter, rulebook: Rulebook, commit: Commit) -> None:
     location = ("commits", commit.name, "changes")
-    changed = [change.fact for change in commit.changes or ()]
+    changed = [change.fact for change in commit.changes or ()][: len(commit.spec.changes or ())]
     for position, name in enumerate(changed):
         if rulebook.facts[name].spec.keep:
             cause = f"{name} has `keep: first`, so it never goes stale"

@@ -23,9 +23,12 @@ def check_expressions(reporter: Reporter, rulebook: Rulebook, tools: _Tools) -> 
     for fact in rulebook.facts.values():
         for source in fact.sources:
             _check_source(reporter, fact, source, tools)
-    history = Shape(label="history", parts={name: _calls(name, tools) for name in rulebook.commits})
+    calls = {commit.name: _calls(commit.name, tools) for commit in guarded_tools(rulebook)}
+    history = Shape(label="history", parts=calls)
     for commit in guarded_tools(rulebook):
         variables = {**_NOW, "args": _arguments(commit.name, tools), "history": history}
+        if commit.kind == "read" and commit.parse is None and commit.name in tools:
+            variables["result"] = Shape(tools[commit.name].returns, "reply", commit.name, "result")
         _check_commit(Inference(reporter, variables, rulebook.facts, commit.lets), commit)
 
 

@@ -6,9 +6,10 @@ from itertools import takewhile
 from typing import Literal
 
 from episem_guard.data.paths import dotted
-from episem_guard.policy.document import Document, Location
+from episem_guard.policy.compose import Composition
+from episem_guard.policy.document import Location
 
-Severity = Literal["error", "advice"]
+Severity = Literal["error", "advice", "note"]
 _MAX_CONTINUATION = 6
 
 
@@ -25,26 +26,32 @@ class Finding:
 
 
 class Findings:
-    """Those of one file, each once."""
+    """Those of one policy and its bases, each once."""
 
     def __init__(self, file: str, text: str) -> None:
-        self._file = file
-        self._lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        self._lines: dict[str, list[str]] = {}
         self._found: dict[Finding, None] = {}
+        self.include(file, text)
 
-    def add(self, line: int, severity: Severity, code: str, cause: str, fix: str) -> None:
-        source = self._excerpt(line)
-        self._found[Finding(self._file, line, severity, code, cause, fix.strip(), source)] = None
+    def include(self, file: str, text: str) -> None:
+        self._lines.setdefault(file, re.split(r"\r\n?|\n", text))
 
-    def _excerpt(self, line: int) -> str:
-        first, *following = self._lines[line - 1 : line + _MAX_CONTINUATION] or [""]
-        if not re.search(r": *[>|][+-]? *$", first):
-            return first.rstrip()
-        deeper = " " * (len(first) - len(first.lstrip()) + 1)
-        return "\n".join([first, *takewhile(lambda text: text.startswith(deeper), following)])
+    def add(
+        self, file: str, line: int, severity: Severity, code: str, cause: str, fix: str
+    ) -> None:
+        source = _excerpt(self._lines.get(file, []), line)
+        self._found[Finding(file, line, severity, code, cause, fix.strip(), source)] = None
 
     def in_order(self) -> list[Finding]:
-        return sorted(self._found, key=lambda finding: finding.line)
+        return sorted(self._found, key=lambda finding: (finding.file, finding.line))
+
+
+def _excerpt(lines: list[str], line: int) -> str:
+    first, *following = lines[line - 1 : line + _MAX_CONTINUATION] or [""]
+    if not re.search(r": *[>|][+-]? *$", first):
+        return first.rstrip()
+    deeper = " " * (len(first) - len(first.lstrip()) + 1)
+    return "\n".join([first, *takewhile(lambda text: text.startswith(deeper), following)])
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ class Reporter:
     """Reports by a place in the policy."""
 
     findings: Findings
-    document: Document
+    document: Composition
 
     def error(self, location: Location, code: str, cause: str, fix: str) -> None:
         self.report("error", location, code, cause, fix)
@@ -63,6 +70,9 @@ class Reporter:
     def report(
         self, severity: Severity, location: Location, code: str, cause: str, fix: str
     ) -> None:
+        origin = self.document.origin(location)
+        written = origin.layer.document
+        self.findings.include(written.file, written.text)
         # A rule with a message has its expression one level down.
-        line = self.document.line((*location, "require"))
-        self.findings.add(line, severity, code, f"{dotted(location)}: {cause}", fix)
+        line, cause = origin.at("require").line, f"{dotted(origin.location)}: {cause}"
+        self.findings.add(written.file, line, severity, code, cause, fix)

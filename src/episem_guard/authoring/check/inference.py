@@ -41,6 +41,8 @@ class Inference:
             )
 
     def _visit(self, node: Node, site: Site, bound: _Bound) -> Shape:
+        if node.origin:
+            site = replace(site, location=node.origin)
         if node.kind == "constant":
             return Shape({"type": _CONSTANTS.get(type(node.value), []), "const": node.value})
         if node.kind == "name":

@@ -7,9 +7,12 @@ from typing import Any, TypeVar
 
 from episem_guard.authoring.check.findings import Findings
 from episem_guard.policy.commits import compile_commit, compile_read
+from episem_guard.policy.compose import Composition
 from episem_guard.policy.document import Document
 from episem_guard.policy.errors import PolicyError
+from episem_guard.policy.expressions import check_let
 from episem_guard.policy.facts import compile_fact
+from episem_guard.policy.layers import read_layers
 from episem_guard.policy.model import Fact
 from episem_guard.policy.spec import PolicySpec
 
@@ -19,16 +22,18 @@ _ADVICE_BEGINS = re.compile(r"(?<=[^ ])(?:\. (?=[A-Z])|; (?=[a-z]))")
 _Result = TypeVar("_Result")
 
 
-def report_load_errors(findings: Findings, first: PolicyError, text: str) -> None:
+def report_load_errors(findings: Findings, first: PolicyError, text: str, file: str) -> None:
     loader = _PartLoader()
-    document = loader.attempt(Document, text, first.file)
+    document = loader.attempt(Document, text, file)
     if document is not None:
         loader.load(document)
+    for name, written in loader.texts.items():
+        findings.include(name, written)
     for error in [first, *loader.errors]:
         cause, *advice = _ADVICE_BEGINS.split(error.cause, maxsplit=1)
         fix = advice[0] if advice else _general_advice(cause)
         fix = fix[0].upper() + fix[1:] + ("" if fix[-1] in ".?" else ".")
-        findings.add(error.line or 1, "error", "invalid-policy", cause.rstrip("."), fix)
+        findings.add(error.file, error.line or 1, "error", "invalid-policy", cause.rstrip("."), fix)
 
 
 def _general_advice(cause: str) -> str:
@@ -42,6 +47,7 @@ def _general_advice(cause: str) -> str:
 class _PartLoader:
     def __init__(self) -> None:
         self.errors: list[PolicyError] = []
+        self.texts: dict[str, str] = {}
 
     def attempt(self, step: Callable[..., _Result], *arguments: Any) -> _Result | None:
         try:
@@ -58,6 +64,14 @@ class _PartLoader:
                 part.data = data
                 self.attempt(part.validate, PolicySpec)
             return
+        layers = self.attempt(read_layers, document.text, document.file)
+        for layer in layers[0].lineage if layers else ():
+            self.texts[layer.document.file] = layer.document.text
+        if layers and (composition := self.attempt(Composition, layers[0])):
+            self._compile(composition)
+
+    def _compile(self, document: Composition) -> None:
+        spec = document.spec
         facts: dict[str, Fact] = {}
         for name in spec.facts:
             fact = self.attempt(compile_fact, document, spec, name)
@@ -66,6 +80,11 @@ class _PartLoader:
             if fact := fact or self.attempt(compile_fact, document, bare, name):
                 facts[name] = fact
         if len(facts) < len(spec.facts):
+            return
+        before = len(self.errors)
+        for let in document.lets[document.top].values():
+            self.attempt(check_let, document, let, facts)
+        if len(self.errors) > before:
             return
         for section, compile_entry in (("reads", compile_read), ("commits", compile_commit)):
             for name, entry in getattr(spec, section).items():

@@ -6,6 +6,7 @@ from episem_guard.authoring.check.conversation import check_conversation
 from episem_guard.authoring.check.errors import check_errors
 from episem_guard.authoring.check.expressions import check_expressions
 from episem_guard.authoring.check.findings import Finding, Findings, Reporter
+from episem_guard.authoring.check.layering import check_layering
 from episem_guard.authoring.check.load_errors import report_load_errors
 from episem_guard.authoring.check.loopholes import check_loopholes
 from episem_guard.authoring.check.structure import check_structure
@@ -20,10 +21,11 @@ def check_policy(text: str, file: str, tools: Mapping[str, Signature] | None) ->
     try:
         rulebook = parse_policy(text, file)
     except PolicyError as error:
-        report_load_errors(findings, error, text)
+        report_load_errors(findings, error, text, file)
         return findings.in_order()
     reporter = Reporter(findings, rulebook.document)
     check_structure(reporter, rulebook)
+    check_layering(reporter, rulebook, tools or ())
     check_expressions(reporter, rulebook, tools or {})
     check_conversation(reporter, rulebook)
     check_errors(reporter, rulebook, tools or {})

@@ -1,6 +1,5 @@
 """Parts of a policy that do nothing, or less than they seem to."""
 
-import re
 from collections.abc import Iterable
 
 from episem_guard.authoring.check.findings import Reporter
@@ -11,12 +10,12 @@ from episem_guard.policy.model import Commit, Confirm, Expression, Rule, Ruleboo
 
 
 def check_structure(reporter: Reporter, rulebook: Rulebook) -> None:
-    used = facts_read(guarded_tools(rulebook))
+    used, own = facts_read(guarded_tools(rulebook)), rulebook.document.top.spec.facts
     for name, fact in rulebook.facts.items():
-        if name not in used:
+        if name not in used and name in own and guarded_tools(rulebook):
             fix = "Use it in a rule, or delete it and list its tool under `unguarded`."
             reporter.advise(("facts", name), "unused-fact", "no rule reads this fact", fix)
-        elif not fact.sources:
+        elif name in used and not fact.sources:
             reporter.advise(
                 ("facts", name, "from"),
                 "sourceless-fact",
@@ -25,6 +24,7 @@ def check_structure(reporter: Reporter, rulebook: Rulebook) -> None:
             )
     for commit in guarded_tools(rulebook):
         _check_commit(reporter, commit)
+    _check_lets(reporter, rulebook)
     for position, pattern in enumerate(rulebook.spec.unguarded):
         if not pattern.strip("*"):
             cause = "this lets every unlisted tool run, including any that is added later"
@@ -59,8 +59,10 @@ def evaluated(commit: Commit) -> list[Expression]:
 
 
 def facts_read(commits: Iterable[Commit]) -> set[str]:
-    """The names called by the rules, directly or through `let`."""
-    trees = [tree for commit in commits for tree in _reached(commit).values()]
+    """The names called by the rules and the scopes, directly or through `let`."""
+    trees: list[Node] = []
+    for commit in commits:
+        trees += [*_reached(commit).values(), *([commit.scope.tree] if commit.scope else [])]
     return {node.name for tree in trees for node in tree.walk() if node.kind == "call"}
 
 
@@ -93,7 +95,18 @@ def _check_commit(reporter: Reporter, commit: Commit) -> None:
             cause = f"this rule is always false, so {commit.name} never runs"
             fix = "Replace it with the conditions under which the tool may run."
             reporter.advise(rule.require.location, "always-false", cause, fix)
-    in_changes = set(re.findall(r"\w+", " ".join(commit.spec.changes or ())))
-    for name in commit.lets.keys() - _reached(commit).keys() - in_changes:
+
+
+def _check_lets(reporter: Reporter, rulebook: Rulebook) -> None:
+    """One under `every_commit` is used if any commit uses it."""
+    written, used = {}, set()
+    for commit in guarded_tools(rulebook):
+        changed = (change.written for change in commit.changes or () if change.written)
+        reached = {*_reached(commit), *(name for tree in changed for name in free_names(tree))}
+        for name, let in commit.lets.items():
+            origin = rulebook.document.origin(let.location)
+            written[origin] = let.location
+            used |= {origin} if name in reached else set()
+    for origin in written.keys() - used:
         fix = "Use it in a rule, or delete it: `let` alone requires nothing."
-        reporter.advise(commit.lets[name].location, "unused-let", "no rule uses this name", fix)
+        reporter.advise(written[origin], "unused-let", "no rule uses this name", fix)

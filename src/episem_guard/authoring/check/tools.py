@@ -8,6 +8,7 @@ from episem_guard.authoring.check.findings import Reporter, Severity
 from episem_guard.authoring.check.structure import facts_read, guarded_tools, report_delegation
 from episem_guard.authoring.signatures import Signature
 from episem_guard.data.spelling import hint
+from episem_guard.policy.compose import NOT_TOOLS
 from episem_guard.policy.document import Location
 from episem_guard.policy.fit import misfits
 from episem_guard.policy.loopholes import unpaged
@@ -39,7 +40,8 @@ class ToolCheck:
             if tool.is_guard_only:
                 self._guard_only(tool)
         for position, pattern in enumerate(self.rulebook.spec.unguarded):
-            self._unguarded(pattern, ("unguarded", position))
+            if not pattern.startswith(NOT_TOOLS):
+                self._unguarded(pattern, ("unguarded", position))
         for name in self._unclassified():
             if not self.tools[name].is_guard_only:
                 self._classify(self.tools[name])
@@ -144,7 +146,8 @@ class ToolCheck:
 
     def _unguarded(self, pattern: str, location: Location) -> None:
         matched = [tool for name, tool in self.tools.items() if fnmatchcase(name, pattern)]
-        if not matched:
+        is_own = self.rulebook.document.origin(location).layer is self.rulebook.document.top
+        if not matched and is_own:
             fix = hint(pattern, self._unclassified()) or "Delete it, unless another agent has it."
             self.reporter.advise(location, "unknown-tool", f"no tool matches '{pattern}'", fix)
         for tool in matched:
