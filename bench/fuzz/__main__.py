@@ -1,9 +1,11 @@
-"""A coverage-guided fuzzer for the policy loader, the evaluator and the reply reader.
+"""A coverage-guided fuzzer for the loader, the evaluator, the reply reader, `said` and `host`.
 
     pip install -e '.[fuzz]'
     python -m bench.fuzz loader -max_total_time=200
     python -m bench.fuzz evaluator -max_total_time=200
     python -m bench.fuzz reader -max_total_time=200
+    python -m bench.fuzz said -max_total_time=200
+    python -m bench.fuzz host -max_total_time=200
 
 Other flags are libFuzzer's. It stops at the first crash, or at an input that takes ten seconds, and
 saves that input. Give the saved file in place of the flags to run it again.

@@ -6,18 +6,24 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from email.utils import getaddresses
 from functools import cache
 from itertools import repeat
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
+from urllib.parse import urlsplit
 
 from langchain_core.messages import ToolMessage
+from pydantic import AnyUrl
 
 from episem_guard import Ledger, Policy, PolicyError
 from episem_guard.api import rulebook_of
 from episem_guard.data.values import PLACEHOLDER, Hidden, Unusable, plain
+from episem_guard.expression.addresses import host
 from episem_guard.expression.compiler import LOOK_UP, Names, compile_node
 from episem_guard.expression.functions import FUNCTIONS
+from episem_guard.expression.said import Typed
 from episem_guard.expression.syntax import ExpressionError, Parser
 from episem_guard.expression.unknown import Gap, Need, Unknown, as_evidence
 
@@ -196,7 +202,56 @@ def _replies() -> Iterator[bytes]:
         yield from (bytes([parse, form]) + text for form in range(7) for text in texts)
 
 
+def hear(data: bytes) -> None:
+    """A value, a record separator, and a message. Neither case nor Unicode form may matter."""
+    value, _, message = data.decode(errors="surrogateescape").partition("\x1e")
+    is_said = Typed([message]).holds(value)
+    assert Typed([normalize("NFD", message)]).holds(normalize("NFC", value)) == is_said
+    assert not is_said or Typed(["other", message]).holds(value)
+    if value.isascii() and message.isascii():
+        assert Typed([message.upper()]).holds(value) == is_said
+        if re.fullmatch(r"[a-z][a-z0-9-]*[a-z0-9]", value):
+            words = re.findall(rf"(?<![\w-]){value}(?!\w|-\w)", message.lower())
+            assert not is_said or words
+            assert Typed([f"{message} ({value})"]).holds(value)
+
+
+def _messages() -> Iterator[bytes]:
+    texts = ("a-1\x1ecancel A-1.", "a-1\x1e取消A-1订单", "50\x1e$50.00, 1 050 or -€5,5", "é\x1eÉ's")
+    return map(str.encode, texts)
+
+
+def locate(data: bytes) -> None:
+    """A known host is the one that Python's and pydantic's parsers find too."""
+    text = data.decode(errors="surrogateescape")
+    if type(found := host(text)) is Unknown:
+        return
+    assert found == host(f"https://[{found}]" if ":" in found else f"https://{found}")
+    if re.match(r" *(?i:https?)://", text):
+        with suppress(ValueError):
+            assert (AnyUrl(text).host or "").strip("[]").removesuffix(".") == found
+        others = [urlsplit(text.strip()).hostname or ""]
+    elif "://" not in text and "mailto:" not in text.lower():
+        others = [address.rpartition("@")[2] for _, address in getaddresses([text]) if address]
+    else:
+        return
+    if text.isascii() and ":" not in found:
+        assert {other.lower().removesuffix(".") for other in others} <= {found}
+
+
+def _addresses() -> Iterator[bytes]:
+    urls = (
+        "https://u:p@Example.com.:443/a?b#c",
+        "http://[::1]:80",
+        "http://10.0.0.1",
+        "http://é.fr",
+    )
+    return map(str.encode, (*urls, '"Lee, Bo" (x) <bo@x.com>', "mailto:bo+a@x.com"))
+
+
 TARGETS = {
+    "said": (hear, _messages),
+    "host": (locate, _addresses),
     "loader": (load, _policies),
     "evaluator": (evaluate, _expressions),
     "reader": (read, _replies),

@@ -46,13 +46,18 @@ def test_an_example_gives_what_the_page_says(example, gives, setting):
 
 
 def test_every_function_and_macro_has_a_row_and_an_example():
-    names = {name for name in FUNCTIONS if "@" not in name} | {"or", "orValue", *MACROS.split()}
+    names = {name for name in FUNCTIONS if "@" not in name} | {
+        "or",
+        "orValue",
+        "said",
+        *MACROS.split(),
+    }
     assert set(re.findall(r"^\| `([\w.]+)\(.*` \|.*\|.*\|.*\|$", PAGE, re.MULTILINE)) == names
     used = re.findall(r"([\w.]+)\(", " ".join(" ".join(pair) for pair in examples()))
     assert {name for name in names if not any(f".{u}".endswith(f".{name}") for u in used)} == set()
 
 
 def test_every_operator_has_an_example(setting):
-    parser = Parser(setting, dict.fromkeys(setting["facts"], ((), "any")))
+    parser = Parser(setting.keys() - {"user"}, dict.fromkeys(setting["facts"], ((), "any")))
     used = {node.name for example, _ in examples() for node in parser.parse(example).walk()}
     assert {*OPERATORS, "@in", "_&&_", "_||_", "_?_:_"} <= used

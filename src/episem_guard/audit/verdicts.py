@@ -10,6 +10,7 @@ from episem_guard.evidence.decision import CONFIRM_RULE, NOT_READ, History, judg
 from episem_guard.evidence.merging import ConflictError, merged
 from episem_guard.evidence.records import Confirmation, Decision, MissingFact, RuleResult
 from episem_guard.evidence.weighing import Finding
+from episem_guard.expression.compiler import SAID
 from episem_guard.expression.unknown import Need, Unknown
 from episem_guard.journal.archive import Archive
 from episem_guard.journal.receipt import DROPPED_ARGUMENTS, Approval, Receipt
@@ -75,6 +76,8 @@ class Derivation:
         return is_dropped or NotStored in map(type, leaves(evidence))
 
     def _find(self, need: Need, now: datetime) -> Finding:
+        if need.fact == SAID:
+            return Finding(self._receipt.inputs.said.get(need.subject[1], Unknown()))
         if need not in self._findings:
             return Finding.missing(need, "unread")
         fact, records = self._rulebook.facts[need.fact], self._findings[need].records

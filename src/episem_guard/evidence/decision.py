@@ -13,7 +13,7 @@ from episem_guard.evidence.returned import Returned
 from episem_guard.evidence.values import marked
 from episem_guard.evidence.weighing import Finding
 from episem_guard.evidence.wording import computed_text
-from episem_guard.expression.compiler import LOOK_UP, Frame, as_subject
+from episem_guard.expression.compiler import LOOK_UP, SAID, Frame, as_subject
 from episem_guard.expression.operators import as_doubt
 from episem_guard.expression.unknown import IN_REPLY, Gap, Need, Unknown, unknown_among
 from episem_guard.policy.model import Commit, Rulebook
@@ -71,6 +71,19 @@ def judge(
             finding = found[need] = find(need, now)
         return finding.value
 
+    asked: dict[str, dict[Any, Any]] = {}
+    said: dict[str, bool] = {}
+
+    def is_said(value: Any, place: str) -> Any:
+        """A receipt keeps each answer by its place and turn, and so holds no text."""
+        answers = asked.setdefault(place, {})
+        if value not in answers:
+            key = f"{place}.{len(answers)}"
+            answers[value] = find(Need(SAID, (value, key)), now).value
+            if type(answers[value]) is bool:
+                said[key] = answers[value]
+        return answers[value]
+
     history = _LOST_HISTORY if history is None else history
     if reads and isinstance(history, Unknown):
         history = dict.fromkeys(commit.history_read, history) | dict(reads)
@@ -83,6 +96,7 @@ def judge(
         "history": history,
         "result": result if type(result) is Unknown else marked(result, False),
         LOOK_UP: look_up,
+        SAID: is_said,
     }
     if not is_usable(args):
         cause = "an argument is NaN, infinite, or has no JSON form"
@@ -139,7 +153,9 @@ def judge(
     ]
     wanted = [*gaps, *(gap.need for doubt in doubts for gap in doubt.gaps)]
     facts = [record for finding in found.values() for record in finding.records]
-    decision = Decision(verdict=verdict, rules=rules, facts=facts, missing=missing, **asking)
+    decision = Decision(
+        verdict=verdict, rules=rules, facts=facts, missing=missing, said=said, **asking
+    )
     return Judgement(decision, {need: found[need] for need in wanted}, frame, found)
 
 

@@ -14,7 +14,8 @@ from episem_guard.evidence.replies import MAX_BYTES, Call, Moment, Reply, ReplyS
 from episem_guard.evidence.returned import NO_REPLY
 from episem_guard.evidence.survey import BEGINNING, Lead, Sighting, Survey
 from episem_guard.evidence.weighing import Finding, found, not_found
-from episem_guard.expression.compiler import as_subject
+from episem_guard.evidence.words import Words
+from episem_guard.expression.compiler import SAID, as_subject
 from episem_guard.expression.syntax import Node
 from episem_guard.expression.unknown import Need, Unknown
 from episem_guard.policy.model import Fact, Rulebook, Source
@@ -60,6 +61,7 @@ class Evidence:
         self._read_after = BEGINNING.tick
         self._memory = Memory()
         self._shown: ReplyStore | None = None
+        self._words: Words | None = None
         self._findings: dict[Need, tuple[Finding, datetime, Moment]] = {}
         self._kept: dict[Need, Finding] = {}
         """The values of kept facts, which no later reply changes."""
@@ -102,7 +104,7 @@ class Evidence:
         self._findings.clear()
 
     def remember(self, memory: Memory) -> None:
-        self._memory, self._shown = memory, None
+        self._memory, self._shown, self._words = memory, None, None
         self._kept.clear()
         self._findings.clear()
 
@@ -117,6 +119,9 @@ class Evidence:
         return other
 
     def find(self, need: Need, now: datetime) -> Finding:
+        if need.fact == SAID:
+            self._words = self._words or Words(self._memory.said)
+            return Finding(self._words.hold(need.subject[0]))
         if kept := self._kept.get(need):
             return kept
         known = self._findings.get(need)

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 Verdict = Literal["allow", "deny", "unknown"]
 Origin = Literal["tool", "user", "kept", "shown"]
@@ -85,3 +85,5 @@ class Decision(Frozen):
     confirm: bool = False
     question: str | None = None
     confirmations: list[Confirmation] = []
+    said: dict[str, bool] = Field(default={}, exclude=True, repr=False)
+    """What `said` answered, for the receipt."""

@@ -7,7 +7,7 @@ from episem_guard.data.text import printable
 from episem_guard.evidence.merging import merged
 from episem_guard.evidence.secrets import MASK, Redactor
 from episem_guard.evidence.weighing import Finding
-from episem_guard.expression.compiler import LOOK_UP, Frame
+from episem_guard.expression.compiler import LOOK_UP, SAID, Frame
 from episem_guard.expression.unknown import Need, Unknown
 from episem_guard.policy.model import Commit, Expression, Kind, Rulebook
 
@@ -53,6 +53,7 @@ def computed_text(
         "history": _masked_history(rulebook, commit, frame["history"]),
         "result": MASK if type(frame["result"]) is Unknown else _masked(frame["result"], named),
         LOOK_UP: look_up,
+        SAID: frame[SAID],
     }
     text = expression.run(masked)
     if type(text) is not str or not text.strip():

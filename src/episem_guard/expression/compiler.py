@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cache, partial
 from operator import itemgetter
 from typing import Any, Protocol
+from zlib import crc32
 
 from episem_guard.data.values import with_leaves
 from episem_guard.expression import numbers, operators
@@ -21,6 +23,11 @@ from episem_guard.expression.unknown import Need, Unknown, unknown_among
 
 LOOK_UP = "@look_up"
 """The frame's function from a `Need` to the fact's value, or to an `Unknown`."""
+SAID = "@said"
+"""The frame's function from a text or an exact number to whether the user typed it.
+
+It is also given a name for the place that asks, which is the same in every process.
+"""
 _TIME_EXAMPLES = {
     "duration": "hours, minutes or seconds, as in duration('24h')",
     "timestamp": "the time and its zone too, as in timestamp('2030-01-31T09:00:00Z')",
@@ -149,17 +156,26 @@ def _call(node: Node, names: Names) -> Program:
         return partial(_or_else, operands[0], operands[1], name)
     if names.is_fact(node):
         return _fact(name, names.facts[name], operands)
+    if name == "said":
+        # The user's words are at hand where history is: in what a call is judged by.
+        if "history" not in names.variables:
+            raise ExpressionError("`said` cannot be used here; use it in a rule or under `confirm`")
+        spelling = [(n.kind, n.name, n.value if n.kind == "constant" else 0) for n in node.walk()]
+        return partial(_said, operands[0], f"{crc32(ascii(spelling).encode()):08x}")
     apply = _function(node, names)
     if name in _TIME_EXAMPLES and node.children[0].kind == "constant":
         value = apply(node.children[0].value)
         if type(value) is Unknown:
             raise ExpressionError(f"this is not a valid {name}; write {_TIME_EXAMPLES[name]}")
         return partial(_constant, value)
-    is_literal_pattern = name == "matches" and node.children[-1].kind == "constant"
+    is_literal_pattern = (
+        name in ("matches", "regex.extractAll") and node.children[-1].kind == "constant"
+    )
     if is_literal_pattern and type(apply("", node.children[-1].value)) is Unknown:
         raise ExpressionError(
             "this is not a valid regular expression; write it in RE2's syntax, which has no"
             " look-ahead, look-behind or back-references"
+            + ("" if name == "matches" else ", and give it at most one group")
         )
     if not names.bound or name in _QUICK:
         return _strict(apply, operands)
@@ -178,6 +194,15 @@ def _function(node: Node, names: Names) -> Callable[..., Any]:
     if (apply := operators.OPERATORS.get(node.name) or FUNCTIONS.get(node.name)) is None:
         raise ExpressionError(f"the function {node.name} cannot be used here")
     return apply
+
+
+def _said(operand: Program, place: str, frame: Frame) -> Any:
+    value = operand(frame)
+    if type(value) is not str:
+        value = numbers.to_decimal(value, "said")
+    if type(value) not in (str, Decimal):
+        return mismatch("said", value)
+    return frame[SAID](value, place)
 
 
 def _metered(operand: Program, frame: Frame) -> Any:

@@ -6,13 +6,19 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
+from itertools import islice
 from typing import Any
 
+import re2
+
+from episem_guard.data.patterns import linear
 from episem_guard.data.values import MAX_TEXT, read_json
 from episem_guard.expression import lists, numbers
+from episem_guard.expression.addresses import host
 from episem_guard.expression.kinds import EXACT, UNREADABLE, Maybe, mismatch, type_of
 from episem_guard.expression.library import failed, library_function
 from episem_guard.expression.operators import elements
+from episem_guard.expression.texts import ACCENTS, composed
 from episem_guard.expression.times import as_spelt
 from episem_guard.expression.unknown import IN_TEXT, Unknown, absent, as_evidence, other_keys
 
@@ -25,6 +31,7 @@ _library_timestamp, _library_duration = _global("timestamp"), _global("duration"
 _library_replace, _library_join = _method("replace"), _method("join")
 _library_reverse = _method("reverse")
 _CLAUSE = re.compile(r"%(?:\.(\d{1,3}))?(.)")
+_MAX_MATCHES = 10_000
 _TOO_LONG = Unknown(f"it would make text of more than {MAX_TEXT:,} characters")
 
 
@@ -123,6 +130,29 @@ def json_from_tool(without_placeholders: Callable[[Any], Any], text: Any) -> Any
     return absent(None) if value is None else value
 
 
+def _extract_all(text: Any, pattern: Any) -> Any:
+    """Each match that is not empty or, if the pattern has a group, what that matched."""
+    if type(text) is not str or type(pattern) is not str:
+        return mismatch("regex.extractAll", text, pattern)
+
+    def found(text: str, pattern: str) -> list[str]:
+        compiled = linear(pattern)
+        matches = list(islice(compiled.finditer(text), _MAX_MATCHES + 1))
+        if compiled.groups > 1 or len(matches) > _MAX_MATCHES:
+            raise ValueError
+        return [part for match in matches if (part := match[compiled.groups])]
+
+    try:
+        parts, respelt = found(text, pattern), (composed(text), composed(pattern))
+        is_plain = respelt == (text, pattern) or found(*respelt) == list(map(composed, parts))
+    except (re2.error, ValueError):
+        return Unknown(
+            f"regex.extractAll needs a valid pattern with at most one group, and at most"
+            f" {_MAX_MATCHES:,} matches"
+        )
+    return parts if is_plain else ACCENTS
+
+
 def _optional(value: Any) -> Any:
     is_gap = value is None or type(value) in UNREADABLE
     return mismatch("optional.of", value) if is_gap else Maybe(value)
@@ -152,7 +182,9 @@ FUNCTIONS: dict[str, Function] = {
     "double": numbers.to_double,
     "duration": _duration,
     "dyn": lambda value: value,
+    "host": host,
     "json": _json,
+    "regex.extractAll": _extract_all,
     "string": _string,
     "timestamp": _timestamp,
     "type": type_of,

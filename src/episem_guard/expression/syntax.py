@@ -160,6 +160,9 @@ _OWN_FUNCTIONS: dict[str, Signature] = {
     "sum": (["array"], "number"),
     "decimal": (["any"], "number"),
     "json": (["string"], "any"),
+    "said": (["any"], "boolean"),
+    "host": (["string"], "string"),
+    "regex.extractAll": (["string", "string"], "any"),
 }
 _SPELT_OTHERWISE = {
     "len": "size",
@@ -177,7 +180,7 @@ _SPELT_OTHERWISE = {
 }
 _COMMON_FUNCTIONS = [
     *("size", "sum", "timestamp", "duration", "double", "int", "string", "has"),
-    *("decimal", "json", "existsOne", "transformList", "transformMap", "format"),
+    *("decimal", "json", "said", "host", "existsOne", "transformList", "transformMap", "format"),
     *("all", "exists", "exists_one", "map", "filter", "contains", "startsWith", "endsWith"),
     *("matches", "lowerAscii", "upperAscii", "true", "false"),
 ]

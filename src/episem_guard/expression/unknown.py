@@ -9,7 +9,7 @@ class Need(NamedTuple):
     """One fact about one subject."""
 
     fact: str
-    subject: tuple[str | int | bool, ...]
+    subject: tuple[Any, ...]
 
 
 IN_REPLY = Need("", ())

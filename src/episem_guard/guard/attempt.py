@@ -175,7 +175,9 @@ class Attempt:
             rules=decision.rules,
             facts=decision.facts,
             missing=decision.missing,
-            inputs=inputs.model_copy(update={"context": storable.evidence(inputs.context)}),
+            inputs=inputs.model_copy(
+                update={"context": storable.evidence(inputs.context), "said": decision.said}
+            ),
         )
 
 

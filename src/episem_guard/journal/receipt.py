@@ -114,6 +114,8 @@ class Inputs(Frozen):
     """The history of each read that the rules count; None where it was unknown."""
     result: Any = None
     """A guarded read's own reply, if its rules read it."""
+    said: dict[str, bool] = Field(default_factory=dict)
+    """What `said` answered, by the place that asked. It holds none of the user's words."""
 
     @classmethod
     def of(

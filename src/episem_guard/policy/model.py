@@ -204,6 +204,14 @@ class Commit:
     def reads_result(self) -> bool:
         return any(rule.reads_result for rule in self.rules)
 
+    @property
+    def expressions(self) -> list[Expression]:
+        """Those that a call is judged by, and those that word its messages."""
+        tests = [*(rule.require for rule in self.rules), *(each.when for each in self.confirms)]
+        messages = [each.message_expression for each in self.rules]
+        messages += (each.message_expression for each in self.confirms)
+        return [*self.lets.values(), *tests, *filter(None, messages)]
+
     def is_read(self, args: Any, context: Any, now: datetime) -> bool:
         return is_read(self.read_when, args, context, now)
 
@@ -261,7 +269,12 @@ class Rulebook:
 
     @cached_property
     def hears(self) -> bool:
-        return any(source.user for fact in self.facts.values() for source in fact.sources)
+        """Whether it reads the user's words, through a `user` source or `said`."""
+        guarded = (*self.commits.values(), *self.reads.values())
+        nodes = (node for each in guarded for part in each.expressions for node in part.tree.walk())
+        asks = any(node.kind == "call" and node.name == "said" for node in nodes)
+        sources = (source for fact in self.facts.values() for source in fact.sources)
+        return (asks and "said" not in self.facts) or any(source.user for source in sources)
 
     @cached_property
     def asks_user(self) -> bool:
