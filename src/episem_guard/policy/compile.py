@@ -6,6 +6,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
+from episem_guard.data.blocking import off_any_loop
 from episem_guard.expression.flow import free_names
 from episem_guard.policy.commits import compile_commit, compile_read
 from episem_guard.policy.compose import Composition
@@ -21,13 +22,13 @@ from episem_guard.policy.upgrade import upgraded
 
 def load_policy(path: str | PathLike[str]) -> Rulebook:
     """Compile a policy's file, and those that it extends."""
-    rulebook = parse_policy(read_text(path), str(path))
-    return replace(rulebook, read_again=partial(load_policy, Path(path).absolute()))
+    text, absolute = off_any_loop(lambda: (read_text(path), Path(path).absolute()))
+    return replace(parse_policy(text, str(path)), read_again=partial(load_policy, absolute))
 
 
 def parse_policy(text: str, file: str) -> Rulebook:
     """Compile a policy that is to be used. Its bases are sought beside `file`."""
-    rulebook = _compile(*read_layers(text, file))
+    rulebook = off_any_loop(lambda: _compile(*read_layers(text, file)))
     for guarded in (*rulebook.commits.values(), *rulebook.reads.values()):
         if glob.escape(guarded.name) != guarded.name:
             cause = "a glob guards no tool, and works only under `unguarded`; name each tool"
