@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from episem_guard.api import Ledger, Policy
     from episem_guard.evidence.records import Decision
-    from episem_guard.guard.idempotency import idempotency_key
-    from episem_guard.guard.outcome import Outcome
+    from episem_guard.guard.execution import idempotency_key
+    from episem_guard.guard.host import Outcome
+    from episem_guard.guard.questions import AnswerError, Approve, Edit, Question, Reject
     from episem_guard.hosts.langchain.middleware import EvidenceGuard
     from episem_guard.hosts.python import Conversation, Guard
     from episem_guard.journal.base import JournalError
@@ -15,8 +16,11 @@ if TYPE_CHECKING:
     from episem_guard.policy.errors import PolicyError
 
 __all__ = [
+    "AnswerError",
+    "Approve",
     "Conversation",
     "Decision",
+    "Edit",
     "EvidenceGuard",
     "Guard",
     "JournalError",
@@ -24,22 +28,29 @@ __all__ = [
     "Outcome",
     "Policy",
     "PolicyError",
+    "Question",
     "Receipt",
+    "Reject",
     "idempotency_key",
 ]
 
 _HOMES = {
+    "AnswerError": "guard.questions",
+    "Approve": "guard.questions",
+    "Edit": "guard.questions",
+    "Question": "guard.questions",
+    "Reject": "guard.questions",
     "Conversation": "hosts.python",
     "Decision": "evidence.records",
     "EvidenceGuard": "hosts.langchain.middleware",
     "Guard": "hosts.python",
     "JournalError": "journal.base",
     "Ledger": "api",
-    "Outcome": "guard.outcome",
+    "Outcome": "guard.host",
     "Policy": "api",
     "PolicyError": "policy.errors",
     "Receipt": "journal.receipt",
-    "idempotency_key": "guard.idempotency",
+    "idempotency_key": "guard.execution",
 }
 
 

@@ -7,10 +7,10 @@ from os import PathLike
 from typing import Any, Literal
 
 from episem_guard.data.spelling import hint
-from episem_guard.data.values import UnreadableError, plain_arguments
+from episem_guard.data.values import UnreadableError, frozen, plain_arguments
 from episem_guard.evidence.context import Context, read_context
-from episem_guard.evidence.conversation import Conversation, FinishedCall, Said
 from episem_guard.evidence.decision import ARGUMENTS_RULE, refusal
+from episem_guard.evidence.recording import FinishedCall, Recording, Said
 from episem_guard.evidence.records import Decision
 from episem_guard.evidence.returned import capture
 from episem_guard.policy.compile import load_policy, parse_policy
@@ -32,7 +32,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self._calls: list[FinishedCall | Said] = []
-        self._views: dict[Hashable, tuple[Conversation, int, Context]] = {}
+        self._views: dict[Hashable, tuple[Recording, int, Context]] = {}
         self._lock = threading.Lock()
 
     def record(
@@ -54,7 +54,13 @@ class Ledger:
             raise ValueError('by must be "agent" or "guard"')
         returned = capture(result, call_id=call_id)
         finished = FinishedCall(
-            tool, plain_arguments(dict(args)), returned, _aware(at, "at"), call_id, by == "guard"
+            tool,
+            plain_arguments(dict(args)),
+            returned,
+            aware(at, "at"),
+            call_id,
+            by == "guard",
+            at is None,
         )
         with self._lock:
             self._calls.append(finished)
@@ -63,22 +69,26 @@ class Ledger:
         """Note a message from the user, for facts with a `user` source."""
         if not isinstance(text, str):
             raise TypeError("give the text of the user's message, as a string")
-        said = Said(str(text), _aware(at, "at"))
+        said = Said(str(text), aware(at, "at"))
         with self._lock:
             self._calls.append(said)
 
-    def _view(self, rulebook: Rulebook, context: Context) -> Conversation:
+    def _latest(self, tool: str, args: dict[str, Any]) -> FinishedCall | None:
+        calls = (call for call in reversed(self._calls) if isinstance(call, FinishedCall))
+        return next((c for c in calls if c.tool == tool and frozen(c.args) == frozen(args)), None)
+
+    def _view(self, rulebook: Rulebook, context: Context) -> Recording:
         key = rulebook, context.key
         view = self._views.get(key)
         if view is not None and view[1] == len(self._calls):
             return view[0]
-        conversation, seen = view[:2] if view else (Conversation(rulebook, context.data), 0)
+        recording, seen = view[:2] if view else (Recording(rulebook, context.data), 0)
         for call in self._calls[seen:]:
-            conversation.observe(call)
+            recording.observe(call)
         if len(self._views) >= _MAX_VIEWS:
             self._views.clear()
-        self._views[key] = conversation, len(self._calls), context
-        return conversation
+        self._views[key] = recording, len(self._calls), context
+        return recording
 
 
 class Policy:
@@ -142,11 +152,12 @@ class Policy:
         except UnreadableError as error:
             return refusal(ARGUMENTS_RULE, "deny", f"the arguments cannot be read: {error}")
         with ledger._lock:
-            conversation = ledger._view(rulebook, read_context(context))
-            guarded = conversation.rules_for(tool, arguments, now := _aware(now, "now"))
+            recording = ledger._view(rulebook, read_context(context))
+            guarded = recording.rules_for(tool, arguments, now := aware(now, "now"))
             if guarded is None:
                 return Decision(verdict="allow", rules=[], facts=[], missing=[])
-            return conversation.judge(guarded, arguments, now).decision
+            own = ledger._latest(tool, arguments) if guarded.reads_result else None
+            return recording.judge(guarded, arguments, now, own).decision
 
     def __repr__(self) -> str:
         return f"<Policy {self.name} {self.digest[:12]}>"
@@ -156,7 +167,7 @@ def rulebook_of(policy: Policy | str | PathLike[str]) -> Rulebook:
     return (policy if isinstance(policy, Policy) else Policy.load(policy))._rulebook
 
 
-def _aware(moment: datetime | None, name: str) -> datetime:
+def aware(moment: datetime | None, name: str) -> datetime:
     if moment is None:
         return datetime.now(UTC)
     if not isinstance(moment, datetime) or moment.tzinfo is None:

@@ -4,9 +4,9 @@ import pytest
 
 from episem_guard import PolicyError
 from episem_guard.api import rulebook_of
-from episem_guard.evidence.conversation import Conversation
 from episem_guard.evidence.findings import Evidence
 from episem_guard.evidence.memory import ERASED_REPLY, Memory
+from episem_guard.evidence.recording import Recording
 from episem_guard.evidence.replies import Moment, Reply
 from episem_guard.evidence.returned import NO_REPLY, capture
 from episem_guard.expression.unknown import Need
@@ -176,7 +176,7 @@ def test_a_message_from_someone_else_ends_the_latest_and_is_not_among_any():
             {"a": fact("boolean", YES), "who": fact("string", USER_ID)},
         )
     )
-    conversation = Conversation(rulebook, {})
+    conversation = Recording(rulebook, {})
     conversation.hear("yes, u_1", START)
     conversation.hear(None, START)
     decision = conversation.judge(rulebook.commits["act"], {}, START).decision

@@ -45,6 +45,8 @@ class Judgement:
     frame: Frame
     found: Mapping[Need, Finding] = field(default_factory=dict)
     """Every fact that was looked up."""
+    result: Any = None
+    """A guarded read's own reply, if its rules could read it."""
 
 
 def judge(
@@ -156,7 +158,8 @@ def judge(
     decision = Decision(
         verdict=verdict, rules=rules, facts=facts, missing=missing, said=said, **asking
     )
-    return Judgement(decision, {need: found[need] for need in wanted}, frame, found)
+    own = None if type(result) is Unknown else result
+    return Judgement(decision, {need: found[need] for need in wanted}, frame, found, own)
 
 
 def is_unworded(decision: Decision) -> bool:
@@ -192,7 +195,7 @@ def _confirmations(
                 return True
         return False
 
-    entries, doubts, unworded = [], [], []
+    entries, doubts, unworded = [], list[Unknown](), []
     for confirm in sorted(commit.confirms, key=lambda confirm: confirm.by != "user"):
         applies = confirm.when.run(frame)
         if applies is False:

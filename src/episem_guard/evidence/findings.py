@@ -3,11 +3,11 @@
 import copy
 import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from episem_guard.evidence.memory import ERASED_REPLY, Changes, Memory
+from episem_guard.evidence.memory import Changes, Kept, Memory, is_changed
 from episem_guard.evidence.merging import ConflictError, merged
 from episem_guard.evidence.reading import read
 from episem_guard.evidence.replies import MAX_BYTES, Call, Moment, Reply, ReplyStore, tick
@@ -27,7 +27,10 @@ _WATCHED_SUBJECTS = 32
 _DISAGREE = "two current replies disagree; read both again"
 _FORGOTTEN = "a reply that could contradict the others was dropped to make room; read it again"
 _IRRECONCILABLE = "what the user said, or what commits replied, gives more than one value"
-_ERASED = "the record of this conversation was erased, so its first value is lost; start a new one"
+_LINGERS = (
+    "an earlier call (receipt {}) got no answer and may still take effect; try again in a minute,"
+    " or have an operator settle it"
+)
 _NOT_KEPT = "it was read, but the reply could not be kept in the journal; read it again"
 
 
@@ -55,11 +58,14 @@ class Evidence:
         self.lock = threading.RLock()
         self.attempt_began: Moment | None = None
         """When the latest commit got its lock. With `max_age: 0s`, only later reads count."""
+        self.last_refusal = 0
+        """The tick at which a call was last withheld."""
+        self._lingering: dict[str, Mapping[str, Changes]] = {}
         self._pending: deque[Reply] = deque()
         self._pending_size = 0
         self._changed: dict[Need | str | None, int] = {}
         self._read_after = BEGINNING.tick
-        self._memory = Memory()
+        self.memory = Memory()
         self._shown: ReplyStore | None = None
         self._words: Words | None = None
         self._findings: dict[Need, tuple[Finding, datetime, Moment]] = {}
@@ -98,32 +104,41 @@ class Evidence:
             self._changed[key] = max(ended, self._changed.get(key, ended))
         self._findings.clear()
 
+    def set_lingering(self, scope: str, commits: Mapping[str, Changes]) -> None:
+        """Say which commits may yet take effect, by receipt. What they change is unknown."""
+        if commits:
+            self._lingering[scope] = commits
+        else:
+            self._lingering.pop(scope, None)
+
     def read_again(self) -> None:
         """Count nothing that a read tool has said so far."""
         self._read_after = tick()
         self._findings.clear()
 
     def remember(self, memory: Memory) -> None:
-        self._memory, self._shown, self._words = memory, None, None
+        self.memory, self._shown, self._words = memory, None, None
         self._kept.clear()
         self._findings.clear()
 
-    def supposing(self, reply: Reply, memory: Memory) -> "Evidence":
+    def supposing(self, reply: Reply) -> "Evidence":
         """A copy that also holds this reply. Nothing that it finds is remembered here."""
         other = copy.copy(self)
         replies = (each for tool in self.rulebook.readers for each in self.store.of_tool(tool))
         other.store = self._store_of([*replies, reply])
         other.store.evicted |= self.store.evicted
         other.conflicts, other._findings, other._kept = dict(self.conflicts), {}, {}
-        other.remember(memory)
+        other.remember(self.memory)
         return other
 
     def find(self, need: Need, now: datetime) -> Finding:
         if need.fact == SAID:
-            self._words = self._words or Words(self._memory.said)
+            self._words = self._words or Words(self.memory.said)
             return Finding(self._words.hold(need.subject[0]))
         if kept := self._kept.get(need):
             return kept
+        if self._lingering and (finding := self._unsettled_by_commit(need)):
+            return finding
         known = self._findings.get(need)
         if self._is_live:
             moment = Moment.now()
@@ -133,18 +148,27 @@ class Evidence:
             return known[0]
         return self._find(need, now, Moment(now, 0))
 
+    def _unsettled_by_commit(self, need: Need) -> Finding | None:
+        fact = self.rulebook.facts[need.fact]
+        if not fact.spec.keep and not all(source.user for source in fact.sources):
+            for commits in self._lingering.values():
+                for receipt_id, changes in commits.items():
+                    if is_changed(need, [changes]):
+                        return Finding.missing(need, "stale", detail=_LINGERS.format(receipt_id))
+        return None
+
     def _find(self, need: Need, now: datetime, moment: Moment) -> Finding:
         fact = self.rulebook.facts[need.fact]
         if not self._is_live:
             # Recorded ticks only order the calls.
             moment = Moment(now, BEGINNING.tick)
-        elif not fact.max_age and self.attempt_began and moment.tick > self.attempt_began.tick:
+        if not fact.max_age and self.attempt_began and moment.is_past(self.attempt_began):
             moment = self.attempt_began
         survey = Survey(
             fact,
             self._frame(fact, need, now),
             self._shown_store() if fact.spec.read_by else self.store,
-            self._memory,
+            self.memory,
             changed=max(self._changed.get(key, BEGINNING.tick) for key in (None, need.fact, need)),
             read_after=BEGINNING.tick if fact.spec.read_by else self._read_after,
             aged_at=moment,
@@ -158,7 +182,7 @@ class Evidence:
 
     def _shown_store(self) -> ReplyStore:
         if self._shown is None or self._shown.defaults != self.store.defaults:
-            self._shown = self._store_of(self._memory.shown)
+            self._shown = self._store_of(self.memory.shown)
         return self._shown
 
     def _store_of(self, replies: Iterable[Reply]) -> ReplyStore:
@@ -170,25 +194,72 @@ class Evidence:
 
     def _first(self, fact: Fact, need: Need, survey: Survey) -> Finding:
         """A kept fact. Unless it comes from the user, `survey` only tells why it is missing."""
-        if any(source.user for source in fact.sources):
-            order = self._memory.said or ()
+        is_spoken = any(source.user for source in fact.sources)
+        for kept in self.memory.kept:
+            if is_spoken != (kept.reply is not None and kept.reply.tool == "user"):
+                continue
+            if kept.reply and (sightings := self._sightings_in(fact, need, kept.reply)):
+                self._kept[need] = found(fact, need, sightings[:1], [])
+                return self._kept[need]
+            if self._is_lost(fact, kept):
+                return Finding.missing(need, "failed", detail=self.memory.why_lost)
+        if is_spoken:
+            order = self.memory.said or ()
             first = min(survey.sightings, key=lambda s: order.index(s.reply), default=None)
             return found(fact, need, [first], []) if first else not_found(fact, need, survey)
-        tools = {source.tool for source in fact.sources}
-        for reply in self._memory.kept:
-            if reply is ERASED_REPLY:
-                return Finding.missing(need, "failed", detail=_ERASED)
-            if reply.tool in tools and not (fact.spec.read_by and reply.recovered):
-                frame = self._frame(fact, need, reply.began.at)
-                alone = Survey(fact, frame, self._store_of([reply]), self._memory)
-                if alone.sightings:
-                    self._kept[need] = found(fact, need, alone.sightings[:1], [])
-                    return self._kept[need]
-        if survey.sightings:
-            again = [Lead(s.source, self._call_of(s.reply), "unread") for s in survey.sightings]
-            leads = (lead for lead in again if not lead.source.is_commit)
-            return Finding.missing(need, "unread", leads, detail=_NOT_KEPT)
+        if seen := [s for s in survey.sightings if not s.source.subset]:
+            again = [Lead(s.source, self.call_of(s.reply), "unread") for s in seen]
+            return Finding.missing(need, "unread", again, detail=_NOT_KEPT)
+        # Other calls of a search may be the guard's, or withheld. Only the model's next one counts.
+        unread = Survey(fact, self._frame(fact, need, survey.now), self._store_of(()), self.memory)
+        survey.leads = [
+            *(lead for lead in survey.leads if not lead.source.subset),
+            *(lead for lead in unread.leads if lead.source.subset),
+        ]
         return not_found(fact, need, survey)
+
+    def _sightings_in(self, fact: Fact, need: Need, reply: Reply) -> list[Sighting]:
+        """What one reply could set a kept fact to. A search counts only if the model made it."""
+        if reply.tool not in {source.tool for source in fact.sources}:
+            return []
+        frame, memory = self._frame(fact, need, reply.began.at), Memory(said=[reply])
+        sightings = Survey(fact, frame, self._store_of([reply]), memory).sightings
+        return [
+            sighting
+            for sighting in sightings
+            if not (reply.recovered and (fact.spec.read_by or sighting.source.subset))
+        ]
+
+    def _is_lost(self, fact: Fact, kept: Kept) -> bool:
+        """Whether a kept reply that gives no value now may have given the first one then."""
+        reply, rulebook = kept.reply, self.rulebook
+        if reply is None:
+            return True
+        is_source = reply.tool in {source.tool for source in fact.sources}
+        is_stray = reply.tool not in rulebook.kept_tools and reply.tool != "user"
+        if kept.facts is None:
+            return is_stray
+        if fact.name in kept.facts:
+            return not (fact.parameters and is_source) or reply.returned == NO_REPLY
+        was_renamed = any(name not in rulebook.facts for name in kept.facts)
+        return was_renamed and (is_stray or (is_source and not fact.parameters))
+
+    def kept_facts_in(self, reply: Reply) -> list[str]:
+        """The kept facts that a reply can set, for some subject."""
+        facts = {fact.name: fact for fact, _ in self.rulebook.readers[reply.tool] if fact.spec.keep}
+        return [
+            name
+            for name, fact in facts.items()
+            if fact.parameters or self._sightings_in(fact, Need(name, ()), reply)
+        ]
+
+    def first_words(self) -> dict[str, Reply]:
+        """For each kept fact that a message has set, that message, unless the log keeps it."""
+        kept = {name for each in self.memory.kept for name in each.facts or ()}
+        facts = (f for f in self.rulebook.facts.values() if f.spec.keep and not f.parameters)
+        spoken = (f.name for f in facts if f.name not in kept and any(s.user for s in f.sources))
+        findings = {name: self.find(Need(name, ()), Moment.now().at) for name in spoken}
+        return {name: each.sightings[0].reply for name, each in findings.items() if each.sightings}
 
     def _weigh(self, fact: Fact, need: Need, survey: Survey) -> Finding:
         if unsettled := self._unsettled(need, survey):
@@ -213,14 +284,14 @@ class Evidence:
             return Finding.missing(need, "stale", forgotten, detail=_FORGOTTEN)
         return finding
 
-    def _call_of(self, reply: Reply) -> Call:
+    def call_of(self, reply: Reply) -> Call:
         return self.store.call(reply.tool, reply.args if reply.asked is None else reply.asked)
 
     def _disputed(self, sighting: Sighting) -> Lead:
         reply = sighting.reply
         # Only the time is kept, so that a conflict costs little once its replies are gone.
         trace = Reply(reply.tool, {}, NO_REPLY, reply.began)
-        return Lead(sighting.source, self._call_of(reply), "conflict", trace, required=True)
+        return Lead(sighting.source, self.call_of(reply), "conflict", trace, required=True)
 
     def _unsettled(self, need: Need, survey: Survey) -> list[Lead]:
         """The sides of an earlier conflict that have not been read again."""

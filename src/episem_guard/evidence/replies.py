@@ -3,7 +3,7 @@
 import time
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from episem_guard.data.values import frozen
@@ -12,6 +12,8 @@ from episem_guard.evidence.returned import NO_REPLY, Problem, Returned
 MAX_REPLIES = 2_000
 MAX_BYTES = 64 * 2**20
 """For the replies of one thread together. The newest is kept whatever its size."""
+FRESH = timedelta(seconds=5)
+"""A reading of this age still counts as just made."""
 _OVERLAPPED = Returned(problem=Problem("stale", "two reads overlapped and disagree; read it again"))
 
 tick = time.perf_counter_ns
@@ -25,6 +27,9 @@ class Moment(NamedTuple):
     @classmethod
     def now(cls) -> "Moment":
         return cls(datetime.now(UTC), tick())
+
+    def after(self, period: timedelta) -> "Moment":
+        return Moment(self.at + period, self.tick + int(period.total_seconds() * 1e9))
 
     def is_past(self, other: "Moment") -> bool:
         """By either clock: the wall clock can step back, and ticks stop while a machine sleeps."""

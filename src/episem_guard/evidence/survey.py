@@ -82,6 +82,11 @@ class Survey:
             else:
                 self._consult(source)
 
+    @property
+    def now(self) -> datetime:
+        now: datetime = self._frame["now"]
+        return now
+
     def reading(self, source: Source, reply: Reply, *, is_own: bool = True) -> Reading:
         return read(self._fact, source, reply, self._frame, is_own=is_own)
 

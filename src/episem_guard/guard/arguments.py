@@ -11,7 +11,7 @@ from jsonschema import ValidationError
 from episem_guard.data.validation import Schema, UncheckableError, defaults_of, likeliest
 from episem_guard.data.values import plain_arguments
 from episem_guard.evidence.returned import STRUCTURED, Problem, Returned
-from episem_guard.guard.host import Parameters
+from episem_guard.guard.invocation import Parameters
 
 
 class ArgumentsError(ValueError):

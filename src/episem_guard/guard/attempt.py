@@ -1,37 +1,42 @@
 """One call as something to judge: its arguments, its surroundings, its decision and its receipt."""
 
 import logging
-from concurrent.futures import Future
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 from secrets import token_hex
 from typing import Any
 
 from pydantic import ValidationError
 
 from episem_guard.data.values import UnreadableError, is_usable, plain
-from episem_guard.evidence.decision import ARGUMENTS_RULE, Judgement, changes_of, judge, refusal
+from episem_guard.evidence.decision import ARGUMENTS_RULE, History, Judgement, changes_of, refusal
+from episem_guard.evidence.events import key_of
 from episem_guard.evidence.records import Decision, Verdict
-from episem_guard.evidence.replies import Moment
+from episem_guard.evidence.replies import Moment, Reply, tick
 from episem_guard.evidence.secrets import Redactor, Storable
 from episem_guard.expression.unknown import Unknown
-from episem_guard.guard.approval import Review
+from episem_guard.guard import messages
 from episem_guard.guard.arguments import ArgumentsError
 from episem_guard.guard.effects import Steps
-from episem_guard.guard.host import Host, Invocation
+from episem_guard.guard.host import Host
+from episem_guard.guard.invocation import Invocation
 from episem_guard.guard.lease import Lease
-from episem_guard.guard.memory import remembers
-from episem_guard.guard.recovery import Recovery
+from episem_guard.guard.queries import make_queries
+from episem_guard.guard.recovery import Advice, Recovery
 from episem_guard.guard.telemetry import Span
 from episem_guard.journal.base import Entry
-from episem_guard.journal.receipt import Approval, Inputs, Outcome, PolicyStamp, Receipt
+from episem_guard.journal.receipt import Approval, Inputs, Outcome, PastCommit, PolicyStamp, Receipt
 from episem_guard.policy.model import Commit
 
+_MAX_REFUSALS = 100
 _logger = logging.getLogger("episem_guard")
 
 
 def refused(rule: str, verdict: Verdict, cause: str) -> Judgement:
-    """The rules cannot be evaluated, and no query or approval can change that."""
+    """The judgement on a call whose rules cannot be evaluated. No query or approval changes it."""
     return Judgement(refusal(rule, verdict, cause), {}, {})
 
 
@@ -39,8 +44,9 @@ def is_refused(judgement: Judgement) -> bool:
     return not judgement.frame
 
 
-def without_journal(tool: str, error: Exception) -> Judgement:
+def without_journal(host: Host, tool: str, error: Exception) -> Judgement:
     _logger.error("the journal cannot be used for %r: %s", tool, error)
+    host.shared.telemetry.journal_failed()
     return refused("journal", "unknown", "the guard's journal is unavailable; try later")
 
 
@@ -53,132 +59,211 @@ def argument_problem(error: Exception) -> str:
     return f"the tool does not accept these arguments ({cause})"
 
 
+@dataclass(frozen=True)
 class Attempt:
-    """At a commit, or at a read that has rules."""
+    """A commit, or a read that has rules. A stage that learns something makes a new one."""
 
-    def __init__(self, host: Host, invocation: Invocation, rules: Commit, review: Review) -> None:
-        shared = host.shared
-        self.host, self.invocation, self.rules, self.review = host, invocation, rules, review
-        self.shared, self.options, self.thread = shared, shared.options, host.thread
-        self.tool, self.receipt_id = rules.name, token_hex(16)
-        self.run_key = host.run_key if rules.kind == "commit" else ""
-        self.lease = Lease(shared.journal, shared.queues)
-        self.recovery = Recovery(host, rules, after_pause=review.approval is not None)
-        self.span = Span(
-            shared.telemetry, f"episem.{rules.kind}", rules.name, invocation.id, host.thread.id
+    host: Host
+    rules: Commit
+    invocation: Invocation
+    args: dict[str, Any]
+    """As rules read them."""
+    sent: Invocation
+    """The call as it came, before any edit."""
+    caller: str | None
+    refusal: Judgement | None
+    """Why its rules cannot be evaluated."""
+    receipt_id: str
+    lease: Lease
+    recovery: Recovery
+    span: Span
+    began: Moment
+    """With `max_age: 0s`, only later reads count."""
+    run_key: str | None = None
+    history: History | Unknown | None = field(default_factory=dict)
+    log_position: int = 0
+    """How far the thread's log was known when the scopes were taken."""
+
+    @classmethod
+    def at(cls, host: Host, invocation: Invocation, rules: Commit) -> "Attempt":
+        shared, caller = host.shared, host.caller
+        args, problem = _read_arguments(invocation)
+        if caller is None and shared.rulebook.caller is not None:
+            problem = refused("caller", "unknown", messages.no_caller(shared.rulebook.caller.text))
+        recovery = Recovery(
+            host.thread,
+            rules,
+            shared.options,
+            host.parameters_of_source,
+            shared.sources,
+            partial(make_queries, host),
         )
-        self.began = Moment.now()
-        """With `max_age: 0s`, only later reads count."""
-        self.history: dict[str, list[dict[str, Any]]] | Unknown | None = {}
-        self.args, self.bad_arguments = _read_arguments(invocation)
-        self.said: str | None = None
-        """The key of the user's latest message when the call was judged."""
-        self.is_cancelled = False
-        self.has_receipt = False
-        self.acting: Future[None] = Future()
-        """Once it is running, the call's end is left to the stage that runs the tool."""
+        return cls(
+            host,
+            rules,
+            invocation,
+            args,
+            invocation,
+            caller,
+            problem,
+            token_hex(16),
+            Lease(shared.journal, shared.queues),
+            recovery,
+            Span(
+                shared.telemetry, f"episem.{rules.kind}", rules.name, invocation.id, host.thread.id
+            ),
+            Moment.now(),
+        )
+
+    def edited(self, invocation: Invocation) -> "Attempt":
+        args, problem = _read_arguments(invocation)
+        return replace(self, invocation=invocation, args=args, refusal=problem)
+
+    def refusing(self, judgement: Judgement) -> "Attempt":
+        return replace(self, refusal=self.refusal or judgement)
+
+    @property
+    def tool(self) -> str:
+        return self.rules.name
 
     def now(self) -> datetime:
         """By the journal's clock while scopes are held, since workers' clocks differ."""
-        hold = self.lease.hold
-        return datetime.now(UTC) if hold is None else hold.now()
+        hold, options = self.lease.hold, self.host.shared.options
+        return options.now() if hold is None or options.clock else hold.now()
 
-    def recall(self) -> Steps[None]:
-        """Learn what the conversation has remembered on any worker."""
-        return self.thread.memos.refresh(self.shared.journal, self.now)
-
-    def judge(self) -> Judgement:
-        evidence = self.thread.evidence
+    def judge(self, own: Reply | None = None, rules: Commit | None = None) -> Judgement:
+        """Give the verdict on the evidence at hand. `own` is a guarded read's own reply."""
+        if self.refusal is not None and rules is None:
+            return self.refusal
+        thread = self.host.thread
         try:
-            with evidence.lock:
-                evidence.attempt_began = self.began
-                evidence.absorb()
-                self._lend_memory()
-                return judge(
-                    self.shared.rulebook,
-                    self.rules,
-                    self.args,
-                    evidence.find,
-                    self.now(),
-                    evidence.context,
-                    self.history,
+            with thread.evidence.lock:
+                thread.evidence.attempt_began = self.began
+                view = self.host.viewpoint()
+                return thread.judge(
+                    rules or self.rules, self.args, self.now(), self.history, view, own
                 )
         except Exception as error:
             _logger.exception("the rules of %r could not be evaluated", self.tool)
             return refused("evaluation", "unknown", f"the guard failed with {type(error).__name__}")
 
-    def _lend_memory(self) -> None:
-        host, thread, rulebook = self.host, self.thread, self.shared.rulebook
-        if not remembers(rulebook):
-            return
-        latest = thread.memos.latest_said() if rulebook.hears else None
-        self.said = latest.key if latest else None
-        said = (latest and latest.body) or {}
-        is_latest = not said or host.is_latest(said["id"], said["text"])
-        first = thread.memos.first_kept() if rulebook.kept_tools else None
-        is_whole = first is None or host.is_first(first)
-        view = host.turn if rulebook.shown_tools else None, host.hears, is_latest, is_whole
-        if thread.memory_view != (key := (thread.memos.position, view)):
-            thread.memory_view = key
-            thread.evidence.remember(thread.memos.memory(thread.context.data, *view))
-
     def redactor(self, decision: Decision) -> Redactor:
-        return Redactor(self.shared.rulebook, self.tool, self.args, decision.facts, self.rules.kind)
+        rulebook = self.host.shared.rulebook
+        return Redactor(rulebook, self.tool, self.args, decision.facts, self.rules.kind)
 
-    def storable(self, evidence: Any = None) -> Storable:
-        approval = self.review.approval
-        earlier = (approval.args, approval.edited_args) if approval else ()
-        given = None
+    def storable(self, *more: dict[str, Any] | None, evidence: Any = None) -> Storable:
+        versions = [self.args, *more]
         with suppress(UnreadableError):
-            given = plain(self.invocation.given)
-        versions = self.args, given, *earlier
-        return Storable(self.shared.rulebook, self.tool, *versions, evidence=evidence)
+            versions += [plain(each.given) for each in {self.invocation, self.sent}]
+        return Storable(self.host.shared.rulebook, self.tool, *versions, evidence=evidence)
 
     def inputs(self, judgement: Judgement) -> Inputs:
-        context, fields = self.thread.context.data, self.rules.context_read
+        context, fields = self.host.thread.context.data, self.rules.context_read
         if fields is not None and isinstance(context, dict):
             context = {name: context[name] for name in sorted(fields & context.keys())}
-        return Inputs.of(
-            now=judgement.frame.get("now") or self.now(),
+        frame = judgement.frame
+        inputs = Inputs.of(
+            now=frame.get("now") or self._now_for_receipt(),
             context=context,
             history=self.history if isinstance(self.history, dict) else None,
             evaluated=not is_refused(judgement),
         )
+        more = {}
+        if frame and self.rules.reads_counted:
+            counted = {tool: frame["history"][tool] for tool in sorted(self.rules.reads_counted)}
+            more["reads"] = {
+                tool: None if isinstance(calls, Unknown) else list(map(PastCommit.of, calls))
+                for tool, calls in counted.items()
+            }
+        if judgement.result is not None:
+            more["result"] = judgement.result
+        return inputs.model_copy(update=more) if more else inputs
 
-    def entry(self, judgement: Judgement, outcome: Outcome, run_key: str | None = None) -> Entry:
-        rulebook, changes = self.shared.rulebook, None
+    def _now_for_receipt(self) -> datetime:
+        """A `clock` that fails has withheld the call, which still needs a receipt."""
+        try:
+            return self.now()
+        except Exception:
+            return datetime.now(UTC)
+
+    def entry(
+        self, judgement: Judgement, outcome: Outcome, approvals: Sequence[Approval] = ()
+    ) -> Entry:
+        """What the journal is to hold of the call. Only an intent takes the call's key."""
+        rulebook, changes = self.host.shared.rulebook, None
         if outcome == "in_doubt" and not is_refused(judgement):
-            with self.thread.evidence.lock:
+            with self.host.thread.evidence.lock:
                 changes = changes_of(rulebook, self.rules, judgement.frame)
-        receipt = self.receipt(judgement.decision, outcome, self.inputs(judgement))
-        return Entry(receipt, rulebook.text, run_key, changes)
+        receipt = self.receipt(judgement.decision, outcome, self.inputs(judgement), approvals)
+        return Entry(
+            receipt, rulebook.text, self.run_key if outcome == "in_doubt" else None, changes
+        )
 
-    def receipt(self, decision: Decision, outcome: Outcome, inputs: Inputs) -> Receipt:
-        rulebook, approval = self.shared.rulebook, self.review.approval
-        storable = self.storable([inputs.context, *(fact.value for fact in decision.facts)])
+    def receipt(
+        self, decision: Decision, outcome: Outcome, inputs: Inputs, approvals: Sequence[Approval]
+    ) -> Receipt:
+        """`approvals` has the user's first."""
+        shared = self.host.shared
+        shown = (args for each in approvals for args in (each.args, each.edited_args))
+        evidence = [inputs.context, inputs.result, *(fact.value for fact in decision.facts)]
+        storable = self.storable(*shown, evidence=evidence)
         decision = storable.decision(decision)
-        # A rejection holds what the person was shown.
-        args = approval.args if approval and self.review.rejected_on else self.args
+        answers = [_storable_approval(each, storable) for each in approvals]
+        read = {name: storable.evidence(getattr(inputs, name)) for name in ("context", "result")}
+        is_rejected = bool(approvals) and approvals[-1].decision == "reject"
         return Receipt(
             id=self.receipt_id,
             kind=self.rules.kind,
-            thread_id=self.thread.id,
+            thread_id=self.host.thread.id,
             call_id=self.invocation.id,
-            at=self.now() if self.review.is_rejected else inputs.now,
+            caller=self.caller,
+            at=self.now() if is_rejected else inputs.now,
             tool=self.tool,
-            args=storable.args(args),
-            policy=PolicyStamp(name=rulebook.name, digest=rulebook.digest),
+            args=storable.args(approvals[-1].args if is_rejected else self.args),
+            policy=PolicyStamp(name=shared.rulebook.name, digest=shared.rulebook.digest),
             verdict=decision.verdict,
             outcome=outcome,
-            mode="enforce" if self.options.enforce else "shadow",
-            approval=approval and _storable_approval(approval, storable),
+            mode="enforce" if shared.options.enforce else "shadow",
+            approval=answers[-1] if answers else None,
+            consent=answers[0] if len(answers) > 1 else None,
             rules=decision.rules,
             facts=decision.facts,
             missing=decision.missing,
-            inputs=inputs.model_copy(
-                update={"context": storable.evidence(inputs.context), "said": decision.said}
-            ),
+            inputs=inputs.model_copy(update=read | {"said": decision.said}),
         )
+
+    def record(self, entry: Entry) -> Steps[Receipt]:
+        """Leave the receipt of a call that has no intent in the journal, and free its scopes."""
+        self.span.conclude(entry.receipt)
+        try:
+            yield from self.lease.withhold(entry)
+        except Exception as error:
+            without_journal(self.host, self.tool, error)
+        return entry.receipt
+
+    def explain(self, judgement: Judgement, advice: Advice) -> str:
+        """Tell the model why the call was withheld, and whether that has happened before."""
+        decision, thread = judgement.decision, self.host.thread
+        redactor = self.redactor(decision)
+        if decision.verdict == "deny":
+            text = messages.denied(self.rules, decision, redactor)
+        else:
+            text = messages.undecided(thread.rulebook, self.rules, decision, redactor, advice)
+        said, wanted = thread.log.latest_said(), judgement.wanted.values()
+        # Whether a value has changed is left out: that would say something of a withheld reply.
+        grounds = key_of(
+            [[rule.name, rule.verdict, rule.message] for rule in decision.rules],
+            [[fact.name, fact.subject, fact.reason, fact.fields] for fact in decision.missing],
+            [lead.reply is None for finding in wanted for lead in finding.leads],
+            said and said.key,
+        )
+        may_pass = is_refused(judgement) and decision.verdict == "unknown"
+        if thread.refusals.get(call := key_of(self.tool, self.args)) == grounds and not may_pass:
+            text += messages.NOTHING_CHANGED
+        if len(thread.refusals) >= _MAX_REFUSALS:
+            thread.refusals.clear()
+        thread.refusals[call], thread.evidence.last_refusal = grounds, tick()
+        return text
 
 
 def _storable_approval(approval: Approval, storable: Storable) -> Approval:
@@ -204,6 +289,5 @@ def _read_arguments(invocation: Invocation) -> tuple[dict[str, Any], Judgement |
             return {}, problem
     if is_usable(args):
         return args, None
-    return args, refused(
-        ARGUMENTS_RULE, "deny", "an argument is NaN, infinite, or has no JSON form"
-    )
+    cause = "an argument is NaN, infinite, or has no JSON form"
+    return args, refused(ARGUMENTS_RULE, "deny", cause)

@@ -1,58 +1,56 @@
 """The host for a caller that hands the guard its tools and each call: `Guard`, and the proxy."""
 
-import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
 from episem_guard.data.spelling import hint
-from episem_guard.data.values import UnreadableError, plain_arguments, with_leaves
+from episem_guard.data.values import UnreadableError, frozen, plain, plain_arguments, with_leaves
+from episem_guard.evidence.events import key_of
 from episem_guard.evidence.secrets import Storable
 from episem_guard.guard import messages
 from episem_guard.guard.attempt import argument_problem
 from episem_guard.guard.calls import admit
 from episem_guard.guard.effects import Steps
-from episem_guard.guard.host import Host, Invocation, Parameters, Watch
-from episem_guard.guard.idempotency import key_of
-from episem_guard.guard.lease import using
-from episem_guard.guard.outcome import Outcome, withheld
-from episem_guard.guard.questions import Question
+from episem_guard.guard.host import Host, Outcome, Watch, withheld
+from episem_guard.guard.invocation import Invocation, Parameters
+from episem_guard.guard.questions import AnswerError, understand
 from episem_guard.guard.settings import Shared
-from episem_guard.guard.threads import Thread
+from episem_guard.guard.threads import LiveThread
 from episem_guard.guard.tools import Tool
-from episem_guard.policy.model import Rulebook
-
-_logger = logging.getLogger("episem_guard")
 
 
 class DirectHost(Host):
-    """For one call. `tools` are the agent's, as the guard's queries call them."""
+    """For one call. `tools` are the agent's, as the guard's queries call them.
+
+    `caller` serves where the policy names none. `retry_scope` stands for the thread in the keys
+    by which a call is known again. `cannot_ask` says, for `user` or `reviewer`, why they cannot be.
+    """
 
     def __init__(
         self,
         shared: Shared,
-        thread: Thread,
+        thread: LiveThread,
         tools: Mapping[str, Tool],
         *,
         hears: bool,
-        cannot_pause: str | None = None,
+        cannot_ask: Mapping[str, str] | None = None,
+        caller: str | None = None,
+        retry_scope: str | None = None,
+        turn: Any = None,
+        elicits: bool = False,
+        shares_questions: bool = False,
     ) -> None:
         self.shared, self.thread, self.hears = shared, thread, hears
-        self._tools, self._cannot_pause = tools, cannot_pause
-        self._run_key = ""
-        self._answer: Any = None
-        self._was_answered = False
-
-    @property
-    def run_key(self) -> str:
-        return self._run_key
-
-    @property
-    def cannot_pause(self) -> str | None:
-        return self._cannot_pause
+        self.elicits, self.shares_questions = elicits, shares_questions
+        self._tools, self._cannot_ask, self._caller = tools, cannot_ask or {}, caller
+        self._scope = retry_scope or thread.scope
+        self._turn = None if turn is None else key_of(plain(turn))
+        self._answers: list[Any] = []
+        self._sent: Invocation
 
     def call(
         self, tool: str | Tool, args: Mapping[str, Any], call_id: str | None, answer: Any = None
@@ -63,30 +61,41 @@ class DirectHost(Host):
         if found is None:
             cause = f"it is not one of the agent's tools.{hint(str(tool), self._tools)}"
             return withheld(f"{messages.quoted(tool)} was withheld and did not run: {cause}")
-        invocation, self._answer = found.invocation(args, call_id), answer
-        if found.name in self.shared.rulebook.commits:
-            yield from self._choose_run_key(invocation)
-        if not self.is_commit(invocation) and found.name not in self.shared.rulebook.reads:
+        invocation = self.receive(found, args, call_id)
+        self._answers = [] if answer is None else [answer]
+        if not self.is_commit(invocation):
+            if answer is not None:
+                # A deploy has made a read of it since it was asked about. The answer still binds.
+                with suppress(AnswerError):
+                    ruling = understand(answer, found.name, args, self.shared.options.now())
+                    if ruling.decision == "reject":
+                        return withheld(messages.rejected(found.name, ruling.message))
+                    if ruling.edited_args is not None:
+                        return (yield from self.call(found, ruling.edited_args, call_id))
             try:
-                invocation.args()
+                if found.name not in self.shared.rulebook.reads:
+                    invocation.args()
             except Exception as error:
                 return withheld(messages.unusable(found.name, argument_problem(error)))
-        outcome = yield from admit(self, invocation)
-        if self._was_answered and outcome.status == "withheld":
-            yield from self._close_question()
-        return replace(outcome, call_id=call_id)
+        return replace((yield from admit(self, invocation)), call_id=call_id)
 
-    def _choose_run_key(self, invocation: Invocation) -> Steps[None]:
-        journal = self.shared.journal
-        self._run_key, *aliases = (
-            key_of(self.thread.scope, invocation.id, invocation.tool, args)
-            for args in _spellings(self.shared.rulebook, invocation)
-        )
-        for alias in aliases:
-            # A journal that is away withholds the call when it asks for its scopes.
-            with suppress(Exception):
-                if (yield from using(journal, partial(journal.recall, alias))):
-                    self._run_key = alias
+    def receive(self, tool: Tool, args: Mapping[str, Any], call_id: str) -> Invocation:
+        self._sent = tool.invocation(args, call_id)
+        return self._sent
+
+    @cached_property
+    def run_keys(self) -> list[str]:
+        invocation, turn = self._sent, [] if self._turn is None else [self._turn]
+        spellings = _spellings(self.shared, invocation)
+        return [key_of(self._scope, invocation.id, invocation.tool, s, *turn) for s in spellings]
+
+    @property
+    def caller(self) -> str | None:
+        return self._caller if self.shared.rulebook.caller is None else super().caller
+
+    @property
+    def turn(self) -> str | None:
+        return self._turn
 
     def parameters(self, tool: str) -> Parameters | None:
         return self._tools[tool].parameters if tool in self._tools else None
@@ -94,28 +103,32 @@ class DirectHost(Host):
     def query(self, tool: str, args: dict[str, Any], call_id: str, watch: Watch) -> Steps[Any]:
         return watch((self.shared.sources.get(tool) or self._tools[tool]).invocation(args, call_id))
 
-    def answers(self, questions: list[Question]) -> list[tuple[Question, Any]]:
-        answer, self._was_answered = self._answer, self._answer is not None
-        is_wrapped = isinstance(answer, Mapping) and "decisions" in answer
-        given = answer if is_wrapped else {"decisions": [answer]}
-        return [(questions[-1], given)] if self._was_answered else []
+    def answers(self) -> Sequence[Any]:
+        return self._answers
 
-    def _close_question(self) -> Steps[None]:
-        """So that the same answer, sent again, is one that nobody asked for."""
-        try:
-            yield from self.keep_questions([])
-        except Exception as error:
-            _logger.error("an answered question stays open: %s", error)
+    def cannot_ask(self, by: str) -> str | None:
+        return self._cannot_ask.get(by)
 
 
-def _spellings(rulebook: Rulebook, invocation: Invocation) -> list[Any]:
-    """The same for a retry that spells out a default, or writes 60.0 for 60."""
+def _spellings(shared: Shared, invocation: Invocation) -> list[Any]:
+    """The arguments as they were sent, and then as an earlier try may have spelt them.
+
+    It may have left out a default or spelt it out, and its policy may have had other secrets.
+    """
     try:
-        args = {**invocation.parameters.defaults, **plain_arguments(invocation.given)}
+        sent = _whole(plain_arguments(invocation.given))
+        defaults = _whole(dict(invocation.parameters.defaults))
     except UnreadableError:
         return [None]
-    args = with_leaves(args, lambda v: int(v) if type(v) is float and v.is_integer() else v)
     validated = None
     with suppress(Exception):
         validated = invocation.args()
-    return Storable(rulebook, invocation.tool, args, validated).key_args(args)
+    bare = {k: v for k, v in sent.items() if k not in defaults or frozen(v) != frozen(defaults[k])}
+    storable = Storable(shared.rulebook, invocation.tool, sent, validated)
+    forms = (form for args in (sent, bare, defaults | sent) for form in storable.key_args(args))
+    return list({frozen(form): form for form in forms}.values())
+
+
+def _whole(args: dict[str, Any]) -> Any:
+    """60.0 is 60."""
+    return with_leaves(args, lambda v: int(v) if type(v) is float and v.is_integer() else v)

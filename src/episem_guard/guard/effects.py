@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 import time
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 _JOURNAL_THREADS = 16
+MAX_DAEMONS = 32
 # The loop keeps only weak references to its tasks.
 _winding_up: set[asyncio.Task[Any]] = set()
 
@@ -91,15 +93,20 @@ def off_any_loop(work: Callable[[], T]) -> T:
 def to_its_end(work: Callable[[], Any]) -> Effect:
     """Brief blocking work that a cancelled caller still waits for, so that it knows the state."""
 
-    async def off_the_loop() -> Any:
-        running = asyncio.wrap_future(_journal_threads(os.getpid()).submit(work))
-        try:
-            return await asyncio.shield(running)
-        except asyncio.CancelledError:
-            await asyncio.wait([running])
-            raise
+    def off_the_loop() -> Awaitable[Any]:
+        return until_it_ends(asyncio.wrap_future(_journal_threads(os.getpid()).submit(work)))
 
     return Effect(work, off_the_loop)
+
+
+async def until_it_ends(work: Awaitable[T]) -> T:
+    """Wait for work that cannot be stopped, even if the caller is cancelled meanwhile."""
+    running = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.wait([running])
+        raise
 
 
 @cache
@@ -133,3 +140,40 @@ def within(context: Context, steps: Steps[Any]) -> Effect:
         lambda: context.copy().run(run_blocking, steps),
         lambda: asyncio.create_task(run_async(steps), context=context.copy()),
     )
+
+
+class Daemons:
+    """A bounded pool for work that may never end. It cannot keep the process from ending."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: dict[Future[Any], Callable[[], Any]] = {}
+        self._threads = 0
+
+    def submit(self, work: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.add_done_callback(self._forget)
+        with self._lock:
+            self._waiting[future] = partial(copy_context().run, work)
+            if self._threads < MAX_DAEMONS:
+                threading.Thread(target=self._serve, name="episem-query", daemon=True).start()
+                self._threads += 1
+        return future
+
+    def _forget(self, future: Future[Any]) -> None:
+        with self._lock:
+            self._waiting.pop(future, None)
+
+    def _serve(self) -> None:
+        while True:
+            with self._lock:
+                future = next(iter(self._waiting), None)
+                if future is None:
+                    self._threads -= 1
+                    return
+                work = self._waiting.pop(future)
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except BaseException as error:
+                    future.set_exception(error)

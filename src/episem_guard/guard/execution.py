@@ -2,72 +2,140 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from episem_guard.evidence.decision import outcome_of
+from episem_guard.evidence.decision import Judgement, outcome_of
+from episem_guard.evidence.events import NewEvent, body_of
 from episem_guard.evidence.replies import Moment, Reply, tick
 from episem_guard.evidence.returned import NO_REPLY, Returned
-from episem_guard.guard.attempt import Attempt
+from episem_guard.guard import asking, locks
+from episem_guard.guard.asking import Exchange
+from episem_guard.guard.attempt import Attempt, refused, without_journal
 from episem_guard.guard.effects import Steps
-from episem_guard.guard.idempotency import current_key
-from episem_guard.guard.locking import NOT_BEGUN
-from episem_guard.guard.replies import show, take_in
-from episem_guard.journal.base import Entry
-from episem_guard.journal.receipt import Failure, Outcome, Receipt
+from episem_guard.guard.host import Outcome
+from episem_guard.guard.locks import NOT_BEGUN
+from episem_guard.guard.queries import take_in
+from episem_guard.journal.base import ConflictError, Entry, Hold
+from episem_guard.journal.receipt import Failure, Receipt
 
 _MAX_ERROR = 1_000
 _logger = logging.getLogger("episem_guard")
+_current_key: ContextVar[str] = ContextVar("episem_idempotency_key")
+
+
+def idempotency_key() -> str:
+    """Inside a commit tool: a key that is the same for every retry and resume of this call.
+
+    Example:
+        ```python
+        def pay(invoice_id: str, amount: float) -> str:
+            return bank.transfer(invoice_id, amount, key=idempotency_key())
+        ```
+    """
+    try:
+        return _current_key.get()
+    except LookupError:
+        raise RuntimeError(
+            "idempotency_key() works only inside a commit tool that a guard is running"
+        ) from None
 
 
 class UnrecordedError(Exception):
     """The intent could not be written, so the tool did not run."""
 
 
-def execute(attempt: Attempt, entry: Entry) -> Steps[tuple[Any, Receipt]]:
-    """The tool's output or exception passes through. Whatever happens, the scopes are freed."""
-    output: Any = None
+def execute(attempt: Attempt, judgement: Judgement, answers: Sequence[Exchange]) -> Steps[Outcome]:
+    """Run the tool, and free the scopes whatever happens. Its exception passes through."""
+    lease, options = attempt.lease, attempt.host.shared.options
+    entry = _intent(attempt, judgement, answers)
     try:
         yield from _declare(attempt, entry)
-        if attempt.is_cancelled:
+        if lease.is_cancelled:
             raise asyncio.CancelledError
-        current_key.set(attempt.host.run_key)
+        _current_key.set(attempt.host.run_keys[0])
         output = yield attempt.invocation.run()
     except BaseException as error:
-        if attempt.lease.has_intent or not attempt.options.enforce:
-            yield from _conclude(attempt, entry, error)
+        if lease.has_intent or not options.enforce:
+            yield from _conclude(attempt, entry, answers, error)
         else:
-            yield from attempt.lease.release()
+            yield from lease.release()
         raise
-    return output, (yield from _conclude(attempt, entry, output))
+    return Outcome("ran", output, (yield from _conclude(attempt, entry, answers, output)))
+
+
+def record_bypass(attempt: Attempt) -> Steps[Outcome]:
+    """Leave a receipt for a commit that something else answered. Nobody knows what was done."""
+    cause = refused("bypassed", "unknown", "something else answered in the tool's place")
+    try:
+        attempt, recorded = yield from locks.enter(attempt)
+        entry = attempt.entry(cause, "in_doubt")
+        if recorded is None:
+            if attempt.lease.hold is None:
+                yield from locks.stand_alone(attempt)
+            yield from attempt.lease.declare(entry)
+            attempt.span.conclude(entry.receipt)
+            yield from attempt.lease.release(lambda hold: hold.finish("in_doubt", None, None))
+    finally:
+        yield from attempt.lease.release()
+        attempt.span.end()
+    return Outcome("ran", (yield attempt.invocation.run()), entry.receipt)
+
+
+def _intent(attempt: Attempt, judgement: Judgement, answers: Sequence[Exchange]) -> Entry:
+    """The receipt as it stands while the tool runs, with all that the run uses up."""
+    thread, rulebook = attempt.host.thread, attempt.host.shared.rulebook
+    entry = attempt.entry(judgement, "in_doubt", [each.approval(attempt.args) for each in answers])
+    changed = rulebook.facts if entry.changes is None else [name for name, _ in entry.changes]
+    spends_words = any(s.user == "last" for name in changed for s in rulebook.facts[name].sources)
+    events: list[NewEvent] = []
+    if spends_words or answers:
+        changes = entry.changes if spends_words else ()
+        events.append(thread.spending(attempt.receipt_id, changes, [each.id for each in answers]))
+    kept = [fact.name for fact, _ in rulebook.readers.get(attempt.tool, ()) if fact.spec.keep]
+    if kept:
+        # If the reply is never recorded, these facts are lost, and no later reply can set them.
+        events.append(_keeping_nothing(attempt, kept))
+    rests_on_words = rulebook.hears or bool(answers)
+    is_checked = rests_on_words and thread.id is not None and attempt.host.shared.options.enforce
+    position = attempt.log_position if is_checked else None
+    return replace(entry, events=thread.for_journal(events), log_position=position)
+
+
+def _keeping_nothing(attempt: Attempt, facts: list[str]) -> NewEvent:
+    nothing = Reply(attempt.tool, {}, NO_REPLY, Moment.now(), attempt.invocation.id, is_commit=True)
+    return "kept", attempt.receipt_id, body_of(nothing) | {"facts": facts}
 
 
 def _declare(attempt: Attempt, entry: Entry) -> Steps[None]:
     try:
-        if said := _spends(attempt, entry):
-            memos, journal = attempt.thread.memos, attempt.shared.journal
-            yield from memos.spend(journal, attempt.receipt_id, said, entry.changes)
         yield from attempt.lease.declare(entry)
     except Exception as error:
-        _logger.error("the intent to run %r was not recorded: %s", attempt.tool, error)
-        if attempt.options.enforce:
+        if not isinstance(error, ConflictError):
+            without_journal(attempt.host, attempt.tool, error)
+        if attempt.host.shared.options.enforce:
             raise UnrecordedError from error
 
 
-def _spends(attempt: Attempt, entry: Entry) -> str | None:
-    """The key of the user's latest message, if this commit changes a fact that it supplies."""
-    facts, said = attempt.shared.rulebook.facts, attempt.said
-    changed = facts if entry.changes is None else [name for name, _ in entry.changes]
-    is_spent = said and any(s.user == "last" for name in changed for s in facts[name].sources)
-    return said if is_spent else None
-
-
-def _conclude(attempt: Attempt, entry: Entry, output: Any) -> Steps[Receipt]:
-    """`output` may be the exception that ended the call."""
-    invocation, attempt.has_receipt = attempt.invocation, True
-    outcome: Outcome = "failed"
+def _conclude(
+    attempt: Attempt, entry: Entry, answers: Sequence[Exchange], output: Any
+) -> Steps[Receipt]:
+    """Record how the call ended. `output` may be the exception that ended it."""
+    invocation, lease, shared = attempt.invocation, attempt.lease, attempt.host.shared
+    lease.has_receipt, lingering = True, invocation.lingering
+    outcome: Any = "failed"
     returned, stored, error = NO_REPLY, NOT_BEGUN, _failure(attempt, output)
+    events: Sequence[NewEvent] = ()
+
+    def finish(hold: Hold) -> None:
+        is_lingering = lingering is not None and not lingering.done()
+        hold.finish(outcome, stored, error, events)
+        if lingering is not None and is_lingering:
+            lingering.add_done_callback(lambda _: shared.journal.end(attempt.receipt_id))
+
     try:
         if invocation.needs_input(output):
             error = Failure(type="input_required", message="the server asked for input first")
@@ -76,20 +144,56 @@ def _conclude(attempt: Attempt, entry: Entry, output: Any) -> Steps[Receipt]:
             is_reply = isinstance(output, Exception) or not isinstance(output, BaseException)
             returned = invocation.returned(output) if is_reply else NO_REPLY
             error = _failure(attempt, output, returned)
-            now, context = entry.receipt.inputs.now, attempt.thread.context.data
-            outcome = outcome_of(attempt.rules, attempt.args, returned, now, context)
-        yield from _update_evidence(attempt, entry, outcome, returned)
+            if lingering is None:
+                now, context = entry.receipt.inputs.now, attempt.host.thread.context.data
+                outcome = outcome_of(attempt.rules, attempt.args, returned, now, context)
+        elif isinstance(output, Exception):
+            error = _failure(attempt, output, invocation.returned(output))
+        used = [] if stored == NOT_BEGUN else answers
+        events = attempt.host.thread.for_journal(
+            _aftermath(attempt, entry, outcome, returned, used)
+        )
     finally:
         receipt = entry.receipt.model_copy(update={"outcome": outcome, "error": error})
         attempt.span.conclude(receipt)
         try:
-            if attempt.lease.has_intent:
-                yield from attempt.lease.release(lambda hold: hold.finish(outcome, stored, error))
+            if lease.has_intent:
+                yield from lease.release(finish)
         except Exception as problem:
             # The tool has run, so its answer is still owed to the model.
             _logger.error("receipt %s stays in doubt: %s", attempt.receipt_id, problem)
-        yield from attempt.lease.release()
+            shared.telemetry.journal_failed()
+        yield from lease.release()
+    if stored != NOT_BEGUN:
+        yield from asking.forget_secrets(attempt, answers)
     return receipt
+
+
+def _aftermath(
+    attempt: Attempt, entry: Entry, outcome: str, returned: Returned, used: Sequence[Exchange]
+) -> list[NewEvent]:
+    """Bring this process's evidence up to date, and give the events that tell other workers."""
+    host, thread, name = attempt.host, attempt.host.thread, attempt.receipt_id
+    readers = thread.rulebook.readers.get(attempt.tool, ())
+    is_kept = attempt.tool in thread.rulebook.kept_tools
+    events = [_keeping_nothing(attempt, [])] if is_kept else []
+    if outcome == "failed":
+        if any(kind == "spent" for kind, _, _ in entry.events):
+            events.append(thread.spending(name, (), [each.id for each in used]))
+        return events
+    with thread.evidence.lock:
+        thread.evidence.absorb()
+        thread.evidence.make_stale(entry.changes, ended := tick())
+        thread.own_receipts.add(name)
+    if outcome == "executed" and readers:
+        began, call_id = Moment(datetime.now(UTC), ended + 1), attempt.invocation.id
+        reply = Reply(attempt.tool, attempt.args, returned, began, call_id, is_commit=True)
+        take_in(host, reply)
+        events = [("kept", name, body) for _, _, body in thread.keeping(reply)] or events
+        events += thread.showing(reply, host.turn, began.at)
+        if any(source.is_commit and not fact.spec.keep for fact, source in readers):
+            events.append(thread.committing(reply, name))
+    return events
 
 
 def _failure(attempt: Attempt, output: Any, returned: Returned = NO_REPLY) -> Failure | None:
@@ -108,24 +212,3 @@ def _stored(attempt: Attempt, output: Any) -> Any:
     except Exception:
         # Copying a reply runs its owner's serializers, which can raise anything.
         return None
-
-
-def _update_evidence(
-    attempt: Attempt, entry: Entry, outcome: Outcome, returned: Returned
-) -> Steps[None]:
-    thread = attempt.thread
-    if outcome == "failed":
-        if _spends(attempt, entry):
-            # If this fails, the user is asked once more than was needed.
-            with suppress(Exception):
-                yield from thread.memos.spend(attempt.shared.journal, attempt.receipt_id, None, ())
-        return
-    with thread.evidence.lock:
-        thread.evidence.absorb()
-        thread.evidence.make_stale(entry.changes, ended := tick())
-        thread.own_receipts.add(attempt.receipt_id)
-    if outcome == "executed":
-        began, call_id = Moment(datetime.now(UTC), ended + 1), attempt.invocation.id
-        reply = Reply(attempt.tool, attempt.args, returned, began, call_id, is_commit=True)
-        yield from take_in(attempt.host, reply)
-        yield from show(attempt.host, reply)

@@ -1,89 +1,23 @@
-"""What a host must supply: who is calling, the call, its other tools, and a way to ask."""
+"""What a host supplies for a call, and the outcome that it gets back."""
 
+import json
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
+from episem_guard.data.stored import for_display
+from episem_guard.data.values import UnreadableError, plain
+from episem_guard.evidence.memory import Viewpoint
 from episem_guard.evidence.replies import Reply
-from episem_guard.evidence.returned import Returned, capture
-from episem_guard.guard.effects import Effect, Steps
-from episem_guard.guard.questions import Question, load_questions, save_questions
+from episem_guard.guard import messages
+from episem_guard.guard.effects import Steps
+from episem_guard.guard.invocation import Invocation, Parameters
+from episem_guard.guard.questions import Question
 from episem_guard.guard.settings import Shared
-from episem_guard.guard.threads import Thread
-
-
-class Parameters(NamedTuple):
-    """Of a tool, as a caller sees them."""
-
-    names: frozenset[str]
-    required: frozenset[str]
-    defaults: Mapping[str, Any]
-    takes_any: bool = False
-
-    @property
-    def taken(self) -> frozenset[str] | None:
-        """The names that a call may give, or None for any."""
-        return None if self.takes_any else self.names
-
-
-class Invocation(ABC):
-    """One call of one tool. Its arguments are validated once, and the tool gets exactly those."""
-
-    tool: str
-    id: str | None
-    given: dict[str, Any]
-    """The arguments that the caller chose, before validation."""
-    parameters: Parameters
-    is_blocking: bool
-    """The tool has no async form, so nothing can stop it once it runs."""
-    declares_writes: bool = False
-    is_answered: bool = False
-    """Something else has answered in the tool's place, and `run` only gives that answer."""
-    has_begun: bool = False
-    """Whether the tool may have done something. False is a promise."""
-
-    @abstractmethod
-    def args(self) -> dict[str, Any]:
-        """Validated, with defaults, as plain values. Raises if the tool would not accept them."""
-
-    @abstractmethod
-    def edited(self, args: Mapping[str, Any]) -> "Invocation":
-        """The same call with other arguments."""
-
-    @abstractmethod
-    def run(self) -> Effect:
-        """Gives the tool's output in the host's own type, or raises its exception."""
-
-    @abstractmethod
-    def stored(self, output: Any) -> dict[str, Any] | None:
-        """The output as plain values, for the journal. May raise `UnreadableError`."""
-
-    @abstractmethod
-    def restored(self, stored: dict[str, Any]) -> Any:
-        """An output to answer a repeat with."""
-
-    def returned(self, output: Any) -> Returned:
-        """The output, or the exception, as evidence."""
-        return capture(output)
-
-    def is_pause(self, error: Exception) -> bool:
-        """Whether the exception is the host's own control flow, which must not be held back."""
-        return False
-
-    def needs_input(self, output: Any) -> bool:
-        """Whether an MCP server asked for input instead of acting, and will be called again."""
-        return False
-
-    def quiet(self) -> "Invocation":
-        """The same call, kept out of whatever the host streams to its client."""
-        return self
-
-    def generated(self) -> frozenset[str]:
-        """The arguments that validation makes up anew each time, such as an id."""
-        return frozenset()
-
+from episem_guard.guard.threads import LiveThread
+from episem_guard.journal.receipt import Receipt
 
 Watch = Callable[[Invocation], Steps[Any]]
 """Runs an invocation on the guard's behalf, and gives its output."""
@@ -93,28 +27,20 @@ class Host(ABC):
     """The surroundings of one call."""
 
     shared: Shared
-    thread: Thread
+    thread: LiveThread
     hears: bool
     """Whether the host can tell what the user said."""
+    keeps_answers = False
+    """Whether `answers` goes on giving those that it has given before."""
+    elicits = False
+    """Whether it puts the user's question itself, and brings the answer with the call."""
+    shares_questions = False
+    """Whether an equal call under a new id waits for the reviewer's question that is open."""
 
     @property
     @abstractmethod
-    def run_key(self) -> str:
-        """The same for every retry and resume of the call, and different for every other."""
-
-    @property
-    def question_key(self) -> str:
-        return self.run_key
-
-    @property
-    def turn(self) -> str | None:
-        """Names the model's message that made the call, if the host knows it."""
-        return None
-
-    @property
-    @abstractmethod
-    def cannot_pause(self) -> str | None:
-        """Why no person can be asked, as the end of a sentence for the model."""
+    def run_keys(self) -> list[str]:
+        """The key that every retry and resume of the call has, then any that it may have had."""
 
     @abstractmethod
     def parameters(self, tool: str) -> Parameters | None:
@@ -125,8 +51,60 @@ class Host(ABC):
         """Make a call of the guard's own to one of the agent's tools, or to a guard-only source."""
 
     @abstractmethod
-    def answers(self, questions: list[Question]) -> list[tuple[Question, Any]]:
-        """The answers that count now, oldest first, each as `{"decisions": [...]}`."""
+    def answers(self) -> Sequence[Any]:
+        """The answers that have come with the call, oldest first."""
+
+    @abstractmethod
+    def cannot_ask(self, by: str) -> str | None:
+        """Why the `user` or a `reviewer` cannot be asked, as the end of a sentence."""
+
+    @property
+    def caller(self) -> str | None:
+        return self.shared.caller_in(self.thread.context)
+
+    @property
+    def turn(self) -> str | None:
+        """Names the model's message that made the call, if the host knows it."""
+        return None
+
+    @property
+    def has_earlier_turn(self) -> bool:
+        """Whether the input of a conversation without an id holds a turn of the model's."""
+        return False
+
+    def make_resumable(self) -> Steps[None]:
+        """Wait until a crash could no longer give this call other `run_keys`."""
+        yield from ()
+
+    def is_latest(self, message_id: str | None, text: Any) -> bool:
+        """Whether the user has said nothing since this message, as far as the host can see."""
+        return True
+
+    def is_first(self, kept: Reply) -> bool:
+        """False if the conversation shows an earlier look-up, which the journal has lost."""
+        return True
+
+    def shown_commits(self) -> dict[str, Counter[str | None]]:
+        """For each tool, the ids of the commits that the conversation shows as made."""
+        return {}
+
+    def viewpoint(self) -> Viewpoint:
+        rulebook, log = self.shared.rulebook, self.thread.log
+        if not rulebook.remembers:
+            return _PLAIN_VIEW
+        latest = log.latest_said() if rulebook.hears or rulebook.asks_user else None
+        said = (latest and latest.body) or {}
+        first = log.first_kept() if rulebook.kept_tools else None
+        return Viewpoint(
+            self.turn if rulebook.shown_tools or rulebook.counted_reads else None,
+            self.hears,
+            is_latest=not said or "missed" in said or self.is_latest(said["id"], said["text"]),
+            is_whole=first is None or self.is_first(first),
+        )
+
+    def parameters_of_source(self, tool: str) -> Parameters | None:
+        source = self.shared.sources.get(tool)
+        return source.parameters if source else self.parameters(tool)
 
     def is_commit(self, invocation: Invocation) -> bool:
         """A call to a commit is one, unless its arguments meet the commit's `read_when`."""
@@ -134,35 +112,81 @@ class Host(ABC):
         if commit is None or commit.read_when is None:
             return commit is not None
         try:
-            args = invocation.args()
+            args, now = invocation.args(), self.shared.options.now()
         except Exception:
             return True
-        return not commit.is_read(args, self.thread.context.data, datetime.now(UTC))
+        return not commit.is_read(args, self.thread.context.data, now)
 
-    def questions(self) -> Steps[list[Question]]:
-        """What has been asked about this call, oldest first."""
-        return load_questions(self.shared.journal, self.thread, self.question_key)
 
-    def keep_questions(self, questions: list[Question]) -> Steps[None]:
-        return save_questions(self.shared.journal, self.thread, self.question_key, questions)
+_PLAIN_VIEW = Viewpoint()
 
-    def make_resumable(self) -> Steps[None]:
-        """Wait until a crash could no longer give this call another `run_key`."""
-        yield from ()
 
-    def is_latest(self, message_id: str | None, text: Any) -> bool:
-        """Whether the user has said nothing since this message, as far as the host can see."""
-        return True
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What became of a call. `Conversation.call` returns it.
+
+    Attributes:
+        status: `ran`; `withheld`; `repeated`, when the journal answered a retry; or `paused`,
+            for a person.
+        result: What the tool returned. After a repeat, it is the recorded value, as JSON.
+        receipt: The receipt, if the call left one.
+        question: What to ask a person, if the call is paused.
+        call_id: The id to give with that person's answer.
+        args: The arguments that the person is asked about.
+        by: Who is asked: a `reviewer`, or the `user`, for whom `chat.ask()` has the text.
+        question_id: The id of a reviewer's question, for `guard.answer`.
+
+    Example:
+        ```python
+        outcome = chat.call("pay", {"invoice_id": "INV-7", "amount": 42800})
+        reply_to_model = outcome.message
+        ```
+    """
+
+    status: Literal["ran", "withheld", "repeated", "paused"]
+    result: Any = None
+    receipt: Receipt | None = None
+    question: str | None = None
+    call_id: str | None = None
+    args: dict[str, Any] | None = None
+    by: Literal["reviewer", "user"] | None = None
+    question_id: str | None = None
+    _description: str | None = field(default=None, repr=False)
+    """The question without the call, for a host that shows the two apart."""
+    _instead: str | None = field(default=None, repr=False)
+    """The guard's words, where the model gets no result."""
+    _notice: str = field(default="", repr=False)
+    """The guard's words, in front of the result."""
+    _could_not_ask: bool = field(default=False, repr=False)
 
     @property
-    def has_earlier_turn(self) -> bool:
-        """Whether the input of a conversation without an id holds a turn of the model's."""
-        return False
+    def message(self) -> str:
+        """The text for the model: the result, or why there is none."""
+        return self._notice + (_as_text(self.result) if self._instead is None else self._instead)
 
-    def is_first(self, kept: Reply) -> bool:
-        """False if the conversation shows an earlier look-up, which the journal has lost."""
-        return True
 
-    def shown_commits(self) -> dict[str, Counter[str | None]]:
-        """For each tool, the ids of the commits that the conversation shows as successes."""
-        return {}
+def withheld(message: str, receipt: Receipt | None = None) -> Outcome:
+    return Outcome("withheld", receipt=receipt, _instead=message)
+
+
+def paused(question: Question, note: str) -> Outcome:
+    description, is_for_user = question.description + note, question.by == "user"
+    with_call = messages.with_call(description, question.tool, question.args)
+    return Outcome(
+        "paused",
+        question=description if is_for_user else with_call,
+        args=question.args,
+        by=question.by,
+        question_id=question.id,
+        _description=description,
+        _instead=messages.waiting(question.tool, question.by),
+    )
+
+
+def _as_text(result: Any) -> str:
+    if isinstance(result, str):
+        return result
+    try:
+        return json.dumps(for_display(plain(result)), ensure_ascii=False)
+    except UnreadableError:
+        return str(result)

@@ -1,40 +1,70 @@
-"""One commit's exclusive use of the journal, from waiting for its scopes to giving them back."""
+"""One call's exclusive use of the journal, from waiting for its scopes to giving them back."""
 
 import random
+import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import ContextVar
-from typing import TypeVar
 
-from episem_guard.guard.effects import Steps, sleep, to_its_end, wait_for
-from episem_guard.guard.scopes import Queues, ScopeError
+from episem_guard.guard.effects import Steps, sleep, wait_for
+from episem_guard.guard.threads import using
 from episem_guard.journal.base import Claim, Entry, Hold, Journal
 
-T = TypeVar("T")
 _FIRST_POLL, _LONGEST_POLL = 0.002, 0.1
 
 enclosing_leases: ContextVar[tuple["Lease", ...]] = ContextVar("episem_leases", default=())
 
 
-def using(journal: Journal, work: Callable[[], T]) -> Steps[T]:
-    """Do something with the journal without blocking an event loop."""
-    result: T = (yield to_its_end(work)) if journal.is_durable else work()
-    return result
+class ScopeError(ValueError):
+    """A scope that the call needs has no value, or cannot be had."""
+
+
+class Queues:
+    """First come, first served, for threads and coroutines alike."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: dict[str, deque[Future[None]]] = {}
+
+    def join(self, scope: str) -> Future[None]:
+        """Take a place in the queue, which is done once it is the first."""
+        place: Future[None] = Future()
+        with self._lock:
+            queue = self._waiting.setdefault(scope, deque())
+            queue.append(place)
+            if len(queue) == 1:
+                place.set_result(None)
+        return place
+
+    def leave(self, scope: str, place: Future[None]) -> None:
+        with self._lock:
+            queue = self._waiting[scope]
+            queue.remove(place)
+            if not queue:
+                del self._waiting[scope]
+            elif not queue[0].done():
+                queue[0].set_result(None)
 
 
 class Lease:
-    """Its state is set by the work itself, since the caller may be cancelled meanwhile."""
+    """The one part of an attempt that changes: its caller may be cancelled at any moment."""
 
     def __init__(self, journal: Journal, queues: Queues) -> None:
         self._journal, self._queues = journal, queues
         self._places: dict[str, Future[None]] = {}
         self.hold: Hold | None = None
         self.has_intent = False
+        self.has_receipt = False
+        self.is_cancelled = False
+        self.acting: Future[None] | None = None
+        """While it is running, the call's end is left to whatever runs the tool."""
 
     def acquire(self, claim: Claim, seconds: float) -> Steps[Hold]:
         for outer in enclosing_leases.get():
-            if outer._queues is self._queues and not outer._places.keys().isdisjoint(claim.scopes):
+            is_ours = outer is not self and outer._queues is self._queues
+            if is_ours and not outer._places.keys().isdisjoint(claim.scopes):
                 raise ScopeError(
                     "it was called from inside another commit in the same scope, which it would"
                     " wait for without end; classify the outer tool as unguarded"
@@ -70,10 +100,18 @@ class Lease:
 
         return using(self._journal, begin)
 
+    def withhold(self, entry: Entry) -> Steps[None]:
+        """Write the receipt of a call that has no intent, with or without a hold."""
+        self.has_receipt = True
+        if self.hold is None:
+            yield from using(self._journal, lambda: self._journal.note(entry))
+        else:
+            yield from self.release(lambda hold: hold.withhold(entry))
+
     def release(
         self, last_write: Callable[[Hold], None] = lambda hold: hold.release()
     ) -> Steps[None]:
-        """`last_write` must free the hold, even if it raises."""
+        """Give back the scopes. `last_write` must free the hold, even if it raises."""
         hold, self.hold = self.hold, None
         try:
             if hold is not None:

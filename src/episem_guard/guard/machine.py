@@ -1,11 +1,15 @@
-"""The state machine that every commit passes through: its stages, and every route between them."""
+"""The state machine that every commit passes through, from top to bottom.
+
+Each stage takes the state, and returns the next stage with what has changed.
+"""
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextvars import Context, copy_context
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cache
-from typing import Any, Literal
+from typing import Any, NamedTuple, TypedDict
 
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
@@ -13,77 +17,281 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command
 from langsmith import tracing_context
 
-from episem_guard.guard import refusals, stages
-from episem_guard.guard.approval import covers
-from episem_guard.guard.attempt import Attempt, is_refused
-from episem_guard.guard.effects import Effect, Steps, within
-from episem_guard.guard.stages import State
+from episem_guard.evidence.decision import Judgement, is_unworded
+from episem_guard.evidence.replies import Call
+from episem_guard.evidence.secrets import may_be_same
+from episem_guard.guard import asking, locks, messages
+from episem_guard.guard.asking import Review
+from episem_guard.guard.attempt import Attempt, is_refused, refused, without_journal
+from episem_guard.guard.effects import Effect, Steps, in_a_thread, run_blocking, within
+from episem_guard.guard.execution import UnrecordedError, execute
+from episem_guard.guard.host import Outcome, paused, withheld
+from episem_guard.guard.lease import enclosing_leases
+from episem_guard.guard.questions import Question
+from episem_guard.journal.base import ConflictError, Recorded
 
-Stage = Callable[[State, Attempt], Steps[State]]
-Choice = Callable[[State, Attempt], str]
+_MAX_LAPS = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
+class Excuse(NamedTuple):
+    """Why a call that was to run, or to be asked about, is withheld after all."""
+
+    message: str
+    could_not_ask: bool = False
+
+
+class State(TypedDict, total=False):
     attempt: Attempt
-    variables: Context
-    """The host's context variables, in which each stage runs."""
+    review: Review
+    """What people have answered."""
+    judgement: Judgement
+    cue: Any
+    """What the next stage works on: an earlier run, the queries, whom to ask, or an excuse."""
+    laps: int
+    """How often the call has gone back to `lock`."""
+    outcome: Outcome | Exception
+    """An exception is the tool's. Raised here, an interrupt would be taken for the machine's."""
+
+
+Next = tuple[str, State]
+Stage = Callable[[State], Steps[Next]]
+
+
+def lock(state: State) -> Steps[Next]:
+    """Wait for the call's scopes. Look for an earlier run of it, and for people's answers."""
+    attempt, recorded = yield from locks.enter(state["attempt"])
+    if recorded is not None:
+        return "repeat", {"attempt": attempt, "cue": recorded}
+    review = Review(attempt.invocation)
+    try:
+        is_held = attempt.lease.hold is not None
+        if not is_held and attempt.host.answers():
+            yield from attempt.host.thread.refresh()
+        if is_held or attempt.host.answers():
+            review = yield from asking.review(attempt)
+        if review.invocation is not attempt.invocation:
+            # Other arguments may have other scopes.
+            return (yield from _again(state, attempt.edited(review.invocation)))
+        if not is_held and not attempt.host.shared.options.enforce:
+            yield from locks.stand_alone(attempt)
+    except Exception as error:
+        attempt = attempt.refusing(without_journal(attempt.host, attempt.tool, error))
+    if review.usable:
+        # A person has had time, so what was read before they answered counts no more.
+        attempt.recovery.read_all_again()
+    return "evaluate", {"attempt": attempt, "review": review}
+
+
+def _again(state: State, attempt: Attempt) -> Steps[Next]:
+    yield from attempt.lease.release()
+    laps = state.get("laps", 0) + 1
+    if laps > _MAX_LAPS:
+        cause = refused("journal", "unknown", "the conversation kept moving on; try again")
+        return "evaluate", {
+            "attempt": attempt.refusing(cause),
+            "review": Review(attempt.invocation),
+        }
+    return "lock", {"attempt": attempt, "laps": laps}
+
+
+def repeat(state: State) -> Steps[Next]:
+    """Answer from the journal."""
+    yield from ()
+    attempt, recorded = state["attempt"], Recorded(*state["cue"])
+    receipt, attempt.lease.has_receipt = recorded.receipt, True
+    attempt.span.mark(receipt.verdict, "repeated", receipt.id)
+    # A deploy may have given the tool another argument since.
+    args = {name: value for name, value in attempt.args.items() if name in receipt.args}
+    is_same = receipt.approval is not None or may_be_same(receipt.args, args)
+    if recorded.reply is None or not is_same or receipt.outcome == "in_doubt" or receipt.settlement:
+        message = messages.already_attempted(receipt)
+        return END, {"outcome": Outcome("repeated", receipt=receipt, _instead=message)}
+    result = attempt.invocation.restored(recorded.reply)
+    return END, {"outcome": Outcome("repeated", result, receipt)}
+
+
+def evaluate(state: State) -> Steps[Next]:
+    """Judge the call on the evidence at hand, and choose what follows."""
+    yield from ()
+    attempt, review = state["attempt"], state["review"]
+    options, judgement = attempt.host.shared.options, attempt.judge()
+    decision = judgement.decision
+
+    def then(stage: str, cue: Any = None) -> Next:
+        return stage, {"judgement": judgement, "cue": cue}
+
+    if review.rejection is not None:
+        return then("withhold")
+    if review.waiting is not None and options.enforce:
+        return then("ask", review.waiting)
+    if queries := attempt.recovery.plan(judgement):
+        return then("query", queries)
+    if not options.enforce:
+        return then("act", [])
+    if decision.verdict == "deny" or is_refused(judgement) or is_unworded(decision):
+        return then("withhold")
+    if decision.verdict == "unknown":
+        advice = attempt.recovery.advice(judgement, attempt.host.hears)
+        if options.on_unknown == "withhold" or (
+            advice and asking.give_turn(attempt, decision, advice)
+        ):
+            return then("withhold")
+    answers, next_person = asking.settle(attempt, review, decision)
+    return then("ask", next_person) if next_person else then("act", answers)
+
+
+def query(state: State) -> Steps[Next]:
+    """Read what is missing, or what a deny rests on if that is old."""
+    calls: list[Call] = state["cue"]
+    yield from state["attempt"].recovery.query(calls)
+    return "evaluate", {}
+
+
+def act(state: State) -> Steps[Next]:
+    """Record the intent, run the tool, and record the outcome."""
+    attempt, judgement, answers = state["attempt"], state["judgement"], state["cue"]
+    acting = attempt.lease.acting = Future()
+
+    def steps() -> Steps[Any]:
+        if not acting.set_running_or_notify_cancel():
+            return None
+        try:
+            return (yield from execute(attempt, judgement, answers))
+        except Exception as error:
+            return error
+        finally:
+            acting.set_result(None)
+
+    # A blocking tool cannot be stopped. Its thread holds the scopes, even if the loop is gone.
+    in_its_thread = in_a_thread(lambda: run_blocking(steps()))
+    outcome = (yield in_its_thread) if attempt.invocation.is_blocking else (yield from steps())
+    if isinstance(outcome, UnrecordedError) and isinstance(outcome.__cause__, ConflictError):
+        return (yield from _again(state, attempt))
+    if isinstance(outcome, UnrecordedError):
+        return "withhold", {"cue": Excuse(messages.unrecorded(attempt.tool))}
+    if isinstance(outcome, Outcome) and state["review"].is_edited:
+        outcome = replace(outcome, _notice=messages.edited(attempt.redactor(judgement.decision)))
+    return END, {"outcome": outcome}
+
+
+def ask(state: State) -> Steps[Next]:
+    """Leave a question for a person, or go on waiting for the one that is open."""
+    attempt, review, judgement = state["attempt"], state["review"], state["judgement"]
+    question = state["cue"]
+    if not isinstance(question, Question):
+        if (why := attempt.host.cannot_ask(question)) is not None:
+            return "withhold", {"cue": Excuse(messages.cannot_ask(attempt.tool, why), True)}
+        try:
+            question = yield from asking.ask(attempt, review, judgement, question)
+        except Exception as error:
+            without_journal(attempt.host, attempt.tool, error)
+            return "withhold", {"cue": Excuse(messages.unrecorded(attempt.tool))}
+    attempt.span.mark(judgement.decision.verdict, "paused")
+    attempt.span.asked(question.by, question.id)
+    return END, {"outcome": paused(question, review.note)}
+
+
+def withhold(state: State) -> Steps[Next]:
+    """Tell the model why not, and leave a receipt."""
+    attempt, review, judgement = state["attempt"], state["review"], state["judgement"]
+    host, decision, excuse = attempt.host, judgement.decision, state["cue"]
+    answers = [each for each in review.usable if each in review.own][-2:]
+    entry = attempt.entry(judgement, "withheld", [each.approval(attempt.args) for each in answers])
+    try:
+        if review.rejection is not None:
+            entry = asking.rejection_entry(attempt, review.rejection, judgement)
+            message = messages.rejected(
+                attempt.tool, review.rejection.approval(attempt.args).message
+            )
+            yield from asking.withdraw(attempt, [*review.own, review.rejection])
+        elif excuse is not None:
+            message = excuse.message
+        else:
+            advice = attempt.recovery.advice(judgement, host.hears)
+            message = attempt.explain(judgement, advice)
+            if decision.verdict == "deny" and not is_refused(judgement):
+                reviewed = [e for e in review.usable if e.question and e.question.by == "reviewer"]
+                yield from asking.withdraw(attempt, [*review.own, *reviewed])
+            elif advice and host.shared.options.on_unknown == "ask":
+                yield from host.thread.write(
+                    list(filter(None, [asking.give_turn(attempt, decision, advice)]))
+                )
+    except Exception as error:
+        without_journal(host, attempt.tool, error)
+    outcome = withheld(message, (yield from attempt.record(entry)))
+    return END, {"outcome": replace(outcome, _could_not_ask=bool(excuse and excuse.could_not_ask))}
+
+
+_ROUTES: dict[Stage, tuple[str, ...]] = {
+    lock: ("lock", "repeat", "evaluate"),
+    repeat: (END,),
+    evaluate: ("query", "act", "ask", "withhold"),
+    query: ("evaluate",),
+    act: ("lock", "evaluate", "withhold", END),
+    ask: ("withhold", END),
+    withhold: (END,),
+}
 
 
 @cache
-def graph(*, is_async: bool) -> CompiledStateGraph[State, Run]:
-    builder = StateGraph(State, context_schema=Run)
-
-    def add(stage: Stage, *ends: str, choose: Choice | None = None) -> None:
-        node = _node(stage, choose or (lambda *_: ends[0]), is_async)
-        builder.add_node(stage.__name__, node, destinations=ends)
-
+def graph(*, is_async: bool) -> CompiledStateGraph[State, Any]:
+    """Its context is the host's context variables, in which each stage runs."""
+    builder: StateGraph[State, Any] = StateGraph(State)
     builder.add_edge(START, "lock")
-    add(stages.lock, "repeat", "evaluate", choose=after_lock)
-    add(stages.repeat, END)
-    add(stages.evaluate, "query", "act", "ask", "withhold", choose=after_evaluate)
-    add(stages.query, "evaluate")
-    add(stages.act, "withhold", END, choose=unless_excused)
-    add(stages.ask, "withhold", END, choose=unless_excused)
-    add(stages.withhold, END)
+    for stage, ends in _ROUTES.items():
+        builder.add_node(stage.__name__, _node(stage, is_async), destinations=ends)
     # With checkpoints, a resumed run would act on an old evaluation.
     return builder.compile(checkpointer=False, name="episem_commit")
 
 
-def after_lock(state: State, attempt: Attempt) -> Literal["repeat", "evaluate"]:
-    return "repeat" if "recorded" in state else "evaluate"
+def _node(stage: Stage, is_async: bool) -> Any:
+    def blocking(state: State, runtime: Runtime[Any]) -> Any:
+        following, update = within(runtime.context, stage(state)).run()
+        return Command(update=update, goto=following)
+
+    async def on_the_loop(state: State, runtime: Runtime[Any]) -> Any:
+        following, update = await within(runtime.context, stage(state)).arun()
+        return Command(update=update, goto=following)
+
+    return on_the_loop if is_async else blocking
 
 
-def after_evaluate(state: State, attempt: Attempt) -> Literal["query", "act", "ask", "withhold"]:
-    judgement, options, review = state["judgement"], attempt.options, attempt.review
-    decision = judgement.decision
-    if state["queries"]:
-        return "query"
-    if not options.enforce:
-        return "act"
-    if review.is_rejected or decision.verdict == "deny" or is_refused(judgement):
-        return "withhold"
-    if decision.verdict == "unknown":
-        is_models_turn = state["advice"] and not refusals.is_unchanged(attempt, judgement)
-        if options.on_unknown == "withhold" or is_models_turn:
-            return "withhold"
-    if review.was_garbled:
-        return "ask"
-    if review.approval is not None:
-        return "act" if covers(review.approval, attempt.args, decision) else "ask"
-    return "act" if decision.verdict == "allow" and not decision.confirm else "ask"
+def commit(attempt: Attempt) -> Steps[Outcome]:
+    """Take a call through the machine. However that ends, it has a receipt and frees its scopes."""
+    lease, variables = attempt.lease, attempt.span.context()
+    variables.run(lambda: enclosing_leases.set((*enclosing_leases.get(), lease)))
+    try:
+        state: State = yield _traverse(attempt, variables)
+    except BaseException as error:
+        lease.is_cancelled = True
+        attempt.span.fail(type(error).__name__)
+        raise
+    finally:
+        acting = lease.acting
+        if acting is not None and not acting.cancel() and not acting.done():
+            acting.add_done_callback(lambda _: attempt.span.end())
+        else:
+            yield from _wind_up(attempt)
+    if isinstance(state["outcome"], Exception):
+        raise state["outcome"]
+    return state["outcome"]
 
 
-def unless_excused(state: State, attempt: Attempt) -> str:
-    return "withhold" if "excuse" in state else END
+def _wind_up(attempt: Attempt) -> Steps[None]:
+    try:
+        if attempt.lease.is_cancelled and not attempt.lease.has_receipt:
+            cause = refused("cancelled", "unknown", "the call was cut off before its tool ran")
+            yield from attempt.record(attempt.entry(cause, "withheld"))
+    finally:
+        yield from attempt.lease.release()
+        attempt.span.end()
 
 
-def traverse(attempt: Attempt, start: State, variables: Context) -> Effect:
+def _traverse(attempt: Attempt, variables: Context) -> Effect:
     """Gives the final state. The graph runs in an empty context, so it is not the agent's child."""
-    options: dict[str, Any] = {
-        "config": {"recursion_limit": 2 * attempt.options.max_queries + 10},
-        "context": Run(attempt, variables),
-    }
+    limit = 2 * attempt.host.shared.options.max_queries + 4 * _MAX_LAPS + 10
+    start: State = {"attempt": attempt}
+    options: dict[str, Any] = {"config": {"recursion_limit": limit}, "context": variables}
     return Effect(
         lambda: _empty().copy().run(lambda: graph(is_async=False).invoke(start, **options)),
         lambda: asyncio.create_task(
@@ -101,17 +309,3 @@ def _empty() -> Context:
             return copy_context()
 
     return Context().run(capture)
-
-
-def _node(stage: Stage, choose: Choice, is_async: bool) -> Any:
-    def steps(state: State, attempt: Attempt) -> Steps[Command[str]]:
-        update = yield from stage(state, attempt)
-        return Command(update=update, goto=choose(state | update, attempt))
-
-    def blocking(state: State, runtime: Runtime[Run]) -> Any:
-        return within(runtime.context.variables, steps(state, runtime.context.attempt)).run()
-
-    async def on_the_loop(state: State, runtime: Runtime[Run]) -> Any:
-        return await within(runtime.context.variables, steps(state, runtime.context.attempt)).arun()
-
-    return on_the_loop if is_async else blocking

@@ -6,19 +6,16 @@ from typing import Any
 
 from episem_guard.data.spelling import hint
 from episem_guard.data.stored import for_display
+from episem_guard.data.text import printable
 from episem_guard.evidence.records import Decision, MissingFact
 from episem_guard.evidence.replies import Call
 from episem_guard.evidence.secrets import Redactor
 from episem_guard.guard.recovery import Advice
-from episem_guard.journal.receipt import Approval, Receipt
+from episem_guard.journal.receipt import Receipt
 from episem_guard.policy.model import Commit, Rulebook
 
 _MAX_LISTED = 20
 _MAX_SUBJECT = 200
-NOT_UNDERSTOOD = (
-    '\nThe last answer was not understood. Its form is {"type": "approve"}, which LangChain'
-    ' takes inside {"decisions": [...]}.'
-)
 NOTHING_CHANGED = (
     "\nThis same call was withheld before, and nothing has changed since."
     " Repeating it will not help."
@@ -79,9 +76,9 @@ def _listed(calls: Iterable[Call]) -> list[str]:
     return [f"- {call.tool} {quoted(call.args)}" for call in calls][:_MAX_LISTED]
 
 
-def question(rulebook: Rulebook, commit: Commit, decision: Decision) -> str:
-    """For a reviewer, who has to see sensitive subjects to judge them."""
-    lines = [decision.question] if decision.question else []
+def for_reviewer(rulebook: Rulebook, commit: Commit, decision: Decision, texts: list[str]) -> str:
+    """A reviewer has to see sensitive subjects to judge them."""
+    lines = list(texts)
     if decision.verdict != "allow":
         lines.append(f"The guard could not confirm that {commit.name} is permitted.")
         lines += _gaps(rulebook, commit, decision, None)
@@ -89,19 +86,48 @@ def question(rulebook: Rulebook, commit: Commit, decision: Decision) -> str:
     return "\n".join(lines or [met])
 
 
+def for_user(tool: str, texts: list[str], args: dict[str, Any]) -> str:
+    """The policy's messages, then each argument on a line that no value can break out of."""
+    listed = (f"  {_name(name)}: {printable(quoted(value))}" for name, value in args.items())
+    return "\n".join([*(text.strip() for text in texts or [f"Go ahead with {tool}?"]), *listed])
+
+
+def _name(name: str) -> str:
+    return name if name.isidentifier() and name.isprintable() else printable(quoted(name))
+
+
+def numbered(calls: list[str], last_line: str) -> str:
+    if len(calls) > 1:
+        calls = [f"{at}. " + call.replace("\n", "\n ") for at, call in enumerate(calls, 1)]
+    return "\n".join([*calls, last_line])
+
+
 def with_call(description: str, tool: str, args: dict[str, Any]) -> str:
-    return f"{description}\nThe call: {tool} {quoted(args)}"
+    return f"{description}\nThe call: {tool} {printable(quoted(args))}"
 
 
-def waiting(tool: str) -> str:
-    return f"{tool} has not run: it is waiting for a person's approval."
+def not_taken(cause: str) -> str:
+    return f"\nThe last answer was not taken: {cause}."
 
 
-def rejected(tool: str, approval: Approval) -> str:
-    reason = f" Their reason: {quoted(approval.message)}" if approval.message else ""
+def waiting(tool: str, by: str) -> str:
+    if by == "reviewer":
+        return f"{tool} has not run: it is waiting for a person's approval."
+    return (
+        f"{tool} has not run: the user will be asked to agree to it. Do not ask them yourself, and"
+        " do not make this call again until they have answered."
+    )
+
+
+def rejected(tool: str, message: str | None) -> str:
+    reason = f" Their reason: {quoted(message)}" if message else ""
     return (
         f"{tool} was withheld and did not run: a reviewer rejected it.{reason} Do not try it again."
     )
+
+
+def no_caller(expression: str) -> str:
+    return f"the caller, {expression}, has no value here; a developer must put it in the context"
 
 
 def cannot_ask(tool: str, why: str) -> str:
@@ -131,7 +157,7 @@ def already_attempted(receipt: Receipt) -> str:
     """For a repeated call that has no reply to repeat."""
     tool, reference = receipt.tool, f"(receipt {receipt.id})"
     if receipt.outcome == "withheld" and receipt.approval is not None:
-        return rejected(tool, receipt.approval)
+        return rejected(tool, receipt.approval.message)
     if receipt.outcome == "in_doubt":
         return (
             f"{tool} was not run again: this call was already started and its outcome is in_doubt"
@@ -171,7 +197,8 @@ def unregistered(tool: str) -> str:
 
 def is_withholding(tool: str, content: object) -> bool:
     """Whether it is one of the messages above. OpenAI's format drops their error status."""
-    return isinstance(content, str) and content.startswith(f"{tool} was withheld and did not run")
+    openings = f"{tool} was withheld and did not run", f"{tool} has not run: "
+    return isinstance(content, str) and content.startswith(openings)
 
 
 def _opening(commit: Commit, decision: Decision) -> str:

@@ -1,21 +1,72 @@
-"""The guard's own calls to sources: side by side, out of the client's sight, and for a time."""
+"""Running a source and taking its reply as evidence, and the guard's own calls to sources."""
 
 import asyncio
 import logging
 from concurrent.futures import wait
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
-from episem_guard.data.values import plain
+from episem_guard.data.values import UnreadableError, plain
 from episem_guard.evidence.replies import Call, Moment, Reply
 from episem_guard.evidence.returned import NO_REPLY
 from episem_guard.guard.effects import Effect, Steps, run_async, run_blocking
-from episem_guard.guard.host import Host, Invocation
-from episem_guard.guard.replies import Observed, observe, take_in
+from episem_guard.guard.host import Host
+from episem_guard.guard.invocation import Invocation
 from episem_guard.guard.telemetry import Span
 
 _logger = logging.getLogger("episem_guard")
+
+
+class Observed(NamedTuple):
+    reply: Reply | None
+    """None if the arguments cannot be read: such a call is about no subject."""
+    output: Any
+    error: Exception | None
+
+    def pass_on(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.output
+
+
+def observe(invocation: Invocation) -> Steps[Observed]:
+    began, output, error = Moment.now(), None, None
+    try:
+        output = yield invocation.run()
+    except Exception as raised:
+        if invocation.is_pause(raised):
+            raise
+        error = raised
+    try:
+        args, asked = _received(invocation)
+    except UnreadableError:
+        return Observed(None, output, error)
+    is_answer = not invocation.needs_input(output)
+    returned = invocation.returned(output if error is None else error) if is_answer else NO_REPLY
+    return Observed(
+        Reply(invocation.tool, args, returned, began, invocation.id, asked=asked), output, error
+    )
+
+
+def _received(invocation: Invocation) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """The arguments that the tool got, and their spelling before validation.
+
+    There is no such spelling if the tool ignored an argument: its reply is not about that.
+    """
+    asked = plain(invocation.given)
+    try:
+        args = invocation.args()
+    except Exception:
+        return asked, None
+    return args, asked if asked.keys() - args.keys() <= invocation.parameters.names else None
+
+
+def take_in(host: Host, reply: Reply) -> None:
+    """Make a reply evidence in this process."""
+    if reply.tool in host.shared.rulebook.readers:
+        host.thread.evidence.add(reply)
+        host.shared.threads.weigh(host.thread)
 
 
 def make_queries(host: Host, calls: list[Call], seconds: float) -> Steps[list[Reply]]:
@@ -42,7 +93,15 @@ def make_queries(host: Host, calls: list[Call], seconds: float) -> Steps[list[Re
         for query in queries:
             query.span.end()
     for reply in replies:
-        yield from take_in(host, reply)
+        take_in(host, reply)
+    try:
+        if kept := [event for reply in replies for event in host.thread.keeping(reply)]:
+            yield from host.thread.write(kept)
+            yield from host.thread.refresh()
+    except Exception as error:
+        # A reply that the log lacks counts for no fact that needs it there.
+        _logger.error("a reply could not be kept: %s", error)
+        host.shared.telemetry.journal_failed()
     return replies
 
 

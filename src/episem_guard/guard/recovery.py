@@ -1,18 +1,21 @@
-"""Choosing who reads what an unknown verdict still needs: the guard, the model or the user."""
+"""The one step of judge and query: who reads what a verdict still needs, and reading it."""
 
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
+from contextvars import Context
 from dataclasses import dataclass, field
+from typing import Protocol
 
+from episem_guard.data.values import leaves
 from episem_guard.evidence.decision import Judgement
-from episem_guard.evidence.replies import Call, Reply
+from episem_guard.evidence.replies import FRESH, Call, Moment, Reply
 from episem_guard.evidence.survey import Lead
-from episem_guard.guard.effects import Steps, sleep
-from episem_guard.guard.host import Host, Parameters
-from episem_guard.guard.queries import make_queries
-from episem_guard.policy.model import Commit, Fact
+from episem_guard.evidence.thread import Thread
+from episem_guard.guard.effects import Steps, sleep, within
+from episem_guard.guard.invocation import Parameters
+from episem_guard.policy.model import Commit, Fact, Rule
 
 MAX_CONCURRENT = 16
 _FIRST_RETRY_PAUSE, _LONGEST_RETRY_PAUSE = 0.05, 2.0
@@ -37,51 +40,145 @@ class Advice:
         return bool(self.calls or self.open_calls or self.asks_user)
 
 
-class Recovery:
-    """The queries of one attempt, bounded in count and time."""
+class Limits(Protocol):
+    """The guard's options that bound its queries."""
 
-    def __init__(self, host: Host, rules: Commit, *, after_pause: bool) -> None:
-        self._host, self._rules = host, rules
-        self._options, self._rulebook = host.shared.options, host.shared.rulebook
-        self._reads_all = self._options.recovery == "auto" or after_pause
+    @property
+    def recovery(self) -> str: ...
+    @property
+    def max_queries(self) -> int: ...
+    @property
+    def query_timeout(self) -> float: ...
+    @property
+    def recovery_timeout(self) -> float: ...
+
+
+class Recovery:
+    """The queries of one attempt, bounded in count and time.
+
+    `parameters` gives None for a tool that cannot be called, and `hidden` has those that only the
+    guard can call. `read` makes some calls within some seconds, and adds the replies as evidence.
+    """
+
+    def __init__(
+        self,
+        thread: Thread,
+        rules: Commit,
+        limits: Limits,
+        parameters: Callable[[str], Parameters | None],
+        hidden: Container[str],
+        read: Callable[[list[Call], float], Steps[list[Reply]]],
+    ) -> None:
+        self._evidence, self._rulebook, self._rules = thread.evidence, thread.rulebook, rules
+        self._limits, self._parameters, self._hidden, self._read = limits, parameters, hidden, read
+        self._reads_all = limits.recovery == "auto"
         self._tries: Counter[Hashable] = Counter()
         self._deadline: float | None = None
-        defaults = host.thread.evidence.store.defaults
+        self._began = Moment.now()
+        self.own_call: Call | None = None
+        """A guarded read's own call, which is never made as a query."""
+        self.replies: list[Reply] = []
+        defaults = self._evidence.store.defaults
         for name in self._rulebook.readers.keys() - defaults.keys():
-            if parameters := self._parameters(name):
-                defaults[name] = parameters.defaults
+            if found := parameters(name):
+                defaults[name] = found.defaults
+
+    def pursue(
+        self, judge: Callable[[], Judgement], context: Callable[[], Context] | None = None
+    ) -> Steps[Judgement]:
+        """Judge and query until nothing is left to read. The machine takes the same two steps."""
+        while calls := self.plan(judgement := judge()):
+            if context is None:
+                yield from self.query(calls)
+            else:
+                yield within(context(), self.query(calls))
+        return judgement
 
     def plan(self, judgement: Judgement) -> list[Call]:
-        """The guard's next queries. They do not depend on each other."""
+        """Choose the guard's next queries. They do not depend on each other."""
         is_late = self._deadline is not None and time.monotonic() >= self._deadline
-        if is_late or judgement.decision.verdict == "deny":
+        if is_late or not judgement.frame:
             return []
-        calls: dict[Hashable, Call] = {}
-        for need, finding in judgement.wanted.items():
+        calls = self._old_grounds(judgement)
+        for need, finding in (
+            judgement.wanted.items() if judgement.decision.verdict != "deny" else ()
+        ):
             fact = self._rulebook.facts[need.fact]
             ours = [lead for lead in finding.leads if self._is_ours(fact, lead)]
             for lead in _choose(ours, self._is_promising, self._is_last_resort):
                 calls.setdefault(lead.call.key, lead.call)
-        room = min(MAX_CONCURRENT, self._options.max_queries - self._tries.total())
+        if self.own_call is not None:
+            calls.pop(self.own_call.key, None)
+        room = min(MAX_CONCURRENT, self._limits.max_queries - self._tries.total())
         return list(calls.values())[:room]
 
-    def query(self, calls: list[Call]) -> Steps[list[Reply]]:
+    def query(self, calls: list[Call]) -> Steps[None]:
+        limits = self._limits
         if self._deadline is None:
-            self._deadline = time.monotonic() + self._options.recovery_timeout
+            self._deadline = time.monotonic() + limits.recovery_timeout
         if repeats := max(self._tries[call.key] for call in calls):
             yield sleep(min(_FIRST_RETRY_PAUSE * 2 ** (repeats - 1), _LONGEST_RETRY_PAUSE))
         self._tries.update(call.key for call in calls)
-        seconds = min(self._options.query_timeout, max(0.0, self._deadline - time.monotonic()))
-        return (yield from make_queries(self._host, calls, seconds))
+        seconds = min(limits.query_timeout, max(0.0, self._deadline - time.monotonic()))
+        self.replies += yield from self._read(calls, seconds)
 
-    def advice(self, judgement: Judgement) -> Advice:
+    def read_all_again(self) -> None:
+        """Count nothing that has been read so far, and leave no read to the model."""
+        self._reads_all = True
+        self._tries.clear()
+        with self._evidence.lock:
+            self._evidence.read_again()
+
+    def would_repeat(self, judgement: Judgement, call: Call) -> bool:
+        return call.key in self._old_grounds(judgement)
+
+    def _old_grounds(self, judgement: Judgement) -> dict[Hashable, Call]:
+        """The reads to repeat before a deny. None are, if a false rule rests on nothing old."""
+        calls: dict[Hashable, Call] = {}
+        if judgement.decision.verdict == "deny" and judgement.frame:
+            for rule, result in zip(self._rules.rules, judgement.decision.rules, strict=False):
+                if result.verdict == "deny":
+                    if not (old := {call.key: call for call in self._old_reads(judgement, rule)}):
+                        return {}
+                    calls |= old
+        return calls
+
+    def _old_reads(self, judgement: Judgement, rule: Rule) -> Iterable[Call]:
+        for need, finding in judgement.found.items():
+            if need.fact not in rule.facts or need.fact in self._rules.spoken_subjects:
+                # A judge of the user's words would be asked until it agreed.
+                continue
+            spec = self._rulebook.facts[need.fact].spec
+            if spec.keep or spec.read_by:
+                continue
+            for sighting in finding.sightings:
+                reply = sighting.reply
+                is_read = not (sighting.source.user or reply.is_commit)
+                if is_read and self._began.is_past(reply.began.after(FRESH)):
+                    call = self._evidence.call_of(reply)
+                    if (
+                        not self._tries[call.key]
+                        and self._can_make(call)
+                        and not self._quotes(call)
+                    ):
+                        yield call
+
+    def _quotes(self, call: Call) -> bool:
+        """Whether a whole message of the user's is among a call's arguments."""
+        said = {message.returned.content for message in self._evidence.memory.said or ()}
+        return any(type(leaf) is str and leaf in said for leaf in leaves(call.args))
+
+    def advice(self, judgement: Judgement, hears: bool) -> Advice:
         advice = Advice()
         if judgement.decision.verdict != "unknown":
             return advice
         needed = {fact.name for fact in judgement.decision.missing}
         for need, finding in judgement.wanted.items():
             if need.fact in needed:
-                self._advise(advice, self._rulebook.facts[need.fact], finding.leads, finding.reason)
+                fact = self._rulebook.facts[need.fact]
+                self._advise(advice, fact, finding.leads, finding.reason)
+                if hears and any(source.user for source in fact.sources):
+                    advice.asks_user.add(fact.name)
         return advice
 
     def _advise(self, advice: Advice, fact: Fact, leads: list[Lead], reason: str) -> None:
@@ -90,7 +187,7 @@ class Recovery:
         theirs = [lead for lead in present if not self._is_ours(fact, lead)]
         for lead in _choose(theirs, _is_worth_advising):
             call, lacking = lead.call, self._lacking(lead.call)
-            is_hidden = call.tool in self._host.shared.sources
+            is_hidden = call.tool in self._hidden
             if lacking and (is_hidden or not lead.source.subset):
                 advice.mistakes[call.tool] = lacking
                 _logger.warning(
@@ -105,8 +202,6 @@ class Recovery:
                 )
             else:
                 advice.calls.setdefault(call.key, call)
-        if self._host.hears and any(source.user for source in fact.sources):
-            advice.asks_user.add(fact.name)
         if reason in ("unread", "stale") and not advice.calls:
             for tool in (source.tool for source in fact.sources if source.is_commit):
                 if tool != self._rules.name and self._parameters(tool):
@@ -118,24 +213,23 @@ class Recovery:
                 call = lead.call._replace(args={}) if is_secret else lead.call
                 advice.guesses.setdefault(call.key, call)
 
-    def _parameters(self, tool: str) -> Parameters | None:
-        source = self._host.shared.sources.get(tool)
-        return source.parameters if source else self._host.parameters(tool)
-
     def _lacking(self, call: Call) -> list[str]:
         parameters = self._parameters(call.tool)
         return sorted(parameters.required - call.args.keys()) if parameters else []
 
+    def _can_make(self, call: Call) -> bool:
+        return bool(self._parameters(call.tool)) and not self._lacking(call)
+
     def _is_ours(self, fact: Fact, lead: Lead) -> bool:
         """The model is not sent for what it may not see, or what would be stale by its return."""
-        tool = lead.call.tool
-        if fact.spec.read_by == "agent" or not self._parameters(tool) or self._lacking(lead.call):
+        tool, is_login = lead.call.tool, fact.spec.keep and lead.source.subset
+        if fact.spec.read_by or is_login or not self._can_make(lead.call):
             return False
         return (
             self._reads_all
             or not fact.max_age
             or fact.name in self._rules.secret_subjects
-            or tool in self._host.shared.sources
+            or tool in self._hidden
             or tool in self._rulebook.reads
         )
 
@@ -150,7 +244,7 @@ class Recovery:
         return (
             not self._tries[lead.call.key]
             and lead.reply is not None
-            and lead.reply.began.tick < self._host.thread.last_refusal
+            and lead.reply.began.tick < self._evidence.last_refusal
         )
 
 

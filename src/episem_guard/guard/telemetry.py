@@ -4,6 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Callable
+from contextvars import Context, copy_context
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -112,6 +113,12 @@ class Span:
         if self._span is not trace.INVALID_SPAN:
             context.attach(trace.set_span_in_context(self._span))
 
+    def context(self) -> Context:
+        """A copy of the context variables, in which this span is the current one."""
+        variables = copy_context()
+        variables.run(self.make_current)
+        return variables
+
     @_harmless
     def fail(self, kind: str) -> None:
         self._span.set_attribute("error.type", kind)
@@ -125,6 +132,10 @@ class Span:
         """For a call that leaves no new receipt, such as one that is paused or repeated."""
         self._label(verdict, outcome, receipt_id)
         self._count(verdict, outcome)
+
+    @_harmless
+    def asked(self, by: str, question_id: str) -> None:
+        self._span.set_attributes({"episem.question.by": by, "episem.question.id": question_id})
 
     def conclude(self, receipt: Receipt) -> None:
         self._describe(receipt)
@@ -174,6 +185,8 @@ class Span:
         )
         if receipt.approval is not None:
             span.set_attribute("episem.approval", receipt.approval.decision)
+            answers = filter(None, (receipt.consent, receipt.approval))
+            span.set_attribute("episem.approval.by", [answer.by for answer in answers])
         redactor = None
         if telemetry.with_values:
             redactor = Redactor(

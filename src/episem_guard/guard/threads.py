@@ -1,92 +1,190 @@
-"""The evidence that this process keeps for each conversation."""
+"""The conversations that this process knows, each kept in step with its log in the journal."""
 
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import TypeVar
 
 from episem_guard.evidence.context import Context
+from episem_guard.evidence.events import Event, NewEvent, this_process
 from episem_guard.evidence.findings import Conflicts, Evidence
-from episem_guard.evidence.replies import tick
-from episem_guard.guard.memory import Memos
-from episem_guard.journal.base import Change
+from episem_guard.evidence.replies import Moment, tick
+from episem_guard.evidence.thread import Thread
+from episem_guard.guard.effects import Steps, to_its_end
+from episem_guard.journal.base import Change, Journal, digest
 from episem_guard.policy.model import Rulebook
+
+T = TypeVar("T")
 
 MAX_THREADS = 4_096
 MAX_BYTES = 256 * 2**20
 """For the replies of all threads together."""
 
 
-@dataclass(eq=False)
-class Thread:
-    """One conversation under one context."""
+def using(journal: Journal, work: Callable[[], T]) -> Steps[T]:
+    """Do something with the journal without blocking an event loop."""
+    result: T = (yield to_its_end(work)) if journal.is_durable else work()
+    return result
 
-    id: str | None
-    scope: str
-    context: Context
-    evidence: Evidence
-    memos: Memos
-    memory_view: Hashable = None
-    """Says which of its memos the evidence was last given."""
-    born: int = field(default_factory=tick)
-    weight: int = 0
-    """Its size when it was last counted."""
-    last_refusal: int = 0
-    """The tick at which a call was last withheld."""
-    refusals: dict[str, str] = field(default_factory=dict)
-    """For each call that was withheld, a digest of the grounds."""
-    positions: dict[str, int] = field(default_factory=dict)
-    """For each scope, how far its commits have been applied to the evidence."""
-    own_receipts: set[str] = field(default_factory=set)
-    """Commits that were applied as they ended, with their exact tick."""
 
-    def apply(self, scope: str, changes: list[Change]) -> None:
+class LiveThread(Thread):
+    """A conversation under way. Without an id no other worker can know it: its log is local."""
+
+    def __init__(
+        self,
+        thread_id: str | None,
+        scope: str,
+        context: Context,
+        evidence: Evidence,
+        journal: Journal,
+    ) -> None:
+        super().__init__(evidence)
+        self.id, self.scope, self.context, self._journal = thread_id, scope, context, journal
+        self.born = tick()
+        self.weight = 0
+        """Its size when it was last counted."""
+        self.refusals: dict[str, str] = {}
+        """For each call that was withheld, a digest of the grounds."""
+        self.own_receipts: set[str] = set()
+        """Commits that were applied as they ended, with their exact tick."""
+        self.uncounted: set[str] = set()
+        """The guarded reads of which the log is known to say that they were not all counted."""
+        self._positions: dict[str, int] = {}
+
+    def apart(self) -> "LiveThread":
+        """The same conversation with no evidence, for a reply that no other call may rest on."""
+        other = copy(self)
+        other.evidence, other._folded = Evidence(self.rulebook, self.context.data), None
+        other._positions = dict(self._positions)
+        return other
+
+    def get(self, kind: str, key: str) -> Event | None:
+        return self.log.get(kind, key if self.id is None else digest(key))
+
+    def write(self, events: Sequence[NewEvent], *, replace: bool = False) -> Steps[None]:
+        """Append to the log. The first event of a kind and key stands, unless it is replaced."""
+        if self.id is None:
+            return self.note(events, datetime.now(UTC), replace=replace)
+        for event in events:
+            append = partial(self._journal.append, self.id, *event, replace=replace)
+            yield from using(self._journal, append)
+
+    def for_journal(self, events: Sequence[NewEvent]) -> Sequence[NewEvent]:
+        """The events that a receipt's transaction is to carry. A local log takes them now."""
+        if self.id is not None:
+            return events
+        self.note(events, datetime.now(UTC), replace=True)
+        return ()
+
+    def refresh(self) -> Steps[None]:
+        """Learn what has been added to the log on any worker."""
+        if self.id is not None:
+            read = partial(self._journal.events, self.id, self.log.position)
+            yield from self.learn((yield from using(self._journal, read)), {}, datetime.now(UTC))
+
+    def begin(self) -> Steps[None]:
+        """Start a conversation. In the default file, its id may be one that an earlier run used."""
+        if self._journal.is_default:
+            yield from self.refresh()
+            if self.log.has_foreign(process := this_process()):
+                yield from self.write([("restarted", process, {"process": process})], replace=True)
+                yield from self.refresh()
+
+    def watching(self, scopes: set[str]) -> tuple[dict[str, int], float]:
+        """How far each scope's commits are known, and how many seconds back one can matter."""
+        within = self.rulebook.longest_max_age
+        if not self.rulebook.has_older_evidence:
+            within = min(within, (tick() - self.born) / 1e9)
+        return {scope: self._positions.get(scope, 0) for scope in scopes}, within
+
+    def catch_up(self, scopes: set[str]) -> Steps[None]:
+        """Learn, with no lock, what the log and these scopes have had on any worker."""
+        read = partial(self._journal.catch_up, self.id, self.log.position, *self.watching(scopes))
+        events, changes = yield from using(self._journal, read)
+        if events or changes:
+            yield from self.learn(events, changes, datetime.now(UTC))
+
+    def learn(
+        self, events: Sequence[Event], changes: Mapping[str, list[Change]], now: datetime
+    ) -> Steps[None]:
+        """Take in what the journal has answered. `now` is by its clock."""
+        afresh = self.log.position > 0 and any(event.kind == "blanked" for event in events)
+        if afresh and self.id is not None:
+            events = yield from using(self._journal, partial(self._journal.events, self.id))
+        self.log.add(events, now, afresh=afresh)
+        for scope, each in changes.items():
+            with self.evidence.lock:
+                self._apply(scope, each)
+
+    def _apply(self, scope: str, changes: list[Change]) -> None:
         """Make stale what commits made elsewhere have changed."""
-        digest, caught_up = self.evidence.rulebook.digest, True
+        is_caught_up, lingering = True, {}
         for change in changes:
+            # Another policy's names for facts say nothing about ours.
+            facts = change.changes if change.policy_digest == self.rulebook.digest else None
+            if getattr(change, "lingers", False):
+                lingering[change.receipt_id] = facts
+                self.own_receipts.discard(change.receipt_id)
             if change.receipt_id not in self.own_receipts:
-                # Another policy's names for facts say nothing about ours.
-                facts = change.changes if change.policy_digest == digest else None
                 self.evidence.make_stale(facts, tick() if change.ended is None else change.ended)
-            caught_up = caught_up and change.ended is not None
-            if caught_up:
-                self.positions[scope] = change.position
+                if scope == self.scope and change.ended is not None:
+                    self._take_reply(change.receipt_id, change.ended)
+            is_caught_up = is_caught_up and change.ended is not None
+            if is_caught_up:
+                self._positions[scope] = change.position
+        self.evidence.set_lingering(scope, lingering)
+
+    def _take_reply(self, receipt_id: str, ended: int) -> None:
+        """Count the reply that another worker's commit gave, from just after its end."""
+        event = self.get("committed", receipt_id)
+        if event and event.body and event.body["context"] == self.audience:
+            reply = self.log.reply(event.kind, event.key)
+            if reply is not None:
+                self.evidence.add(replace(reply, began=Moment(reply.began.at, ended + 1)))
+                self.own_receipts.add(receipt_id)
 
 
 class Threads:
     """A bounded cache. A thread that is dropped loses its replies, which are then read again."""
 
-    def __init__(self, rulebook: Rulebook) -> None:
-        self._rulebook = rulebook
+    def __init__(self, rulebook: Rulebook, journal: Journal) -> None:
+        self._rulebook, self._journal = rulebook, journal
         self._lock = threading.Lock()
-        self._threads: OrderedDict[Hashable, Thread] = OrderedDict()
+        self._threads: OrderedDict[Hashable, LiveThread] = OrderedDict()
         self._conflicts: dict[Hashable, Conflicts] = {}
         self._size = 0
 
-    def of(self, thread_id: str, context: Context) -> Thread:
+    def under(self, rulebook: Rulebook) -> "Threads":
+        """An empty cache for another policy, whose facts these replies may not supply."""
+        return Threads(rulebook, self._journal)
+
+    def of(self, thread_id: str, context: Context) -> LiveThread:
         key = thread_id, context.key
         with self._lock:
             thread = self._threads.get(key)
             if thread is None:
                 evidence = Evidence(self._rulebook, context.data, self._conflicts.pop(key, None))
-                thread = Thread(
-                    thread_id, f"thread:{thread_id}", context, evidence, Memos(thread_id)
-                )
+                scope = f"thread:{thread_id}"
+                thread = LiveThread(thread_id, scope, context, evidence, self._journal)
                 self._threads[key] = thread
             self._threads.move_to_end(key)
             self._make_room()
         return thread
 
-    def passing(self, token: str, context: Context) -> Thread:
+    def passing(self, token: str, context: Context) -> LiveThread:
         """For a conversation with no id. Its host keeps it for as long as it lasts."""
         evidence = Evidence(self._rulebook, context.data)
-        return Thread(None, f"run:{token}", context, evidence, Memos(None))
+        return LiveThread(None, f"run:{token}", context, evidence, self._journal)
 
-    def weigh(self, thread: Thread) -> None:
-        """After its evidence has grown."""
+    def weigh(self, thread: LiveThread) -> None:
+        """Count a thread again, after its evidence has grown."""
         with self._lock:
             if self._threads.get((thread.id, thread.context.key)) is thread:
-                size = thread.evidence.size + thread.memos.size
+                size = thread.evidence.size + thread.log.size
                 self._size, thread.weight = self._size + size - thread.weight, size
                 self._make_room()
 

@@ -285,6 +285,27 @@ class Rulebook:
         guarded = (*self.commits.values(), *self.reads.values())
         return frozenset().union(*(each.reads_counted for each in guarded))
 
+    @cached_property
+    def remembers(self) -> bool:
+        """Whether any verdict depends on a thread's log."""
+        tools = self.kept_tools or self.shown_tools or self.counted_reads
+        return bool(tools) or self.hears or self.asks_user
+
+    @cached_property
+    def keeps_words(self) -> bool:
+        return any(f.spec.keep and s.user for f in self.facts.values() for s in f.sources)
+
+    @cached_property
+    def has_kept_scopes(self) -> bool:
+        nodes = (n for c in self.commits.values() if c.scope for n in c.scope.tree.walk())
+        return any(node.kind == "call" and node.name in self.facts for node in nodes)
+
+    @cached_property
+    def has_older_evidence(self) -> bool:
+        """Whether evidence can be older than a process's first sight of its thread."""
+        sources = (source for fact in self.facts.values() for source in fact.sources)
+        return bool(self.shown_tools) or any(s.as_of or s.is_commit for s in sources)
+
     def _supplying(self, test: Callable[[Fact], bool]) -> frozenset[str]:
         readers = self.readers.items()
         return frozenset(tool for tool, pairs in readers if any(test(fact) for fact, _ in pairs))

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from episem_guard.data.values import plain
-from episem_guard.evidence.conversation import Conversation, FinishedCall, Running
 from episem_guard.evidence.decision import ARGUMENTS_RULE, NOT_READ, Judgement, refusal
+from episem_guard.evidence.recording import FinishedCall, Recording, Running
 from episem_guard.evidence.records import Decision
 from episem_guard.evidence.replies import Call
 from episem_guard.evidence.returned import NO_REPLY, Returned, capture, capture_message
@@ -78,7 +78,7 @@ def judge_transcript(
 class _Judge:
     def __init__(self, rulebook: Rulebook, transcript: Transcript, setting: Setting) -> None:
         self._rulebook, self._transcript, self._setting = rulebook, transcript, setting
-        self._conversation = Conversation(rulebook, setting.context)
+        self._conversation = Recording(rulebook, setting.context)
         self._said: deque[str | None] = deque(maxlen=LATEST)
         self._signatures: dict[str, set[frozenset[str]]] = {}
         for exchange in transcript.exchanges:

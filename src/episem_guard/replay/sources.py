@@ -7,7 +7,7 @@ from typing import Any
 from episem_guard.authoring.loading import LoadError, load_tools, output_to_stderr
 from episem_guard.evidence.returned import NO_REPLY, Returned
 from episem_guard.guard.effects import run_blocking
-from episem_guard.guard.replies import observe
+from episem_guard.guard.queries import observe
 from episem_guard.guard.tools import Tool
 from episem_guard.hosts.python import any_tools, current_context
 from episem_guard.policy.model import Rulebook

@@ -9,12 +9,12 @@ from episem_guard.api import Policy, rulebook_of
 from episem_guard.authoring.cases.expectations import rules_with, surprise
 from episem_guard.authoring.cases.reading import RESERVED, parse_cases
 from episem_guard.authoring.drafts.layout import block
+from episem_guard.authoring.explain.rehearsal import Rehearsal
 from episem_guard.authoring.explain.trial import Request
 from episem_guard.data.values import UnreadableError, frozen
 from episem_guard.evidence.parsing import data_of
 from episem_guard.evidence.replies import Reply
 from episem_guard.evidence.returned import texts_in
-from episem_guard.guard.rehearsal import Rehearsal
 from episem_guard.policy.errors import PolicyError
 from episem_guard.policy.model import Rulebook
 

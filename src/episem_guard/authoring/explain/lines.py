@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from episem_guard.audit.wording import call, shown
+from episem_guard.authoring.explain.rehearsal import Rehearsal
 from episem_guard.authoring.wording import fact_call, missing_fact, refusals
 from episem_guard.evidence.records import Decision
 from episem_guard.evidence.replies import Reply
 from episem_guard.evidence.returned import texts_in
-from episem_guard.guard.rehearsal import Rehearsal
 from episem_guard.policy.model import Rulebook
 
 _MAX_SHOWN = 2_000

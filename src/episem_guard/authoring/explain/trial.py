@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from episem_guard.api import Policy, rulebook_of
+from episem_guard.authoring.explain.rehearsal import Rehearsal, RehearsalError, rehearse
 from episem_guard.authoring.introspection import as_hosted
 from episem_guard.authoring.loading import LoadError
 from episem_guard.authoring.toolbox import Toolbox
 from episem_guard.data.spelling import hint
 from episem_guard.guard.effects import run_async
-from episem_guard.guard.rehearsal import Rehearsal, RehearsalError, rehearse
 from episem_guard.guard.settings import Options, set_up
 from episem_guard.hosts.python import any_tools, current_context
 

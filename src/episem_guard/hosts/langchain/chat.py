@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, conve
 from langgraph.types import Command
 
 from episem_guard.evidence.returned import words_in
+from episem_guard.guard.chat import hear
 from episem_guard.guard.effects import Steps
 from episem_guard.hosts.langchain import internals, runs, transcript
 from episem_guard.hosts.langchain.host import Place
@@ -25,10 +26,10 @@ def listen(place: Place) -> Steps[None]:
         return
     if run is not None and shared.journal in run.heard:
         return
-    memos = thread.memos
-    yield from memos.refresh(shared.journal)
+    log = thread.log
+    yield from thread.refresh()
     if run is None or internals.is_nested(place.config):
-        if memos.latest_said() is None:
+        if log.latest_said() is None:
             _logger.warning(
                 "this agent is a node of another graph, or was given a callback manager and not a"
                 " list, so the guard cannot tell which messages are the user's; pass each to"
@@ -40,15 +41,15 @@ def listen(place: Place) -> Steps[None]:
         # It is the user cutting in, or a sub-agent that the tool started in a bare thread.
         heard: list[tuple[str, str | None]] = [(uuid4().hex, None)]
     else:
-        heard = _heard(given, place.messages, is_first=memos.latest_said() is None)
+        heard = _heard(given, place.messages, is_first=log.latest_said() is None)
     for message_id, text in heard:
-        memo = yield from memos.hear(shared.journal, text, message_id)
+        yield from hear(shared, thread, text, message_id)
     if heard:
-        yield from memos.refresh(shared.journal)
-        latest = memos.latest_said()
-        if latest is None or latest.key != memo.key:
+        yield from thread.refresh()
+        latest = log.latest_said()
+        if latest is None or (latest.body or {}).get("id") != message_id:
             # An old message has come again, and whatever followed it has been undone.
-            yield from memos.hear(shared.journal, None, uuid4().hex)
+            yield from hear(shared, thread, None)
     run.heard[shared.journal] = bool(heard)
 
 

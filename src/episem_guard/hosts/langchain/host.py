@@ -21,8 +21,8 @@ from episem_guard.data.stored import for_display
 from episem_guard.evidence.context import read_context
 from episem_guard.evidence.replies import Reply
 from episem_guard.guard.effects import Effect, Steps, sleep
-from episem_guard.guard.host import Host, Parameters, Watch
-from episem_guard.guard.questions import Question
+from episem_guard.guard.host import Host, Outcome, Watch
+from episem_guard.guard.invocation import Parameters
 from episem_guard.guard.settings import Shared
 from episem_guard.hosts.langchain import internals, runs, tools, transcript
 from episem_guard.hosts.langchain.gate import Admit, GatedRequest
@@ -60,6 +60,8 @@ class Place:
 
 
 class LangChainHost(Place, Host):
+    keeps_answers = True
+
     def __init__(
         self,
         shared: Shared,
@@ -72,7 +74,6 @@ class LangChainHost(Place, Host):
         self._sources, self._request, self._handler = sources, request, handler
         self._runtime, self._journal_id = request.runtime, journal_id
         super().__init__(shared, request.state, self._runtime.context, self._runtime.config)
-        self._asked: list[Question] = []
         self._is_first: dict[Reply, bool] = {}
         self._tool = request.tool_call["name"]
         self.hears = self.thread.id is not None
@@ -92,20 +93,19 @@ class LangChainHost(Place, Host):
         return {tool.name: tool for tool in self._runtime.tools}
 
     @cached_property
-    def run_key(self) -> str:
+    def run_keys(self) -> list[str]:
         runtime, origin = self._runtime, self.thread.scope
         if self.thread.id is not None and internals.saver_of(self.config) is None:
             # Without a checkpointer nothing is resumed, so another invocation is another call.
             origin = self.run.token if self.run else self.task or uuid4().hex
         task = runtime.execution_info.task_id if runtime.execution_info else ""
-        return transcript.run_key(origin, self._caller, self._request.tool_call, task)
+        return [transcript.run_key(origin, self._caller, self._request.tool_call, task)]
 
     @property
     def turn(self) -> str | None:
         return self._caller.id if self._caller else None
 
-    @property
-    def cannot_pause(self) -> str | None:
+    def cannot_ask(self, by: str) -> str | None:
         if internals.saver_of(self.config) is None:
             return NO_CHECKPOINTER
         is_alone = self._caller is not None and len(self._caller.tool_calls) == 1
@@ -181,32 +181,14 @@ class LangChainHost(Place, Host):
             yield sleep(pause)
             pause = min(2 * pause, _LONGEST_POLL)
 
-    def keep_questions(self, questions: list[Question]) -> Steps[None]:
-        self._asked = questions
+    def answers(self) -> Sequence[Any]:
+        return internals.resume_values(self.config)
+
+    def pause(self, outcome: Outcome) -> Steps[None]:
+        """Interrupt, in the format of LangChain's own approval middleware. This never returns."""
+        internals.pass_over(self.config, len(self.answers()))
         yield internals.forget_last_answer(self.config)
-        yield from super().keep_questions(questions)
-
-    def answers(self, questions: list[Question]) -> list[tuple[Question, Any]]:
-        """LangGraph matches answers by position. This pauses again at one that is still open."""
-        answers = [(question, self._interrupt(question)) for question in questions]
-        return [(question, answer) for question, answer in answers if question.was_shown]
-
-    def pause(self) -> Steps[None]:
-        """At the question that was just kept. This never returns."""
-        while True:
-            *earlier, question = self._asked
-            self._interrupt(question)
-            # An answer was already waiting, so it was not given to this question.
-            unseen = question.model_copy(update={"was_shown": False})
-            yield from self.keep_questions([*earlier, unseen, question])
-
-    def _interrupt(self, question: Question) -> Any:
-        """In the format of LangChain's own approval middleware."""
-        args = for_display(question.args)
-        action = {"name": self._tool, "args": args, "description": question.description}
+        args, description = for_display(outcome.args), outcome._description
+        action = {"name": self._tool, "args": args, "description": description}
         review = {"action_name": self._tool, "allowed_decisions": ["approve", "edit", "reject"]}
-        return interrupt({"action_requests": [action], "review_configs": [review]})
-
-    @property
-    def question_key(self) -> str:
-        return f"{self.run_key}:{self._tool}"
+        interrupt({"action_requests": [action], "review_configs": [review]})

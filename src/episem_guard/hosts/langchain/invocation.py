@@ -24,7 +24,7 @@ from episem_guard.data.values import plain, plain_arguments
 from episem_guard.evidence.returned import Returned, capture, capture_message
 from episem_guard.guard.arguments import ToolSchema
 from episem_guard.guard.effects import Effect, Steps
-from episem_guard.guard.host import Invocation
+from episem_guard.guard.invocation import Invocation
 from episem_guard.hosts.langchain import internals, tools
 from episem_guard.hosts.langchain.runs import Caller, inside
 from episem_guard.policy.fit import declares_writes

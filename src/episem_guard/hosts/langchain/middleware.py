@@ -5,8 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from os import PathLike
-from typing import Any, Literal, cast
-from uuid import uuid4
+from typing import Any, Unpack, cast
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.messages import ToolCall, ToolMessage
@@ -17,20 +16,19 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 from langgraph.types import Command
-from opentelemetry.metrics import MeterProvider
-from opentelemetry.trace import TracerProvider
 
 from episem_guard.api import Policy, rulebook_of
+from episem_guard.evidence.context import NO_CONTEXT
 from episem_guard.guard import messages
 from episem_guard.guard.calls import admit, unclassified
+from episem_guard.guard.chat import hear
 from episem_guard.guard.effects import Effect, Steps, run_async, run_blocking
-from episem_guard.guard.lease import using
-from episem_guard.guard.memory import Memos
-from episem_guard.guard.outcome import Outcome
-from episem_guard.guard.settings import Options, set_up
+from episem_guard.guard.host import Outcome
+from episem_guard.guard.settings import BaseGuard, GuardOptions, Options, set_up
+from episem_guard.guard.threads import using
 from episem_guard.guard.tools import tools_of
 from episem_guard.hosts.langchain import chat, internals, runs, tools, transcript
-from episem_guard.hosts.langchain.host import NO_CHECKPOINTER, LangChainHost, Place
+from episem_guard.hosts.langchain.host import LangChainHost, Place
 from episem_guard.hosts.langchain.invocation import (
     Answered,
     ToolInvocation,
@@ -40,7 +38,6 @@ from episem_guard.hosts.langchain.invocation import (
 from episem_guard.hosts.langchain.providers import CheckedRequest
 from episem_guard.hosts.langchain.runs import UnguardedError
 from episem_guard.hosts.langchain.standalone import as_tool
-from episem_guard.journal.receipt import Receipt
 from episem_guard.policy.fit import declares_writes, require_fit
 
 Output = ToolMessage | Command[Any]
@@ -48,7 +45,7 @@ _logger = logging.getLogger("episem_guard")
 runs.watch()
 
 
-class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
+class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
     """Runs a side-effecting tool only when every fact that its rules need has been seen.
 
     Args:
@@ -66,6 +63,9 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
         trace_values: Put arguments, subjects and values that are not sensitive into spans.
         tracer_provider: By default, OpenTelemetry's global one.
         meter_provider: By default, OpenTelemetry's global one.
+        clock: Gives `now` for rules and questions, as a `datetime` with a time zone.
+        ask_for_yes: The last line of a question for the user.
+        is_yes: Says, from the question and the user's reply, whether that is a yes.
         sources: Functions or tools that only the guard can call. The model never sees them.
 
     Example:
@@ -90,54 +90,28 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
         self,
         policy: Policy | str | PathLike[str],
         *,
-        recovery: Literal["auto", "agent"] = "auto",
-        on_unknown: Literal["withhold", "ask"] = "withhold",
-        enforce: bool = True,
         journal: str | None = None,
-        max_queries: int = 200,
-        query_timeout: float = 10.0,
-        recovery_timeout: float = 30.0,
-        lock_timeout: float = 60.0,
-        trace_values: bool = False,
-        tracer_provider: TracerProvider | None = None,
-        meter_provider: MeterProvider | None = None,
         sources: Sequence[Callable[..., Any] | BaseTool] = (),
+        **options: Unpack[GuardOptions],
     ) -> None:
         super().__init__()
         internals.check_installation()
-        options = Options(
-            recovery,
-            on_unknown,
-            enforce,
-            max_queries,
-            query_timeout,
-            recovery_timeout,
-            lock_timeout,
-            trace_values,
-            tracer_provider,
-            meter_provider,
-        )
         self._sources = {each.name: each for each in sources if isinstance(each, BaseTool)}
         self._shared = set_up(
-            self._policy or policy, options, journal, tools_of(map(as_tool, sources), "sources")
+            self._policy or policy,
+            Options(**options),
+            journal,
+            tools_of(map(as_tool, sources), "sources"),
         )
         self._identity: str | None = None
-
-    def receipts(self, thread_id: str | None = None) -> list[Receipt]:
-        """One for each attempted commit and each withheld read, oldest first."""
-        return self._shared.journal.receipts(None if thread_id is None else str(thread_id))
 
     def hear(self, thread_id: str, text: str) -> None:
         """Note what the user said, for an agent that is a node of your own graph.
 
         A top-level `create_agent` needs no such call.
         """
-        if self._shared.rulebook.hears:
-            run_blocking(Memos(str(thread_id)).hear(self._shared.journal, text, uuid4().hex))
-
-    def close(self) -> None:
-        """Give back the journal's connections."""
-        self._shared.journal.close()
+        shared = self._shared
+        run_blocking(hear(shared, shared.threads.of(str(thread_id), NO_CONTEXT), text))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Output]
@@ -211,7 +185,7 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
             return _error(call, name, messages.guard_only(name))
         if self._shared.options.enforce:
             if rulebook.role(name) == "unclassified":
-                return _error(call, name, unclassified(rulebook, name))
+                return _error(call, name, unclassified(self._shared, name))
             if request.tool is None and (name in rulebook.commits or name in rulebook.reads):
                 return _error(call, name, messages.unregistered(name))
         journal_id = (yield from self._journal_id()) if name in rulebook.commits else None
@@ -262,8 +236,8 @@ class EvidenceGuard(AgentMiddleware[Any, Any, Any]):
         if outcome.status == "ran":
             yield from invocation.announce(outcome.result)
         if outcome.status == "paused":
-            yield from host.pause()
-        if outcome._instead == messages.cannot_ask(tool.name, NO_CHECKPOINTER):
+            yield from host.pause(outcome)
+        if outcome._could_not_ask and internals.saver_of(host.config) is None:
             raise RuntimeError(
                 f"'{tool.name}' needs a person's approval, but the agent cannot pause without"
                 " a checkpointer. Give create_agent a checkpointer, and invoke a thread_id."

@@ -18,7 +18,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tracers.context import register_configure_hook
 
 from episem_guard.guard.settings import Shared
-from episem_guard.guard.threads import Thread
+from episem_guard.guard.threads import LiveThread
 from episem_guard.hosts.langchain import internals
 
 _logger = logging.getLogger("episem_guard")
@@ -35,7 +35,7 @@ class Run:
     given: Any
     """Its input."""
     token: str = field(default_factory=lambda: token_hex(16))
-    threads: dict[Hashable, Thread] = field(default_factory=dict)
+    threads: dict[Hashable, LiveThread] = field(default_factory=dict)
     """Without a thread id, evidence ends with the invocation."""
     heard: dict[Hashable, bool] = field(default_factory=dict)
     """For each guard that has looked, whether the input held the user's words."""
@@ -45,7 +45,7 @@ class Caller(Protocol):
     """A guard's view of one tool call."""
 
     shared: Shared
-    thread: Thread
+    thread: LiveThread
     task: str
 
     def is_commit_call(self, tool: str, args: dict[str, Any]) -> bool: ...

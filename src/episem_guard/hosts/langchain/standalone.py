@@ -10,7 +10,7 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolRuntime
 
 from episem_guard.guard.effects import Effect, on_a_loop
-from episem_guard.guard.host import Invocation
+from episem_guard.guard.invocation import Invocation
 from episem_guard.guard.tools import Tool, resolved_signature
 from episem_guard.hosts.langchain import tools
 from episem_guard.hosts.langchain.invocation import ToolInvocation

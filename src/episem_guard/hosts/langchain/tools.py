@@ -11,7 +11,7 @@ from langchain_core.utils.pydantic import get_fields
 
 from episem_guard.data.values import is_usable, plain_arguments
 from episem_guard.guard.arguments import parameters_of
-from episem_guard.guard.host import Parameters
+from episem_guard.guard.invocation import Parameters
 from episem_guard.guard.tools import declared_signature
 from episem_guard.hosts.langchain import internals
 

@@ -15,10 +15,10 @@ from langchain_core.messages import (
 )
 from langgraph.types import Overwrite
 
+from episem_guard.evidence.events import key_of
 from episem_guard.evidence.replies import Reply
 from episem_guard.evidence.returned import words_in
 from episem_guard.evidence.secrets import may_be_same
-from episem_guard.guard.idempotency import key_of
 from episem_guard.guard.messages import is_withholding
 from episem_guard.hosts.langchain import internals
 

@@ -17,8 +17,8 @@ from episem_guard.evidence.context import read_context
 from episem_guard.evidence.returned import Returned
 from episem_guard.guard.direct import DirectHost
 from episem_guard.guard.effects import Effect, on_a_loop, run_async
-from episem_guard.guard.host import Invocation
-from episem_guard.guard.outcome import Outcome
+from episem_guard.guard.host import Outcome
+from episem_guard.guard.invocation import Invocation
 from episem_guard.guard.settings import Shared
 from episem_guard.guard.tools import Tool
 from episem_guard.hosts.mcp.caller import Caller
@@ -151,9 +151,14 @@ class GuardedServers:
 
         async def attempt(answer: object, can_ask: bool) -> Outcome:
             thread = shared.threads.of(user.thread_id, read_context(user.context))
-            cannot_pause = None if can_ask else _CANNOT_ASK
+            cannot_ask = None if can_ask else dict.fromkeys(("user", "reviewer"), _CANNOT_ASK)
             host = DirectHost(
-                shared, thread, self._guards_tools(), hears=False, cannot_pause=cannot_pause
+                shared,
+                thread,
+                self._guards_tools(),
+                hears=False,
+                cannot_ask=cannot_ask,
+                elicits=True,
             )
             return await run_async(host.call(own, arguments, caller.id, _decision(answer)))
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 from uuid import uuid4
 
-from episem_guard.guard.idempotency import key_of
+from episem_guard.evidence.events import key_of
 
 _OF_ONE_TOKEN = (
     *("exp", "iat", "nbf", "jti", "auth_time", "nonce", "at_hash", "c_hash"),

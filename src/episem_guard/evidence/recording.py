@@ -1,15 +1,19 @@
-"""Evidence and history built from a sequence of finished calls, with no agent or journal."""
+"""A conversation made of finished calls, with no agent or journal: for `Ledger` and `replay`."""
 
 from bisect import insort
-from dataclasses import replace
+from copy import copy
 from datetime import UTC, datetime, timedelta
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from episem_guard.evidence.decision import Judgement, changes_of, judge, outcome_of
+from episem_guard.evidence.decision import History, Judgement, changes_of, outcome_of
+from episem_guard.evidence.events import NewEvent, said
 from episem_guard.evidence.findings import Evidence
-from episem_guard.evidence.memory import ERASED_REPLY, NOT_THE_USER, Changes, Memory
-from episem_guard.evidence.replies import Moment, Reply
-from episem_guard.evidence.returned import NO_REPLY, Returned, capture
+from episem_guard.evidence.memory import Changes
+from episem_guard.evidence.replies import FRESH, Moment, Reply
+from episem_guard.evidence.returned import NO_REPLY, Returned
+from episem_guard.evidence.survey import BEGINNING
+from episem_guard.evidence.thread import Thread
 from episem_guard.expression.unknown import Unknown
 from episem_guard.policy.model import Commit, Rulebook
 
@@ -27,6 +31,8 @@ class FinishedCall(NamedTuple):
     call_id: str | None
     by_guard: bool = False
     """The model was not shown the reply."""
+    is_timed_on_arrival: bool = False
+    """It was recorded as it came, as a guard's own query is just before a verdict."""
 
 
 class Said(NamedTuple):
@@ -43,38 +49,33 @@ class Running(NamedTuple):
     is_commit: bool = False
 
 
-class Conversation:
+class Recording:
     """One scope. Calls are observed in the order in which they ended."""
 
     def __init__(self, rulebook: Rulebook, context: Any) -> None:
-        self._evidence = Evidence(rulebook, context, is_live=False)
-        self._rulebook = rulebook
+        self._rulebook, self._evidence = rulebook, Evidence(rulebook, context, is_live=False)
+        self.thread = Thread(self._evidence)
         self._history: dict[str, list[dict[str, Any]]] = {name: [] for name in rulebook.commits}
-        self._has_lost_turns = False
         self._observed = 0
         self._latest = -(2**62)
-        self._kept: list[Reply] = []
-        self._shown: list[Reply] = []
-        self._said: list[Reply] = []
-        self._spent: list[tuple[datetime, Changes]] = []
-        self._remember()
+        self._has_lost_turns = False
+        self._dialogue: list[tuple[datetime, NewEvent]] = []
+        """Messages and the commits that spend them, by time."""
+        self._just_read: list[datetime] = []
 
     def hear(self, text: str | None, at: datetime) -> None:
         """None is a message that has no text, or is not known to be the user's."""
-        returned = NOT_THE_USER if text is None else capture(text)
-        insort(self._said, Reply("user", {}, returned, Moment(at, 0)), key=lambda m: m.began.at)
-        if self._said[-1].began.at == at:
-            self._spent = [(ended, changes) for ended, changes in self._spent if ended > at]
-        self._remember()
+        self._just_read.clear()
+        self._say(said(text, str(len(self._dialogue))), at)
 
     def lose(self, at: datetime) -> None:
         """Turns are missing here. Any commit, login or message may have been among them."""
         self._has_lost_turns = True
-        self._kept.append(ERASED_REPLY)
-        self._said.append(Reply("user", {}, NO_REPLY, Moment(at, 0)))
+        self._say(said(None, str(len(self._dialogue)), missed=True), at)
+        kinds = "kept", *(f"read:{tool}" for tool in self._rulebook.counted_reads)
+        self.thread.note([(kind, str(len(self._dialogue)), {}) for kind in kinds], at)
         unseen = FinishedCall("", {}, NO_REPLY, at, None)
         self._evidence.make_stale(None, self._tick(unseen, is_commit=True))
-        self._remember()
 
     def rules_for(self, tool: str, args: dict[str, Any], now: datetime) -> Commit | None:
         """The commit or guarded read that a call is, if it is either."""
@@ -102,9 +103,9 @@ class Conversation:
             changes = changes_of(self._rulebook, commit, frame)
         tick = self._tick(call, is_commit=True)
         self._evidence.make_stale(changes, tick)
+        self._just_read.clear()
         if self._rulebook.hears:
-            self._spent.append((call.at, changes))
-            self._remember()
+            self._say(self.thread.spending(str(len(self._dialogue)), changes), call.at)
         args = call.args if args_known else _UNKNOWN_ARGUMENTS
         self._history[commit.name].append({"args": args, "at": call.at})
         return Running(
@@ -112,34 +113,63 @@ class Conversation:
         )
 
     def end(self, running: Running) -> None:
-        call, tick, changes, is_commit = running
+        (call, tick, changes, is_commit), rulebook, thread = running, self._rulebook, self.thread
         if is_commit:
             tick = self._tick(call, is_commit=True)
             # Just before its own reply, which stays evidence.
             self._evidence.make_stale(changes, tick - 1)
-        if call.tool not in self._rulebook.readers:
-            return
         began = Moment(call.at, tick)
         reply = Reply(call.tool, call.args, call.returned, began, call.call_id, call.by_guard)
         reply.is_commit = is_commit
-        self._evidence.add(reply)
-        self._evidence.absorb()
-        if call.tool in self._rulebook.kept_tools:
-            self._kept.append(reply)
-            self._remember()
-        if call.tool in self._rulebook.shown_tools and not call.by_guard:
-            read = None if is_commit else self._rulebook.reads.get(call.tool)
-            if read is None or self.judge(read, call.args, call.at).decision.verdict == "allow":
-                self._shown.append(reply)
-            else:
-                # A guard would have kept it from the model.
-                reply.recovered = True
-            self._remember()
+        if call.tool in rulebook.readers:
+            self._evidence.add(reply)
+            self._evidence.absorb()
+            self._just_read += [call.at] * call.is_timed_on_arrival
+        keeping = thread.keeping(reply)
+        showing = [] if call.by_guard else thread.showing(reply, None, call.at)
+        read = None if is_commit or call.by_guard else rulebook.reads.get(call.tool)
+        if read is not None and (keeping or showing):
+            verdict = self._judge(thread, read, call.args, call.at, reply).decision.verdict
+            if verdict != "allow":
+                return
+        thread.note(keeping, call.at)
+        thread.note(showing, call.at, replace=True)
 
-    def _remember(self) -> None:
-        spent = [changes for _, changes in self._spent]
-        self._memory = Memory(self._kept, self._shown, self._said, spent)
-        self._evidence.remember(self._memory)
+    def judge(
+        self, rules: Commit, args: dict[str, Any], now: datetime, own: FinishedCall | None = None
+    ) -> Judgement:
+        """`own` is a guarded read's own reply, which counts for this verdict alone."""
+        thread, reply = self.thread, None
+        if own is not None:
+            began = Moment(own.at, self._tick(own, is_commit=False))
+            reply = Reply(own.tool, own.args, own.returned, began, own.call_id)
+            thread = copy(thread)
+            thread.evidence = self._evidence.supposing(reply)
+        return self._judge(thread, rules, args, now, reply)
+
+    def _judge(
+        self, thread: Thread, rules: Commit, args: dict[str, Any], now: datetime, own: Reply | None
+    ) -> Judgement:
+        history: History | Unknown = self._history
+        if self._has_lost_turns:
+            history = _LOST_TURNS
+        elif start := rules.history_start(now):
+            history = {
+                name: [call for call in self._history[name] if call["at"] >= start]
+                for name in rules.history_read
+            }
+        if self._just_read:
+            self._just_read = [at for at in self._just_read if now - at <= FRESH]
+        began = Moment(self._just_read[0], BEGINNING.tick) if self._just_read else None
+        thread.evidence.attempt_began = began
+        return thread.judge(rules, args, now, history, own=own)
+
+    def _say(self, event: NewEvent, at: datetime) -> None:
+        is_in_order = not self._dialogue or self._dialogue[-1][0] <= at
+        insort(self._dialogue, (at, event), key=itemgetter(0))
+        # Replacing an event moves it to the end, so this puts them all in the order of time.
+        for when, each in self._dialogue[-1:] if is_in_order else self._dialogue:
+            self.thread.note([each], when, replace=True)
 
     def _tick(self, call: FinishedCall, *, is_commit: bool) -> int:
         # Ticks follow the clock, and the order of observation where the clock stands still.
@@ -149,20 +179,3 @@ class Conversation:
             tick = max(tick, self._latest + 2)
         self._latest = max(tick, self._latest)
         return tick
-
-    def judge(
-        self, commit: Commit, args: dict[str, Any], now: datetime, own: FinishedCall | None = None
-    ) -> Judgement:
-        """`own` is a guarded read's own reply, which counts for this verdict alone."""
-        evidence, history = self._evidence, self._history
-        if own and own.tool in self._rulebook.readers:
-            began = Moment(own.at, self._tick(own, is_commit=False))
-            reply = Reply(own.tool, own.args, own.returned, began, own.call_id)
-            evidence = evidence.supposing(reply, replace(self._memory, kept=[*self._kept, reply]))
-        if start := commit.history_start(now):
-            history = {
-                name: [call for call in history[name] if call["at"] >= start]
-                for name in commit.history_read
-            }
-        past = _LOST_TURNS if self._has_lost_turns else history
-        return judge(self._rulebook, commit, args, evidence.find, now, evidence.context, past)

@@ -1,0 +1,471 @@
+"""What people have answered about a call, whether that covers it, and what to ask next.
+
+An approval covers one tool, its exact arguments and the exact question, for one run.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from secrets import token_hex
+from typing import Any, Literal, NamedTuple
+
+from episem_guard.data.values import Hidden, UnreadableError, frozen, leaves, plain
+from episem_guard.evidence.decision import Judgement
+from episem_guard.evidence.events import NewEvent, key_of, this_process
+from episem_guard.evidence.records import Confirmation, Decision, MissingFact
+from episem_guard.guard import chat, messages
+from episem_guard.guard.attempt import Attempt
+from episem_guard.guard.effects import Steps
+from episem_guard.guard.invocation import Invocation
+from episem_guard.guard.questions import (
+    AnswerError,
+    Grounds,
+    Question,
+    Ruling,
+    body_of,
+    ending,
+    question_in,
+    require_four_eyes,
+    ruling_in,
+    understand,
+)
+from episem_guard.guard.recovery import Advice
+from episem_guard.journal.base import Entry
+from episem_guard.journal.receipt import Approval, Inputs
+
+Person = Literal["reviewer", "user"]
+
+_logger = logging.getLogger("episem_guard")
+
+
+class Exchange(NamedTuple):
+    """A question and its answer. Either is None if it is yet to come, or its record is gone."""
+
+    id: str
+    question: Question | None
+    ruling: Ruling | None
+    is_ended: bool
+    """It has had an answer, or was withdrawn."""
+
+    def approval(self, args: dict[str, Any]) -> Approval:
+        """For a receipt. `args` stands in for those of a question that is gone."""
+        question, ruling = self.question, self.ruling
+        assert ruling is not None and ruling.decision != "lapsed"
+        return Approval(
+            args=question.args if question else args,
+            description=question.description if question else "",
+            rules=question.rules if question else [],
+            missing=question.missing if question else [],
+            by=question.by if question else "reviewer",
+            question_id=self.id or None,
+            decision=ruling.decision,
+            message=ruling.message,
+            edited_args=ruling.edited_args,
+            at=ruling.at,
+            reviewer=ruling.reviewer,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    """Where the asking about a call stands."""
+
+    invocation: Invocation
+    """The call as the answers leave it."""
+    own: Sequence[Exchange] = ()
+    """What was asked about this very call, oldest first."""
+    usable: Sequence[Exchange] = ()
+    """The unspent approvals and edits that may cover it, also those given to an equal call."""
+    rejection: Exchange | None = None
+    waiting: Question | None = None
+    note: str = ""
+    """Why the answer that came with the call was not taken."""
+    is_edited: bool = False
+    is_in_doubt: bool = False
+    """It had an answer whose record is gone, and which may have been a refusal."""
+
+
+def review(attempt: Attempt) -> Steps[Review]:
+    """Read the log for the call's questions, after adding any answer that came with the call."""
+    host, thread = attempt.host, attempt.host.thread
+    given = host.answers()
+    if not given and not thread.log.of("asked", "question", "put"):
+        return Review(attempt.invocation)
+    yield from _upgrade(attempt)
+    own = list(_own(attempt))
+    own, refusals, note = yield from _take_answers(attempt, own, given)
+    spent = chat.spent_answers(thread.log)
+    others = [each for each in _equal_calls(attempt, own) if each.id not in spent]
+
+    # A refusal or an edit binds, even without its question.
+    answered = [each for each in (*own, *refusals, *others) if each.ruling]
+    if rejection := next((e for e in answered if e.ruling and e.ruling.decision == "reject"), None):
+        return Review(attempt.invocation, own, rejection=rejection)
+    edit = next(filter(None, map(_edit_in, reversed([*others, *own]))), None)
+    invocation = attempt.sent if edit is None else attempt.sent.edited(edit[0])
+
+    now = attempt.now()
+    current = [each for each in (*others, *own) if each.id not in spent]
+    usable = [*filter(_is_in_time, current), *_agreed(attempt, invocation)]
+    waiting = next(
+        (
+            e.question
+            for e in current[::-1]
+            if e.question and not e.is_ended and not e.question.is_expired(now)
+        ),
+        None,
+    )
+    invocation = _as_shown(invocation, usable)
+    if frozen(_plainly(invocation.given)) == frozen(_plainly(attempt.invocation.given)):
+        invocation = attempt.invocation
+    is_in_doubt = bool(own) and own[-1].question is None and _lost_answer(own)
+    return Review(invocation, own, usable, None, waiting, note, edit is not None, is_in_doubt)
+
+
+def _lost_answer(own: Sequence[Exchange]) -> bool:
+    return any(each.is_ended and each.ruling is None for each in own)
+
+
+def _question_id(attempt: Attempt, run_key: str, number: int) -> str:
+    """Computed from the call, so that even a blank event shows that the call was asked about."""
+    return key_of(run_key, attempt.tool, attempt.caller, number)[:16]
+
+
+def _exchange(attempt: Attempt, question_id: str) -> Exchange | None:
+    thread = attempt.host.thread
+    if (asked := thread.get("asked", question_id)) is None:
+        return None
+    answered = thread.get("answered", question_id)
+    return Exchange(question_id, question_in(asked), ruling_in(answered), answered is not None)
+
+
+def _own(attempt: Attempt) -> Iterator[Exchange]:
+    number, keys = 0, attempt.host.run_keys
+    while True:
+        ids = (_question_id(attempt, key, number) for key in keys)
+        if (found := next(filter(None, (_exchange(attempt, each) for each in ids)), None)) is None:
+            return
+        yield found
+        number += 1
+
+
+def _take_answers(
+    attempt: Attempt, own: list[Exchange], given: Sequence[Any]
+) -> Steps[tuple[list[Exchange], list[Exchange], str]]:
+    """Log what came with the call. Gives its questions, any refusals, and why an answer failed."""
+    last = own[-1] if own else None
+    question = last.question if last else None
+    rulings, note = [], ""
+    for answer in given[question.answers_before if question else 0 :]:
+        try:
+            ruling = understand(answer, attempt.tool, attempt.rules.spec.sensitive, attempt.now())
+            if ruling.decision == "reject":
+                rulings.append(ruling)
+            elif question is None or ruling.question_id in (None, question.id):
+                if question is not None:
+                    require_four_eyes(question, ruling)
+                rulings.append(ruling)
+        except AnswerError as error:
+            note = messages.not_taken(str(error))
+    events = []
+    edit = next((each for each in rulings[::-1] if each.decision == "edit"), None)
+    if last and question and not last.is_ended and rulings:
+        events = [ending(question.id, rulings[0])]
+    elif question is None and edit and not (last and _edit_in(last) == (edit.edited_args,)):
+        name = _question_id(attempt, attempt.host.run_keys[0], len(own))
+        events = [ending(name, edit), ("asked", name, {})]
+    if events:
+        yield from attempt.host.thread.write(events)
+        yield from attempt.host.thread.refresh()
+        own = list(_own(attempt))
+    name = question.id if question else ""
+    refusals = [Exchange(name, question, r, True) for r in rulings if r.decision == "reject"]
+    return own, refusals, note
+
+
+def _equal_calls(attempt: Attempt, own: Sequence[Exchange]) -> Iterator[Exchange]:
+    """The questions about the same call under other ids, as when the model makes it again."""
+    host, ours = attempt.host, {each.id for each in own}
+    if own and not (own[-1].is_ended or own[-1].question is None):
+        return
+    for event in host.thread.log.of("asked"):
+        body = event.body
+        if not body or body["tool"] != attempt.tool or body["id"] in ours:
+            continue
+        each = _exchange(attempt, body["id"])
+        if each is None or (question := each.question) is None or question.caller != attempt.caller:
+            continue
+        is_awaited = not each.is_ended and host.shares_questions and question.by == "reviewer"
+        is_answered = each.ruling is not None and each.ruling.decision != "lapsed"
+        if (
+            (is_awaited or is_answered)
+            and _is_about(each, attempt.sent)
+            and not _has(own, question)
+        ):
+            yield each
+
+
+def _has(own: Sequence[Exchange], other: Question) -> bool:
+    """Whether the call has an answer of its own from the same person, which goes first."""
+    last = next((e for e in own[::-1] if e.question and e.question.by == other.by), None)
+    return last is not None and last.ruling is not None and last.ruling.decision != "lapsed"
+
+
+def _is_about(exchange: Exchange, invocation: Invocation) -> bool:
+    question, ruling = exchange.question, exchange.ruling
+    assert question is not None
+    forms = question.sent, ruling and ruling.edited_args
+    is_sent = frozen(_plainly(invocation.given)) in map(frozen, forms)
+    return is_sent or _is_same(question, invocation)
+
+
+def _is_same(question: Question, invocation: Invocation) -> bool:
+    """Whether a call has a question's arguments, but for those that are made up anew each time."""
+    try:
+        args, given = invocation.args(), plain(invocation.given)
+    except Exception:
+        return False
+    shown = {name: question.args.get(name) for name in invocation.generated()}
+    # Rules cannot tell one secret from another.
+    hidden = (name for name, value in args.items() if Hidden in map(type, leaves(value)))
+    return frozen(args | shown) == frozen(question.args) and all(
+        frozen(given.get(name)) == frozen(question.given.get(name)) for name in hidden
+    )
+
+
+def _plainly(given: dict[str, Any]) -> dict[str, Any]:
+    try:
+        copied: dict[str, Any] = plain(given)
+    except UnreadableError:
+        return {}
+    return copied
+
+
+def _edit_in(exchange: Exchange) -> tuple[dict[str, Any]] | None:
+    question, ruling = exchange.question, exchange.ruling
+    if ruling is not None and ruling.edited_args is not None:
+        return (ruling.edited_args,)
+    return (question.given,) if question and question.is_edited else None
+
+
+def _is_in_time(exchange: Exchange) -> bool:
+    question, ruling = exchange.question, exchange.ruling
+    if question is None or ruling is None:
+        return False
+    return ruling.decision in ("approve", "edit") and not question.is_expired(ruling.at)
+
+
+def _agreed(attempt: Attempt, invocation: Invocation) -> Iterator[Exchange]:
+    """The calls like this one that the user's latest message said yes to."""
+    host = attempt.host
+    for question, ruling in chat.agreed(host.thread):
+        is_ours = (question.tool, question.caller) == (attempt.tool, attempt.caller)
+        if is_ours and _is_same(question, invocation) and host.viewpoint().is_latest:
+            yield Exchange(question.id, question, ruling, True)
+
+
+def _as_shown(invocation: Invocation, usable: Sequence[Exchange]) -> Invocation:
+    """A generated default, such as an id or a time, keeps the value that the person saw."""
+    for question in (each.question for each in usable[::-1]):
+        generated = question and invocation.generated() & question.args.keys()
+        if question and generated and _is_same(question, invocation):
+            return invocation.edited(invocation.given | {n: question.args[n] for n in generated})
+    return invocation
+
+
+def settle(
+    attempt: Attempt, review: Review, decision: Decision
+) -> tuple[list[Exchange], Person | None]:
+    """The answers that let the call run as it is judged now, and who must still be asked."""
+    covering: list[Exchange] = []
+    people: tuple[Person, ...] = ("user", "reviewer")
+    for by in people:
+        entries = [entry for entry in decision.confirmations if entry.by == by]
+        is_needed = bool(entries) or (
+            by == "reviewer" and (decision.verdict != "allow" or review.is_in_doubt)
+        )
+        theirs = [each for each in review.usable if each.question and each.question.by == by]
+        found = next((e for e in theirs[::-1] if _covers(e, attempt, decision, entries)), None)
+        if found is None and is_needed:
+            return covering, by
+        if found is not None and (is_needed or found in review.own or review.is_edited):
+            covering.append(found)
+    return covering, None
+
+
+def _covers(
+    exchange: Exchange, attempt: Attempt, decision: Decision, entries: list[Confirmation]
+) -> bool:
+    question, ruling = exchange.question, exchange.ruling
+    assert question is not None and ruling is not None
+    if ruling.decision == "edit":
+        # The reviewer chose these arguments, but not for an entry that only they bring up.
+        is_theirs = frozen(ruling.edited_args) == frozen(
+            {
+                name: value
+                for name, value in _plainly(attempt.invocation.given).items()
+                if name in (ruling.edited_args or {})
+            }
+        )
+        asked = {entry.when for entry in question.confirmations}
+        return is_theirs and decision.verdict == "allow" and all(e.when in asked for e in entries)
+    if not _is_same(question, attempt.invocation) or frozen(question.args) != frozen(attempt.args):
+        return False
+    is_shown = {e.text for e in entries} <= {e.text for e in question.confirmations}
+    return is_shown and (
+        question.by == "user"
+        or (
+            set(_undecided(decision)) <= set(question.rules)
+            and set(map(_gap, decision.missing)) <= set(map(_gap, question.missing))
+        )
+    )
+
+
+def _undecided(decision: Decision) -> list[str]:
+    rules = (rule for rule in decision.rules if rule.verdict == "unknown")
+    return [f"{rule.name}: {rule.error}" if rule.error else rule.name for rule in rules]
+
+
+def _gap(fact: MissingFact) -> object:
+    return frozen([fact.name, fact.subject, fact.reason, fact.fields])
+
+
+def give_turn(attempt: Attempt, decision: Decision, advice: Advice) -> NewEvent | None:
+    """The event that gives the model or the user a turn to supply a fact. None once they had it."""
+    thread, storable = attempt.host.thread, attempt.storable()
+    key = key_of(
+        attempt.tool,
+        storable.args(attempt.args),
+        sorted({fact.name for fact in decision.missing}),
+        len(advice.calls) and [storable.evidence(call.args) for call in advice.calls.values()],
+        len(thread.log.of("spent")),
+    )
+    advised, said = thread.get("advised", key), thread.log.latest_said()
+    has_spoken = advised and said and said.position > advised.position
+    had_turn = advised is not None and (has_spoken or not advice.asks_user)
+    return None if had_turn else ("advised", key, {})
+
+
+def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> Steps[Question]:
+    """Leave a question in the log, in place of any that the call had for the same person."""
+    host, thread, decision = attempt.host, attempt.host.thread, judgement.decision
+    entries = [entry for entry in decision.confirmations if entry.by == by]
+    inputs, hold, storable = attempt.inputs(judgement), attempt.lease.hold, attempt.storable()
+    is_in_chat = by == "user" and not host.elicits
+    texts = [text for text in dict.fromkeys(entry.text for entry in entries) if text]
+    if by == "user":
+        description = messages.for_user(attempt.tool, texts, attempt.redactor(decision).args())
+    else:
+        description = messages.for_reviewer(thread.rulebook, attempt.rules, decision, texts)
+    sent, given = _plainly(attempt.sent.given), _plainly(attempt.invocation.given)
+    names_only = inputs.history and {tool: [] for tool in inputs.history}
+    question = Question(
+        id=token_hex(8) if is_in_chat else _question_id(attempt, host.run_keys[0], len(review.own)),
+        by=by,
+        policy=thread.rulebook.name,
+        tool=attempt.tool,
+        args=attempt.args,
+        description=description,
+        thread_id=thread.id,
+        call_id=attempt.invocation.id,
+        caller=attempt.caller,
+        asked_at=attempt.now(),
+        expires=min((entry.expires for entry in entries if entry.expires), default=None),
+        confirmations=entries,
+        rules=_undecided(decision),
+        missing=decision.missing,
+        sent=sent,
+        given=given,
+        is_edited=review.is_edited,
+        sensitive=attempt.rules.spec.sensitive,
+        has_secrets=any(frozen(storable.args(a)) != frozen(a) for a in (attempt.args, sent, given)),
+        answers_before=len(host.answers()) if host.keeps_answers else 0,
+        grounds=None
+        if is_in_chat
+        else Grounds(
+            decision=storable.decision(decision),
+            inputs=body_of(inputs.model_copy(update={"history": names_only})),
+            bookmark=hold.bookmark if hold else None,
+        ),
+    )
+    if is_in_chat:
+        yield from thread.write(
+            [("proposed", question.id, body_of(question) | {"process": this_process()})]
+        )
+        return question
+    replaced = [e for e in (*review.own, *review.usable) if e.question and e.question.by == by]
+    yield from thread.write([("asked", question.id, body_of(question))])
+    yield from withdraw(attempt, replaced)
+    return question
+
+
+def withdraw(attempt: Attempt, exchanges: Sequence[Exchange]) -> Steps[None]:
+    """End questions that no run will use, so that their answers approve nothing later."""
+    thread, lapsed = attempt.host.thread, Ruling(decision="lapsed", at=attempt.now())
+    if ids := list(dict.fromkeys(each.id for each in exchanges if each.id)):
+        yield from thread.write([ending(e.id, lapsed) for e in exchanges if not e.is_ended])
+        yield from thread.write([thread.spending(token_hex(16), (), ids)])
+        yield from forget_secrets(attempt, exchanges)
+
+
+def forget_secrets(attempt: Attempt, exchanges: Sequence[Exchange]) -> Steps[None]:
+    """Drop the questions that held a secret. They have ended, so the call goes on if this fails."""
+    thread, blanks = attempt.host.thread, []
+    for name, question, ruling, _ in exchanges:
+        edited = ruling and ruling.edited_args
+        if name and question and question.has_secrets:
+            blanks.append(("asked" if thread.get("asked", name) else "proposed", name))
+        if name and edited and frozen(attempt.storable(edited).args(edited)) != frozen(edited):
+            blanks.append(("answered", name))
+    try:
+        yield from thread.write([(kind, name, {}) for kind, name in blanks], replace=True)
+    except Exception as error:
+        _logger.error("a question that has ended keeps its arguments until it is pruned: %s", error)
+
+
+def rejection_entry(attempt: Attempt, rejection: Exchange, judgement: Judgement) -> Entry:
+    """Holds what the person was shown, and takes the call's key, so that no resume can run it."""
+    approval = rejection.approval(attempt.args)
+    entry = replace(attempt.entry(judgement, "withheld", [approval]), run_key=attempt.run_key)
+    if rejection.question is None or (grounds := rejection.question.grounds) is None:
+        return entry
+    inputs = Inputs.model_validate(grounds.inputs)
+    receipt = attempt.receipt(grounds.decision, "withheld", inputs, [approval])
+    return replace(entry, receipt=receipt, bookmark=grounds.bookmark)
+
+
+def _upgrade(attempt: Attempt) -> Steps[None]:
+    """Move the call's open question from a journal of format 2, which only its key can find."""
+    host, thread = attempt.host, attempt.host.thread
+    if not thread.log.of("question") or any(_own(attempt)):
+        return
+    keys = [name for key in host.run_keys for name in (key, f"{key}:{attempt.tool}")]
+    for key in keys:
+        if (event := thread.get("question", key)) and event.body and event.body["questions"]:
+            *earlier, old = event.body["questions"]
+            lines = [None, old["description"], *old["description"].splitlines()]
+            sent = _plainly(attempt.sent.given)
+            question = Question(
+                id=_question_id(attempt, host.run_keys[0], 0),
+                policy=thread.rulebook.name,
+                tool=attempt.tool,
+                thread_id=thread.id,
+                call_id=attempt.sent.id,
+                caller=attempt.caller,
+                asked_at=event.at,
+                confirmations=[
+                    Confirmation(by="reviewer", text=text, when=confirm.when.text)
+                    for text in lines
+                    for confirm in attempt.rules.confirms[:1]
+                ],
+                sensitive=attempt.rules.spec.sensitive,
+                sent=sent,
+                given=sent if old["edited_args"] is None else old["edited_args"],
+                is_edited=old["edited_args"] is not None,
+                answers_before=len(earlier) if host.keeps_answers else 0,
+                **{name: old[name] for name in ("args", "description", "rules", "missing")},
+            )
+            yield from thread.write([("asked", question.id, body_of(question))])
+            yield from thread.write([("question", key, {})], replace=True)
+            yield from thread.refresh()
+            return
