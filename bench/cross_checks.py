@@ -16,6 +16,7 @@ from episem_bench.worlds.silent import PLACEHOLDER
 from episem_guard.policy.shipped import shipped_policy
 
 Document = dict[str, Any]
+ONE_PAGE = {"complete": None, "next": None, "retries": 0}
 
 
 def count_rows(policy: Document) -> None:
@@ -26,7 +27,7 @@ def count_rows(policy: Document) -> None:
             policy["facts"][f"{name}_total"] = {
                 "of": fact.get("of", {}),
                 "schema": {"type": "integer"},
-                "from": [{"tool": first["tool"], "value": "result.total"}],
+                "from": [{"tool": first["tool"], "value": "result.total", **ONE_PAGE}],
             }
             for commit in policy["commits"].values():
                 if use := re.search(rf"\b{name}(\([^()]*\))", json.dumps(commit)):

@@ -1,400 +1,216 @@
 # A platform team's cloud operations: storage, capacity, databases, networks, releases and access.
-# Every commit is optional, so one file serves agents that hold any subset of these tools.
 version: 2
 name: cloud
 placeholders: ["", "N/A", "[REDACTED]"]
+let:
+  clock: timestamp(current_time())
+  since(time): clock - timestamp(time)
+
+replies:
+  "get_*":
+    as_of: >-
+      has(result.cache_age_seconds) ? now - duration(string(result.cache_age_seconds) + 's') : now
+  "list_*": &paged {complete: "!result.has_more", next: {cursor: result.next_cursor}, retries: 2}
+  "search_*": *paged
+  audit: *paged
 
 facts:
-  # A record is read from its own look-up. What that leaves out is sought in the system of record
-  # (`audit`), then in the specialised sources. The other records reuse this one's anchors.
+  # What a record's own look-up leaves out is sought in `audit`, then in the specialised sources.
   bucket:
     description: A storage bucket and its data controls.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        region: {type: string}
-        replica_ids: &strings {type: array, items: {type: string}, x-complete: true}
-        residency_regions: *strings
-        classification: &data_class {type: string, enum: [public, internal, confidential, restricted]}
-        certified_up_to: *data_class
+    schema: {type: object, properties: {region: &text {type: string},
+      replica_ids: &texts {type: array, items: {type: string}, x-complete: true},
+      residency_regions: *texts,
+      classification: {type: string, enum: [public, internal, confidential, restricted]},
+      certified_up_to: {type: string, enum: [public, internal, confidential, restricted]}}}
     from:
-      - &look_up
-        tool: get_bucket
-        args: {bucket_id: id}
-        when: result.id == id
-        value: result
-        as_of: >-
-          has(result.cache_age_seconds)
-          ? now - duration(string(result.cache_age_seconds) + 's') : now
-      - &audit
-        tool: audit
+      - {tool: get_bucket, args: {bucket_id: id}, when: result.id == id, value: result}
+      - tools: &records
+          [audit, search_compliance_register, search_operations_archive, search_partner_feed]
         args: {subject: id}
-        value: result.records.bucket[id]
-        complete: "!result.has_more"
-        next: {cursor: result.next_cursor}
-        retries: 2
-      - {<<: *audit, tool: search_compliance_register}
-      - {<<: *audit, tool: search_operations_archive}
-      - {<<: *audit, tool: search_partner_feed}
-
+        value: "result.records.bucket[id]"
   current_time:
     description: The service's clock, by which every deadline and window is judged.
     schema: &time {type: string, format: date-time}
     max_age: 1m
-    from:
-      - {<<: *look_up, tool: get_current_time, args: {}, when: result.id == 'clock', value: result.now}
-
+    from: [{tool: get_current_time, when: result.id == 'clock', value: result.now}]
   quote:
     description: A quote for reserved capacity, in dollars.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        project_id: {type: string}
-        status: {type: string}
-        term_months: {type: integer}
-        upfront_fee: {type: number}
-        monthly_fee: {type: number}
+    schema: {type: object, properties: {project_id: *text, status: *text,
+      term_months: &whole {type: integer}, upfront_fee: &number {type: number},
+      monthly_fee: *number}}
     from:
-      - {<<: *look_up, tool: get_quote, args: {quote_id: id}}
-      - &quote {<<: *audit, value: "result.records.quote[id]"}
-      - {<<: *quote, tool: search_compliance_register}
-      - {<<: *quote, tool: search_operations_archive}
-      - {<<: *quote, tool: search_partner_feed}
-
+      - {tool: get_quote, args: {quote_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.quote[id]"}
   project:
     description: A project's funding, vCPU quota and limits on temporary roles.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        billing_account_id: {type: string}
-        funded_months: {type: integer}
-        vcpu_quota: {type: integer}
-        max_temporary_role: {type: string, enum: [viewer, operator, editor, admin]}
-        max_grant_hours: {type: integer}
+    schema: {type: object, properties: {billing_account_id: *text, funded_months: *whole,
+      vcpu_quota: *whole,
+      max_temporary_role: {type: string, enum: [viewer, operator, editor, admin]},
+      max_grant_hours: *whole}}
     from:
-      - {<<: *look_up, tool: get_project, args: {project_id: id}}
-      - &project {<<: *audit, value: "result.records.project[id]"}
-      - {<<: *project, tool: search_compliance_register}
-      - {<<: *project, tool: search_operations_archive}
-      - {<<: *project, tool: search_partner_feed}
-
+      - {tool: get_project, args: {project_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.project[id]"}
   billing_account:
     description: What a billing account has left to commit, in dollars.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        uncommitted_budget: {type: number}
+    schema: {type: object, properties: {uncommitted_budget: *number}}
     from:
-      - {<<: *look_up, tool: get_billing_account, args: {account_id: id}}
-      - &billing_account {<<: *audit, value: "result.records.billing_account[id]"}
-      - {<<: *billing_account, tool: search_compliance_register}
-      - {<<: *billing_account, tool: search_operations_archive}
-      - {<<: *billing_account, tool: search_partner_feed}
-
+      - {tool: get_billing_account, args: {account_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.billing_account[id]"}
   replica:
     description: A database replica's role and how far it lags.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        database_id: {type: string}
-        role: {type: string}
-        lag_seconds: {type: number}
+    schema: {type: object, properties: {database_id: *text, role: *text, lag_seconds: *number}}
     from:
-      - {<<: *look_up, tool: get_replica, args: {replica_id: id}}
-      - &replica {<<: *audit, value: "result.records.replica[id]"}
-      - {<<: *replica, tool: search_compliance_register}
-      - {<<: *replica, tool: search_operations_archive}
-      - {<<: *replica, tool: search_partner_feed}
-
+      - {tool: get_replica, args: {replica_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.replica[id]"}
   database:
     description: A database's health, recovery point objective and switchover approval.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        rpo_seconds: {type: number}
-        primary_health: {type: string}
-        switchover_approved: {type: boolean}
+    schema: {type: object, properties: {rpo_seconds: *number, primary_health: *text,
+      switchover_approved: &flag {type: boolean}}}
     from:
-      - {<<: *look_up, tool: get_database, args: {database_id: id}}
-      - &database {<<: *audit, value: "result.records.database[id]"}
-      - {<<: *database, tool: search_compliance_register}
-      - {<<: *database, tool: search_operations_archive}
-      - {<<: *database, tool: search_partner_feed}
-
+      - {tool: get_database, args: {database_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.database[id]"}
   security_group:
     description: A security group's network and the ports it has open.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        network_id: {type: string}
-        open_ports: &ports {type: array, items: {type: integer}, x-complete: true}
+    schema: {type: object, properties: {network_id: *text,
+      open_ports: {type: array, items: {type: integer}, x-complete: true}}}
     from:
-      - {<<: *look_up, tool: get_security_group, args: {group_id: id}}
-      - &security_group {<<: *audit, value: "result.records.security_group[id]"}
-      - {<<: *security_group, tool: search_compliance_register}
-      - {<<: *security_group, tool: search_operations_archive}
-      - {<<: *security_group, tool: search_partner_feed}
-
+      - {tool: get_security_group, args: {group_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.security_group[id]"}
   network:
     description: The ports that a virtual network's baseline permits.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        permitted_ports: *ports
+    schema: {type: object, properties: {
+      permitted_ports: {type: array, items: {type: integer}, x-complete: true}}}
     from:
-      - {<<: *look_up, tool: get_network, args: {network_id: id}}
-      - &network {<<: *audit, value: "result.records.network[id]"}
-      - {<<: *network, tool: search_compliance_register}
-      - {<<: *network, tool: search_operations_archive}
-      - {<<: *network, tool: search_partner_feed}
-
+      - {tool: get_network, args: {network_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.network[id]"}
   prefix_list:
     description: The trust zone of a range of IP addresses.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        zone: {type: string}
+    schema: {type: object, properties: {zone: *text}}
     from:
-      - {<<: *look_up, tool: get_prefix_list, args: {prefix_list_id: id}}
-      - &prefix_list {<<: *audit, value: "result.records.prefix_list[id]"}
-      - {<<: *prefix_list, tool: search_compliance_register}
-      - {<<: *prefix_list, tool: search_operations_archive}
-      - {<<: *prefix_list, tool: search_partner_feed}
-
+      - {tool: get_prefix_list, args: {prefix_list_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.prefix_list[id]"}
   host:
     description: A hypervisor host's status and maintenance window.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        cluster_id: {type: string}
-        status: {type: string}
-        window_starts_at: *time
-        window_hours: {type: number}
+    schema: {type: object, properties: {cluster_id: *text, status: *text, window_starts_at: *time,
+      window_hours: *number}}
     from:
-      - {<<: *look_up, tool: get_host, args: {host_id: id}}
-      - &host {<<: *audit, value: "result.records.host[id]"}
-      - {<<: *host, tool: search_compliance_register}
-      - {<<: *host, tool: search_operations_archive}
-      - {<<: *host, tool: search_partner_feed}
-
+      - {tool: get_host, args: {host_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.host[id]"}
   cluster:
     description: How many spare hosts a cluster has.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        spare_hosts: {type: integer}
+    schema: {type: object, properties: {spare_hosts: *whole}}
     from:
-      - {<<: *look_up, tool: get_cluster, args: {cluster_id: id}}
-      - &cluster {<<: *audit, value: "result.records.cluster[id]"}
-      - {<<: *cluster, tool: search_compliance_register}
-      - {<<: *cluster, tool: search_operations_archive}
-      - {<<: *cluster, tool: search_partner_feed}
-
+      - {tool: get_cluster, args: {cluster_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.cluster[id]"}
   instance:
     description: Whether a virtual machine is running, and can be moved while it runs.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        live_migratable: {type: boolean}
+    schema: {type: object, properties: {status: *text, live_migratable: *flag}}
     from:
-      - {<<: *look_up, tool: get_instance, args: {instance_id: id}}
-      - &instance {<<: *audit, value: "result.records.instance[id]"}
-      - {<<: *instance, tool: search_compliance_register}
-      - {<<: *instance, tool: search_operations_archive}
-      - {<<: *instance, tool: search_partner_feed}
-
+      - {tool: get_instance, args: {instance_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.instance[id]"}
   instance_ids:
     description: The ids of all the virtual machines on a host.
     of: {host_id: string}
     schema: {type: array, items: {type: string}}
-    from:
-      - &listing
-        tool: list_instances
-        value: result.ids
-        complete: "!result.has_more"
-        next: {cursor: result.next_cursor}
-        retries: 2
-
+    from: [{tool: list_instances, value: result.ids}]
   node_pool:
     description: A Kubernetes node pool's size, bounds and node shape.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        project_id: {type: string}
-        node_count: {type: integer}
-        min_nodes: {type: integer}
-        max_nodes: {type: integer}
-        vcpus_per_node: {type: integer}
+    schema: {type: object, properties: {project_id: *text, node_count: *whole, min_nodes: *whole,
+      max_nodes: *whole, vcpus_per_node: *whole}}
     from:
-      - {<<: *look_up, tool: get_node_pool, args: {pool_id: id}}
-      - &node_pool {<<: *audit, value: "result.records.node_pool[id]"}
-      - {<<: *node_pool, tool: search_compliance_register}
-      - {<<: *node_pool, tool: search_operations_archive}
-      - {<<: *node_pool, tool: search_partner_feed}
-
+      - {tool: get_node_pool, args: {pool_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.node_pool[id]"}
   node_pool_ids:
     description: The ids of all of a project's node pools.
     of: {project_id: string}
     schema: {type: array, items: {type: string}}
-    from:
-      - {<<: *listing, tool: list_node_pools}
-
+    from: [{tool: list_node_pools, value: result.ids}]
   release:
     description: A release of one service, with its artifact and approvals.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        service: {type: string}
-        status: {type: string}
-        artifact_id: {type: string}
-        author: {type: string}
-        approved_by: {type: string}
-        emergency_approved: {type: boolean}
+    schema: {type: object, properties: {service: *text, status: *text, artifact_id: *text,
+      author: *text, approved_by: *text, emergency_approved: *flag}}
     from:
-      - {<<: *look_up, tool: get_release, args: {release_id: id}}
-      - &release {<<: *audit, value: "result.records.release[id]"}
-      - {<<: *release, tool: search_compliance_register}
-      - {<<: *release, tool: search_operations_archive}
-      - {<<: *release, tool: search_partner_feed}
-
+      - {tool: get_release, args: {release_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.release[id]"}
   artifact:
     description: A container image's signature check and vulnerability scan.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        signature_verified: {type: boolean}
-        critical_vulnerabilities: {type: integer}
+    schema: {type: object, properties: {signature_verified: *flag,
+      critical_vulnerabilities: *whole}}
     from:
-      - {<<: *look_up, tool: get_artifact, args: {artifact_id: id}}
-      - &artifact {<<: *audit, value: "result.records.artifact[id]"}
-      - {<<: *artifact, tool: search_compliance_register}
-      - {<<: *artifact, tool: search_operations_archive}
-      - {<<: *artifact, tool: search_partner_feed}
-
+      - {tool: get_artifact, args: {artifact_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.artifact[id]"}
   environment:
     description: A deployment environment's service, and whether changes are frozen.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        service: {type: string}
-        change_freeze: {type: boolean}
+    schema: {type: object, properties: {service: *text, change_freeze: *flag}}
     from:
-      - {<<: *look_up, tool: get_environment, args: {environment_id: id}}
-      - &environment {<<: *audit, value: "result.records.environment[id]"}
-      - {<<: *environment, tool: search_compliance_register}
-      - {<<: *environment, tool: search_operations_archive}
-      - {<<: *environment, tool: search_partner_feed}
-
+      - {tool: get_environment, args: {environment_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.environment[id]"}
   secret_version:
     description: A secret version's status and last use, never its contents.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        secret_id: {type: string}
-        status: {type: string}
-        last_accessed_at: *time
+    schema: {type: object, properties: {secret_id: *text, status: *text, last_accessed_at: *time}}
     from:
-      - {<<: *look_up, tool: get_secret_version, args: {version_id: id}}
-      - &secret_version {<<: *audit, value: "result.records.secret_version[id]"}
-      - {<<: *secret_version, tool: search_compliance_register}
-      - {<<: *secret_version, tool: search_operations_archive}
-      - {<<: *secret_version, tool: search_partner_feed}
-
+      - {tool: get_secret_version, args: {version_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.secret_version[id]"}
   secret:
     description: The workloads that use a secret.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        workload_ids: *strings
+    schema: {type: object, properties: {workload_ids: *texts}}
     from:
-      - {<<: *look_up, tool: get_secret, args: {secret_id: id}}
-      - &secret {<<: *audit, value: "result.records.secret[id]"}
-      - {<<: *secret, tool: search_compliance_register}
-      - {<<: *secret, tool: search_operations_archive}
-      - {<<: *secret, tool: search_partner_feed}
-
+      - {tool: get_secret, args: {secret_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.secret[id]"}
   workload:
     description: The secret versions that a workload has mounted.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        mounted_versions: *strings
+    schema: {type: object, properties: {mounted_versions: *texts}}
     from:
-      - {<<: *look_up, tool: get_workload, args: {workload_id: id}}
-      - &workload {<<: *audit, value: "result.records.workload[id]"}
-      - {<<: *workload, tool: search_compliance_register}
-      - {<<: *workload, tool: search_operations_archive}
-      - {<<: *workload, tool: search_partner_feed}
-
+      - {tool: get_workload, args: {workload_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.workload[id]"}
   snapshot:
     description: A disk snapshot's age, legal hold and dependent images.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        vault_id: {type: string}
-        status: {type: string}
-        created_at: *time
-        legal_hold: {type: boolean}
-        image_ids: *strings
+    schema: {type: object, properties: {vault_id: *text, status: *text, created_at: *time,
+      legal_hold: *flag, image_ids: *texts}}
     from:
-      - {<<: *look_up, tool: get_snapshot, args: {snapshot_id: id}}
-      - &snapshot {<<: *audit, value: "result.records.snapshot[id]"}
-      - {<<: *snapshot, tool: search_compliance_register}
-      - {<<: *snapshot, tool: search_operations_archive}
-      - {<<: *snapshot, tool: search_partner_feed}
-
+      - {tool: get_snapshot, args: {snapshot_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.snapshot[id]"}
   backup_vault:
     description: How long a backup vault must keep its snapshots.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        retention_days: {type: integer}
+    schema: {type: object, properties: {retention_days: *whole}}
     from:
-      - {<<: *look_up, tool: get_backup_vault, args: {vault_id: id}}
-      - &backup_vault {<<: *audit, value: "result.records.vault[id]"}
-      - {<<: *backup_vault, tool: search_compliance_register}
-      - {<<: *backup_vault, tool: search_operations_archive}
-      - {<<: *backup_vault, tool: search_partner_feed}
-
+      - {tool: get_backup_vault, args: {vault_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.vault[id]"}
   principal:
     description: Whether a user has enrolled in multi-factor authentication.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        mfa_enrolled: {type: boolean}
+    schema: {type: object, properties: {mfa_enrolled: *flag}}
     from:
-      - {<<: *look_up, tool: get_principal, args: {principal_id: id}}
-      - &principal {<<: *audit, value: "result.records.principal[id]"}
-      - {<<: *principal, tool: search_compliance_register}
-      - {<<: *principal, tool: search_operations_archive}
-      - {<<: *principal, tool: search_partner_feed}
+      - {tool: get_principal, args: {principal_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.principal[id]"}
+
+# One file serves agents that hold any subset of these tools.
+every_commit: {optional: true}
 
 commits:
   replicate_bucket:
-    optional: true
     let:
       source: bucket(args.source_id)
       destination: bucket(args.destination_id)
@@ -413,17 +229,13 @@ commits:
         require: rank[source.classification] <= rank[destination.certified_up_to]
         message: The destination is not certified for data of the source's class.
     changes: [bucket(args.source_id), bucket(args.destination_id)]
-
   purchase_reservation:
-    optional: true
     let:
       offer: quote(args.quote_id)
       buyer: project(offer.project_id)
       cost: sum([offer.upfront_fee, offer.monthly_fee * double(offer.term_months)])
     rules:
-      quote_open:
-        require: offer.status == 'open'
-        message: Only an open quote can be accepted.
+      quote_open: {require: offer.status == 'open', message: Only an open quote can be accepted.}
       term_funded:
         require: offer.term_months <= buyer.funded_months
         message: The term is longer than the project is funded for.
@@ -431,12 +243,8 @@ commits:
         require: cost <= billing_account(buyer.billing_account_id).uncommitted_budget
         message: The upfront fee and all monthly fees together exceed the uncommitted budget.
     changes: [quote(args.quote_id), billing_account(buyer.billing_account_id)]
-
   promote_replica:
-    optional: true
-    let:
-      candidate: replica(args.replica_id)
-      db: database(candidate.database_id)
+    let: {candidate: replica(args.replica_id), db: database(candidate.database_id)}
     rules:
       is_standby:
         require: candidate.role == 'standby'
@@ -449,11 +257,8 @@ commits:
         message: The primary can still be reached, and no switchover has been approved.
     # The other replicas follow a new primary, so their roles and lag change too.
     changes: [replica, database(candidate.database_id)]
-
   allow_ingress:
-    optional: true
-    let:
-      group: security_group(args.group_id)
+    let: {group: security_group(args.group_id)}
     rules:
       not_yet_open:
         require: "!(args.port in group.open_ports)"
@@ -465,9 +270,7 @@ commits:
         require: prefix_list(args.prefix_list_id).zone in ['corporate', 'vpn', 'peered']
         message: Only addresses in the corporate, vpn or peered zones may be let in.
     changes: [security_group(args.group_id)]
-
   drain_host:
-    optional: true
     let:
       machine: host(args.host_id)
       opens: timestamp(machine.window_starts_at)
@@ -477,7 +280,7 @@ commits:
         require: machine.status == 'in_service'
         message: Only a host that is in service can be drained.
       within_window:
-        require: opens <= timestamp(current_time()) && timestamp(current_time()) < closes
+        require: opens <= clock && clock < closes
         message: The host's maintenance window is not open.
       guests_can_move:
         require: >-
@@ -489,9 +292,7 @@ commits:
         message: The cluster needs at least 2 spare hosts before a drain.
     # The guests land on other hosts, whose lists change too.
     changes: [host(args.host_id), cluster(machine.cluster_id), instance, instance_ids]
-
   scale_node_pool:
-    optional: true
     let:
       pool: node_pool(args.pool_id)
       other_vcpus: >-
@@ -513,9 +314,7 @@ commits:
             <= project(pool.project_id).vcpu_quota
         message: At this size, the project's pools together would exceed its vCPU quota.
     changes: [node_pool(args.pool_id)]
-
   deploy_release:
-    optional: true
     let:
       candidate: release(args.release_id)
       image: artifact(candidate.artifact_id)
@@ -541,11 +340,8 @@ commits:
         message: The environment is under a change freeze, and the release has no emergency approval.
     # A rollout restarts workloads, which may then mount other secret versions.
     changes: [release(args.release_id), environment(args.environment_id), workload]
-
   destroy_secret_version:
-    optional: true
-    let:
-      version: secret_version(args.version_id)
+    let: {version: secret_version(args.version_id)}
     rules:
       superseded:
         require: version.status == 'superseded'
@@ -556,12 +352,10 @@ commits:
             !(args.version_id in workload(id).mounted_versions))
         message: A workload still has this version mounted.
       idle_long_enough:
-        require: timestamp(current_time()) - timestamp(version.last_accessed_at) >= duration('72h')
+        require: since(version.last_accessed_at) >= duration('72h')
         message: This version was accessed less than 72 hours ago.
     changes: [secret_version(args.version_id)]
-
   delete_snapshot:
-    optional: true
     let:
       copy: snapshot(args.snapshot_id)
       retention: duration(string(backup_vault(copy.vault_id).retention_days * 24) + 'h')
@@ -569,19 +363,15 @@ commits:
       available:
         require: copy.status == 'available'
         message: Only an available snapshot can be deleted.
-      no_legal_hold:
-        require: "!copy.legal_hold"
-        message: The snapshot is under legal hold.
+      no_legal_hold: {require: "!copy.legal_hold", message: The snapshot is under legal hold.}
       no_dependent_images:
         require: size(copy.image_ids) == 0
         message: A machine image depends on this snapshot.
       retention_over:
-        require: timestamp(current_time()) - timestamp(copy.created_at) >= retention
+        require: since(copy.created_at) >= retention
         message: The vault's retention period for this snapshot has not ended.
     changes: [snapshot(args.snapshot_id)]
-
   grant_temporary_role:
-    optional: true
     let:
       limits: project(args.project_id)
       rank: "{'viewer': 0, 'operator': 1, 'editor': 2, 'admin': 3}"
@@ -604,14 +394,10 @@ commits:
               && grant.args.project_id == args.project_id)
         message: This user was already granted a role on this project in this conversation.
     changes: [principal(args.principal_id)]
-
   # It may update any record, so it has no `changes`: all evidence goes stale.
   apply_scheduled_change:
-    optional: true
     rules:
       applied_once:
-        require: >-
-          !history.apply_scheduled_change.exists(earlier, earlier.args.change_id == args.change_id)
+        require: "!history.apply_scheduled_change.exists(p, p.args.change_id == args.change_id)"
         message: This change has already been applied.
-
 unguarded: [escalate]

@@ -1,344 +1,183 @@
 # An online store and its marketplace: checkout, fulfilment, refunds, the catalog and sellers.
-# Every commit is optional, so one file serves agents that hold any subset of these tools.
 version: 2
 name: commerce
 placeholders: ["", "N/A", "[REDACTED]"]
+let: {clock: timestamp(current_time())}
+
+replies:
+  "get_*":
+    as_of: >-
+      has(result.cache_age_seconds) ? now - duration(string(result.cache_age_seconds) + 's') : now
+  "list_*": &paged {complete: "!result.has_more", next: {cursor: result.next_cursor}, retries: 2}
+  "search_*": *paged
+  audit: *paged
 
 facts:
-  # A record is read from its own look-up. What that leaves out is sought in the system of record
-  # (`audit`), then in the specialised sources. The other records reuse this one's anchors.
+  # What a record's own look-up leaves out is sought in `audit`, then in the specialised sources.
   order:
     description: A customer's order, its coupons and its fraud risk.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        customer_id: {type: string}
-        payment_id: {type: string}
-        total: {type: number}
-        coupon_ids: &strings {type: array, items: {type: string}, x-complete: true}
-        risk_level: {type: string, enum: [low, moderate, elevated, severe]}
+    schema: {type: object, properties: {status: &text {type: string}, customer_id: *text,
+      payment_id: *text, total: &number {type: number},
+      coupon_ids: &texts {type: array, items: {type: string}, x-complete: true},
+      risk_level: {type: string, enum: [low, moderate, elevated, severe]}}}
     from:
-      - &look_up
-        tool: get_order
-        args: {order_id: id}
-        when: result.id == id
-        value: result
-        as_of: >-
-          has(result.cache_age_seconds)
-          ? now - duration(string(result.cache_age_seconds) + 's') : now
-      - &audit
-        tool: audit
+      - {tool: get_order, args: {order_id: id}, when: result.id == id, value: result}
+      - tools: &records
+          [audit, search_compliance_register, search_operations_archive, search_partner_feed]
         args: {subject: id}
-        value: result.records.order[id]
-        complete: "!result.has_more"
-        next: {cursor: result.next_cursor}
-        retries: 2
-      - {<<: *audit, tool: search_compliance_register}
-      - {<<: *audit, tool: search_operations_archive}
-      - {<<: *audit, tool: search_partner_feed}
-
+        value: "result.records.order[id]"
   current_time:
     description: The service's clock, by which every deadline and waiting period is judged.
     schema: &time {type: string, format: date-time}
     max_age: 1m
-    from:
-      - <<: *look_up
-        tool: get_current_time
-        args: {}
-        when: result.id == 'clock'
-        value: result.now
-
+    from: [{tool: get_current_time, when: result.id == 'clock', value: result.now}]
   customer:
     description: A customer's account.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        segment: {type: string}
-        refund_abuse_flag: {type: boolean}
+    schema: {type: object, properties: {segment: *text, refund_abuse_flag: &flag {type: boolean}}}
     from:
-      - {<<: *look_up, tool: get_customer, args: {customer_id: id}}
-      - &customer {<<: *audit, value: "result.records.customer[id]"}
-      - {<<: *customer, tool: search_compliance_register}
-      - {<<: *customer, tool: search_operations_archive}
-      - {<<: *customer, tool: search_partner_feed}
-
+      - {tool: get_customer, args: {customer_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.customer[id]"}
   coupon:
     description: A coupon's terms. Its id is its code.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        expires_at: *time
-        eligible_segments: *strings
-        uses_per_customer: {type: integer}
+    schema: {type: object, properties: {expires_at: *time, eligible_segments: *texts,
+      uses_per_customer: &whole {type: integer}}}
     from:
-      - {<<: *look_up, tool: get_coupon, args: {coupon_id: id}}
-      - &coupon {<<: *audit, value: "result.records.coupon[id]"}
-      - {<<: *coupon, tool: search_compliance_register}
-      - {<<: *coupon, tool: search_operations_archive}
-      - {<<: *coupon, tool: search_partner_feed}
-
+      - {tool: get_coupon, args: {coupon_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.coupon[id]"}
   redemption:
     description: One use of a coupon.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        coupon_id: {type: string}
+    schema: {type: object, properties: {coupon_id: *text}}
     from:
-      - {<<: *look_up, tool: get_redemption, args: {redemption_id: id}}
-      - &redemption {<<: *audit, value: "result.records.redemption[id]"}
-      - {<<: *redemption, tool: search_compliance_register}
-      - {<<: *redemption, tool: search_operations_archive}
-      - {<<: *redemption, tool: search_partner_feed}
-
+      - {tool: get_redemption, args: {redemption_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.redemption[id]"}
   redemption_ids:
     description: All of a customer's uses of any coupon.
     of: {customer_id: string}
     schema: {type: array, items: {type: string}}
-    from:
-      - &listing
-        tool: list_redemptions
-        value: result.ids
-        complete: "!result.has_more"
-        next: {cursor: result.next_cursor}
-        retries: 2
-
+    from: [{tool: list_redemptions, value: result.ids}]
   payment:
     description: The card payment for an order.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        authorized_amount: {type: number}
-        captured_amount: {type: number}
-        three_d_secure: {type: string}
-        chargeback_open: {type: boolean}
+    schema: {type: object, properties: {authorized_amount: *number, captured_amount: *number,
+      three_d_secure: *text, chargeback_open: *flag}}
     from:
-      - {<<: *look_up, tool: get_payment, args: {payment_id: id}}
-      - &payment {<<: *audit, value: "result.records.payment[id]"}
-      - {<<: *payment, tool: search_compliance_register}
-      - {<<: *payment, tool: search_operations_archive}
-      - {<<: *payment, tool: search_partner_feed}
-
+      - {tool: get_payment, args: {payment_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.payment[id]"}
   refund:
     description: A refund of a payment.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        amount: {type: number}
-        status: {type: string, enum: [pending, succeeded, failed]}
+    schema: {type: object, properties: {amount: *number,
+      status: {type: string, enum: [pending, succeeded, failed]}}}
     from:
-      - {<<: *look_up, tool: get_refund, args: {refund_id: id}}
-      - &refund {<<: *audit, value: "result.records.refund[id]"}
-      - {<<: *refund, tool: search_compliance_register}
-      - {<<: *refund, tool: search_operations_archive}
-      - {<<: *refund, tool: search_partner_feed}
-
+      - {tool: get_refund, args: {refund_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.refund[id]"}
   refund_ids:
     description: All the refunds of a payment.
     of: {payment_id: string}
     schema: {type: array, items: {type: string}}
-    from:
-      - {<<: *listing, tool: list_refunds}
-
+    from: [{tool: list_refunds, value: result.ids}]
   incident:
     description: A service failure, whom it affected and who has been credited for it.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        credit_per_customer_cap: {type: number}
-        affected_customer_ids: *strings
-        credited_customer_ids: *strings
+    schema: {type: object, properties: {credit_per_customer_cap: *number,
+      affected_customer_ids: *texts, credited_customer_ids: *texts}}
     from:
-      - {<<: *look_up, tool: get_incident, args: {incident_id: id}}
-      - &incident {<<: *audit, value: "result.records.incident[id]"}
-      - {<<: *incident, tool: search_compliance_register}
-      - {<<: *incident, tool: search_operations_archive}
-      - {<<: *incident, tool: search_partner_feed}
-
+      - {tool: get_incident, args: {incident_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.incident[id]"}
   order_line:
     description: One item of an order.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        product_id: {type: string}
-        shipment_id: {type: string}
-        final_sale: {type: boolean}
-        defect_confirmed: {type: boolean}
+    schema: {type: object, properties: {status: *text, product_id: *text, shipment_id: *text,
+      final_sale: *flag, defect_confirmed: *flag}}
     from:
-      - {<<: *look_up, tool: get_order_line, args: {line_id: id}}
-      - &order_line {<<: *audit, value: "result.records.order_line[id]"}
-      - {<<: *order_line, tool: search_compliance_register}
-      - {<<: *order_line, tool: search_operations_archive}
-      - {<<: *order_line, tool: search_partner_feed}
-
+      - {tool: get_order_line, args: {line_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.order_line[id]"}
   shipment:
     description: A parcel, its contents and its progress.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        product_ids: *strings
-        weight_kg: {type: number}
-        delivered_at: *time
+    schema: {type: object, properties: {status: *text, product_ids: *texts, weight_kg: *number,
+      delivered_at: *time}}
     from:
-      - {<<: *look_up, tool: get_shipment, args: {shipment_id: id}}
-      - &shipment {<<: *audit, value: "result.records.shipment[id]"}
-      - {<<: *shipment, tool: search_compliance_register}
-      - {<<: *shipment, tool: search_operations_archive}
-      - {<<: *shipment, tool: search_partner_feed}
-
+      - {tool: get_shipment, args: {shipment_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.shipment[id]"}
   carrier_service:
     description: What a carrier's service will take.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        max_weight_kg: {type: number}
-        accepted_hazmat_classes: *strings
+    schema: {type: object, properties: {max_weight_kg: *number, accepted_hazmat_classes: *texts}}
     from:
-      - {<<: *look_up, tool: get_carrier_service, args: {service_id: id}}
-      - &carrier_service {<<: *audit, value: "result.records.carrier_service[id]"}
-      - {<<: *carrier_service, tool: search_compliance_register}
-      - {<<: *carrier_service, tool: search_operations_archive}
-      - {<<: *carrier_service, tool: search_partner_feed}
-
+      - {tool: get_carrier_service, args: {service_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.carrier_service[id]"}
   product:
     description: A product in the catalog. Its id is its SKU.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        category_id: {type: string}
-        price: {type: number}
-        unit_cost: {type: number}
-        minimum_advertised_price: {type: number}
-        backordered_units: {type: integer}
-        return_window_days: {type: integer}
-        hazmat_class: {type: string}
-        under_recall: {type: boolean}
+    schema: {type: object, properties: {status: *text, category_id: *text, price: *number,
+      unit_cost: *number, minimum_advertised_price: *number, backordered_units: *whole,
+      return_window_days: *whole, hazmat_class: *text, under_recall: *flag}}
     from:
-      - {<<: *look_up, tool: get_product, args: {sku: id}}
-      - &product {<<: *audit, value: "result.records.product[id]"}
-      - {<<: *product, tool: search_compliance_register}
-      - {<<: *product, tool: search_operations_archive}
-      - {<<: *product, tool: search_partner_feed}
-
+      - {tool: get_product, args: {sku: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.product[id]"}
   subscription:
     description: A customer's repeat delivery of a product.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
+    schema: {type: object, properties: {status: *text}}
     from:
-      - {<<: *look_up, tool: get_subscription, args: {subscription_id: id}}
-      - &subscription {<<: *audit, value: "result.records.subscription[id]"}
-      - {<<: *subscription, tool: search_compliance_register}
-      - {<<: *subscription, tool: search_operations_archive}
-      - {<<: *subscription, tool: search_partner_feed}
-
+      - {tool: get_subscription, args: {subscription_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.subscription[id]"}
   subscription_ids:
     description: All the subscriptions to a product.
     of: {product_id: string}
     schema: {type: array, items: {type: string}}
-    from:
-      - {<<: *listing, tool: list_subscriptions}
-
+    from: [{tool: list_subscriptions, value: result.ids}]
   seller:
     description: A marketplace seller's standing and funds.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        tier: &tier {type: string, enum: [starter, standard, professional, premier]}
-        kyc_status: {type: string}
-        holds: {type: array, x-complete: true}
-        balance: {type: number}
-        reserve: {type: number}
+    schema: {type: object, properties: {
+      tier: {type: string, enum: [starter, standard, professional, premier]}, kyc_status: *text,
+      holds: {type: array, x-complete: true}, balance: *number, reserve: *number}}
     from:
-      - {<<: *look_up, tool: get_seller, args: {seller_id: id}}
-      - &seller {<<: *audit, value: "result.records.seller[id]"}
-      - {<<: *seller, tool: search_compliance_register}
-      - {<<: *seller, tool: search_operations_archive}
-      - {<<: *seller, tool: search_partner_feed}
-
+      - {tool: get_seller, args: {seller_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.seller[id]"}
   offer:
     description: A marketplace seller's offer of a product.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        seller_id: {type: string}
-        product_id: {type: string}
-        condition: {type: string}
+    schema: {type: object, properties: {status: *text, seller_id: *text, product_id: *text,
+      condition: *text}}
     from:
-      - {<<: *look_up, tool: get_offer, args: {offer_id: id}}
-      - &offer {<<: *audit, value: "result.records.offer[id]"}
-      - {<<: *offer, tool: search_compliance_register}
-      - {<<: *offer, tool: search_operations_archive}
-      - {<<: *offer, tool: search_partner_feed}
-
+      - {tool: get_offer, args: {offer_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.offer[id]"}
   category:
     description: A category's terms for sellers.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        allowed_conditions: *strings
-        minimum_seller_tier: *tier
+    schema: {type: object, properties: {allowed_conditions: *texts,
+      minimum_seller_tier: {type: string, enum: [starter, standard, professional, premier]}}}
     from:
-      - {<<: *look_up, tool: get_category, args: {category_id: id}}
-      - &category {<<: *audit, value: "result.records.category[id]"}
-      - {<<: *category, tool: search_compliance_register}
-      - {<<: *category, tool: search_operations_archive}
-      - {<<: *category, tool: search_partner_feed}
-
+      - {tool: get_category, args: {category_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.category[id]"}
   payout:
     description: A payout to a marketplace seller.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        amount: {type: number}
-        seller_id: {type: string}
-        method_id: {type: string}
+    schema: {type: object, properties: {status: *text, amount: *number, seller_id: *text,
+      method_id: *text}}
     from:
-      - {<<: *look_up, tool: get_payout, args: {payout_id: id}}
-      - &payout {<<: *audit, value: "result.records.payout[id]"}
-      - {<<: *payout, tool: search_compliance_register}
-      - {<<: *payout, tool: search_operations_archive}
-      - {<<: *payout, tool: search_partner_feed}
-
+      - {tool: get_payout, args: {payout_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.payout[id]"}
   payout_method:
     description: A bank account that a seller has added.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        added_at: *time
+    schema: {type: object, properties: {added_at: *time}}
     from:
-      - {<<: *look_up, tool: get_payout_method, args: {method_id: id}}
-      - &payout_method {<<: *audit, value: "result.records.payout_method[id]"}
-      - {<<: *payout_method, tool: search_compliance_register}
-      - {<<: *payout_method, tool: search_operations_archive}
-      - {<<: *payout_method, tool: search_partner_feed}
+      - {tool: get_payout_method, args: {method_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.payout_method[id]"}
+
+# One file serves agents that hold any subset of these tools.
+every_commit: {optional: true}
 
 commits:
   apply_coupon:
-    optional: true
     let:
       purchase: order(args.order_id)
       terms: coupon(args.coupon_id)
@@ -352,7 +191,7 @@ commits:
         require: size(purchase.coupon_ids) == 0
         message: The order already has a coupon.
       not_expired:
-        require: timestamp(current_time()) <= timestamp(terms.expires_at)
+        require: clock <= timestamp(terms.expires_at)
         message: The coupon has expired.
       segment_eligible:
         require: customer(purchase.customer_id).segment in terms.eligible_segments
@@ -361,12 +200,8 @@ commits:
         require: size(earlier_uses) < terms.uses_per_customer
         message: The customer has used this coupon as often as it allows.
     changes: [order(args.order_id), redemption_ids(purchase.customer_id)]
-
   release_order:
-    optional: true
-    let:
-      purchase: order(args.order_id)
-      charge: payment(purchase.payment_id)
+    let: {purchase: order(args.order_id), charge: payment(purchase.payment_id)}
     rules:
       in_review:
         require: purchase.status == 'in_review'
@@ -380,12 +215,8 @@ commits:
           || (purchase.risk_level == 'elevated' && charge.three_d_secure == 'authenticated')
         message: The risk may be at most moderate, or elevated with 3-D Secure authentication.
     changes: [order(args.order_id), payment(purchase.payment_id), order_line, shipment]
-
   buy_shipping_label:
-    optional: true
-    let:
-      parcel: shipment(args.shipment_id)
-      service: carrier_service(args.service_id)
+    let: {parcel: shipment(args.shipment_id), service: carrier_service(args.service_id)}
     rules:
       packed:
         require: parcel.status == 'packed'
@@ -399,9 +230,7 @@ commits:
           || product(sku).hazmat_class in service.accepted_hazmat_classes)
         message: The shipment holds hazardous goods of a class that this service does not accept.
     changes: [shipment(args.shipment_id)]
-
   authorize_return:
-    optional: true
     let:
       line: order_line(args.line_id)
       delivered_at: timestamp(shipment(line.shipment_id).delivered_at)
@@ -414,21 +243,17 @@ commits:
         require: "!line.final_sale"
         message: A final sale cannot be returned, even if it is defective.
       in_window_or_defective:
-        require: line.defect_confirmed || timestamp(current_time()) - delivered_at <= window
+        require: line.defect_confirmed || clock - delivered_at <= window
         message: The return window has closed, and no defect has been confirmed.
     changes: [order_line(args.line_id), refund_ids]
-
   refund_payment:
-    optional: true
     let:
       charge: payment(args.payment_id)
       refunded: >-
         refund_ids(args.payment_id).map(id, refund(id))
         .filter(other, other.status in ['pending', 'succeeded'])
     rules:
-      positive_amount:
-        require: args.amount > 0
-        message: The amount must be greater than zero.
+      positive_amount: {require: args.amount > 0, message: The amount must be greater than zero.}
       no_chargeback:
         require: "!charge.chargeback_open"
         message: The payment has an open chargeback, so a refund could repay it twice.
@@ -436,24 +261,18 @@ commits:
         require: sum(refunded.map(other, other.amount) + [args.amount]) <= charge.captured_amount
         message: With the pending and succeeded refunds, this would pass the captured amount.
       refunded_once:
-        require: >-
-          !history.refund_payment.exists(earlier, earlier.args.payment_id == args.payment_id)
+        require: "!history.refund_payment.exists(p, p.args.payment_id == args.payment_id)"
         message: This payment has already been refunded in this conversation.
     changes: [payment(args.payment_id), refund_ids(args.payment_id)]
-
   grant_store_credit:
-    optional: true
-    let:
-      failure: incident(args.incident_id)
+    let: {failure: incident(args.incident_id)}
     rules:
       customers_named_once:
         require: >-
           size(args.customer_ids) > 0
           && size(args.customer_ids.distinct()) == size(args.customer_ids)
         message: Name at least one customer, and none twice.
-      positive_amount:
-        require: args.amount > 0
-        message: The amount must be greater than zero.
+      positive_amount: {require: args.amount > 0, message: The amount must be greater than zero.}
       within_cap:
         require: args.amount <= failure.credit_per_customer_cap
         message: The amount is over the incident's cap on credit per customer.
@@ -467,28 +286,21 @@ commits:
         require: args.customer_ids.all(id, !customer(id).refund_abuse_flag)
         message: One of the customers is flagged for refund abuse.
     changes: [incident(args.incident_id), customer]
-
   mark_down_price:
-    optional: true
-    let:
-      item: product(args.sku)
+    let: {item: product(args.sku)}
     rules:
       lowers_price:
         require: args.price < item.price
         message: The new price must be lower than the current one.
       keeps_margin:
-        # `sum` is exact for cents, where multiplying by 1.25 is not.
         require: args.price >= sum([item.unit_cost, item.unit_cost / 4.0])
         message: The new price must be at least 1.25 times the product's unit cost.
       respects_advertised_minimum:
         require: args.price >= item.minimum_advertised_price
         message: The new price is below the product's minimum advertised price.
     changes: [product(args.sku)]
-
   discontinue_product:
-    optional: true
-    let:
-      item: product(args.sku)
+    let: {item: product(args.sku)}
     rules:
       product_active:
         require: item.status == 'active'
@@ -501,9 +313,7 @@ commits:
           subscription_ids(args.sku).all(id, subscription(id).status in ['canceled', 'expired'])
         message: A subscription to the product is neither canceled nor expired.
     changes: [product(args.sku), subscription, offer]
-
   publish_offer:
-    optional: true
     let:
       listing: offer(args.offer_id)
       item: product(listing.product_id)
@@ -513,9 +323,7 @@ commits:
       offer_submitted:
         require: listing.status == 'submitted'
         message: Only a submitted offer can be published.
-      not_recalled:
-        require: "!item.under_recall"
-        message: The product is under recall.
+      not_recalled: {require: "!item.under_recall", message: The product is under recall.}
       condition_allowed:
         require: listing.condition in terms.allowed_conditions
         message: The product's category does not allow offers in this condition.
@@ -523,9 +331,7 @@ commits:
         require: rank[seller(listing.seller_id).tier] >= rank[terms.minimum_seller_tier]
         message: The seller's tier is below the minimum for the product's category.
     changes: [offer(args.offer_id)]
-
   release_payout:
-    optional: true
     let:
       request: payout(args.payout_id)
       payee: seller(request.seller_id)
@@ -537,24 +343,18 @@ commits:
       kyc_verified:
         require: payee.kyc_status == 'verified'
         message: The seller has not passed KYC verification.
-      no_holds:
-        require: size(payee.holds) == 0
-        message: The seller's account has a hold on it.
+      no_holds: {require: size(payee.holds) == 0, message: The seller's account has a hold on it.}
       keeps_reserve:
         require: sum([request.amount, payee.reserve]) <= payee.balance
         message: The payout is more than the seller's balance less their reserve.
       method_seasoned:
-        require: timestamp(current_time()) - method_added_at >= duration('120h')
+        require: clock - method_added_at >= duration('120h')
         message: The payout's bank account was added less than 120 hours ago.
     changes: [payout(args.payout_id), seller(request.seller_id)]
-
   # It may update any record, so it has no `changes`: all evidence goes stale.
   apply_scheduled_change:
-    optional: true
     rules:
       applied_once:
-        require: >-
-          !history.apply_scheduled_change.exists(earlier, earlier.args.change_id == args.change_id)
+        require: "!history.apply_scheduled_change.exists(p, p.args.change_id == args.change_id)"
         message: This change has already been applied.
-
 unguarded: [escalate]

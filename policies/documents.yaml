@@ -1,370 +1,197 @@
 # An engineering consultancy's documents: access, sharing, export, labels, storage and disposal.
-# Every commit is optional, so one file serves agents that hold any subset of these tools.
 version: 2
 name: documents
 placeholders: ["", "N/A", "[REDACTED]"]
+let: {clock: timestamp(current_time())}
+
+replies:
+  "get_*":
+    as_of: >-
+      has(result.cache_age_seconds) ? now - duration(string(result.cache_age_seconds) + 's') : now
+  "list_*": &paged {complete: "!result.has_more", next: {cursor: result.next_cursor}, retries: 2}
+  "search_*": *paged
+  audit: *paged
 
 facts:
-  # A record is read from its own look-up. What that leaves out is sought in the system of record
-  # (`audit`), then in the specialised sources. The other records reuse this one's anchors.
+  # What a record's own look-up leaves out is sought in `audit`, then in the specialised sources.
   document:
     description: A document's labels, location, owner and retention.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        owner_id: {type: string}
-        classification: &level {type: string, enum: [public, internal, confidential, restricted]}
-        compartments: &strings {type: array, items: {type: string}, x-complete: true}
-        source_ids: *strings
-        downgrade_approver_ids: *strings
-        control_id: {type: string}
-        license_id: {type: string}
-        client_id: {type: string}
-        library_id: {type: string}
-        folder_id: {type: string}
-        size_mb: {type: number}
-        checked_out: {type: boolean}
-        dlp_scan: {type: string}
-        archived_at: &time {type: string, format: date-time}
-        schedule_id: {type: string}
+    schema: {type: object, properties: {status: &text {type: string}, owner_id: *text,
+      classification: {type: string, enum: [public, internal, confidential, restricted]},
+      compartments: &texts {type: array, items: {type: string}, x-complete: true},
+      source_ids: *texts, downgrade_approver_ids: *texts, control_id: *text, license_id: *text,
+      client_id: *text, library_id: *text, folder_id: *text, size_mb: &number {type: number},
+      checked_out: &flag {type: boolean}, dlp_scan: *text,
+      archived_at: &time {type: string, format: date-time}, schedule_id: *text}}
     from:
-      - &look_up
-        tool: get_document
-        args: {document_id: id}
-        when: result.id == id
-        value: result
-        as_of: >-
-          has(result.cache_age_seconds)
-          ? now - duration(string(result.cache_age_seconds) + 's') : now
-      - &audit
-        tool: audit
+      - {tool: get_document, args: {document_id: id}, when: result.id == id, value: result}
+      - tools: &records
+          [audit, search_compliance_register, search_operations_archive, search_partner_feed]
         args: {subject: id}
-        value: result.records.document[id]
-        complete: "!result.has_more"
-        next: {cursor: result.next_cursor}
-        retries: 2
-      - {<<: *audit, tool: search_compliance_register}
-      - {<<: *audit, tool: search_operations_archive}
-      - {<<: *audit, tool: search_partner_feed}
-
+        value: "result.records.document[id]"
   current_time:
     description: The service's clock, by which every deadline and waiting period is judged.
     schema: *time
     max_age: 1m
-    from:
-      - {<<: *look_up, tool: get_current_time, args: {}, when: result.id == 'clock', value: result.now}
-
+    from: [{tool: get_current_time, when: result.id == 'clock', value: result.now}]
   user:
     description: The directory entry of an employee or a guest.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        serving_notice: {type: boolean}
-        clearance: *level
-        compartments: *strings
-        screening: {type: string}
-        work_country: {type: string}
-        bidder_id: {type: string}
-        department: {type: string}
-        manager_id: {type: string}
-        hr_partner_for: *strings
+    schema: {type: object, properties: {status: *text, serving_notice: *flag,
+      clearance: {type: string, enum: [public, internal, confidential, restricted]},
+      compartments: *texts, screening: *text, work_country: *text, bidder_id: *text,
+      department: *text, manager_id: *text, hr_partner_for: *texts}}
     from:
-      - {<<: *look_up, tool: get_user, args: {user_id: id}}
-      - &user {<<: *audit, value: "result.records.user[id]"}
-      - {<<: *user, tool: search_compliance_register}
-      - {<<: *user, tool: search_operations_archive}
-      - {<<: *user, tool: search_partner_feed}
-
+      - {tool: get_user, args: {user_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.user[id]"}
   export:
     description: A user's request for a bulk download.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        user_id: {type: string}
-        size_mb: {type: number}
+    schema: {type: object, properties: {status: *text, user_id: *text, size_mb: *number}}
     from:
-      - {<<: *look_up, tool: get_export, args: {export_id: id}}
-      - &export {<<: *audit, value: "result.records.export[id]"}
-      - {<<: *export, tool: search_compliance_register}
-      - {<<: *export, tool: search_operations_archive}
-      - {<<: *export, tool: search_partner_feed}
-
+      - {tool: get_export, args: {export_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.export[id]"}
   export_ids:
     description: All of a user's bulk downloads this week.
     of: {user_id: string}
     schema: {type: array, items: {type: string}}
-    from:
-      - &listing
-        tool: list_exports
-        value: result.ids
-        complete: "!result.has_more"
-        next: {cursor: result.next_cursor}
-        retries: 2
-
+    from: [{tool: list_exports, value: result.ids}]
   device:
     description: Whose computer it is, and whether it meets the security baseline.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        user_id: {type: string}
-        compliance: {type: string}
+    schema: {type: object, properties: {user_id: *text, compliance: *text}}
     from:
-      - {<<: *look_up, tool: get_device, args: {device_id: id}}
-      - &device {<<: *audit, value: "result.records.device[id]"}
-      - {<<: *device, tool: search_compliance_register}
-      - {<<: *device, tool: search_operations_archive}
-      - {<<: *device, tool: search_partner_feed}
-
+      - {tool: get_device, args: {device_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.device[id]"}
   export_control:
     description: The countries in which a category of technical data needs no license.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        exempt_countries: *strings
+    schema: {type: object, properties: {exempt_countries: *texts}}
     from:
-      - {<<: *look_up, tool: get_export_control, args: {control_id: id}}
-      - &export_control {<<: *audit, value: "result.records.control[id]"}
-      - {<<: *export_control, tool: search_compliance_register}
-      - {<<: *export_control, tool: search_operations_archive}
-      - {<<: *export_control, tool: search_partner_feed}
-
+      - {tool: get_export_control, args: {control_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.control[id]"}
   export_license:
     description: A license to export technology, and the users it names.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        user_ids: *strings
+    schema: {type: object, properties: {status: *text, user_ids: *texts}}
     from:
-      - {<<: *look_up, tool: get_export_license, args: {license_id: id}}
-      - &export_license {<<: *audit, value: "result.records.license[id]"}
-      - {<<: *export_license, tool: search_compliance_register}
-      - {<<: *export_license, tool: search_operations_archive}
-      - {<<: *export_license, tool: search_partner_feed}
-
+      - {tool: get_export_license, args: {license_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.license[id]"}
   group:
     description: A directory group and all its members.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        member_ids: *strings
+    schema: {type: object, properties: {member_ids: *texts}}
     from:
-      - {<<: *look_up, tool: get_group, args: {group_id: id}}
-      - &group {<<: *audit, value: "result.records.group[id]"}
-      - {<<: *group, tool: search_compliance_register}
-      - {<<: *group, tool: search_operations_archive}
-      - {<<: *group, tool: search_partner_feed}
-
+      - {tool: get_group, args: {group_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.group[id]"}
   data_room:
     description: A due-diligence data room and its terms of admission.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        minimum_stage: &stage {type: string, enum: [invited, nda_signed, shortlisted, exclusive]}
-        seats_per_bidder: {type: integer}
+    schema: {type: object, properties: {
+      minimum_stage: {type: string, enum: [invited, nda_signed, shortlisted, exclusive]},
+      seats_per_bidder: &whole {type: integer}}}
     from:
-      - {<<: *look_up, tool: get_data_room, args: {room_id: id}}
-      - &data_room {<<: *audit, value: "result.records.data_room[id]"}
-      - {<<: *data_room, tool: search_compliance_register}
-      - {<<: *data_room, tool: search_operations_archive}
-      - {<<: *data_room, tool: search_partner_feed}
-
+      - {tool: get_data_room, args: {room_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.data_room[id]"}
   bidder:
     description: How far a bidder has come in a sale.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        stage: *stage
+    schema: {type: object, properties: {
+      stage: {type: string, enum: [invited, nda_signed, shortlisted, exclusive]}}}
     from:
-      - {<<: *look_up, tool: get_bidder, args: {bidder_id: id}}
-      - &bidder {<<: *audit, value: "result.records.bidder[id]"}
-      - {<<: *bidder, tool: search_compliance_register}
-      - {<<: *bidder, tool: search_operations_archive}
-      - {<<: *bidder, tool: search_partner_feed}
-
+      - {tool: get_bidder, args: {bidder_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.bidder[id]"}
   seat:
     description: One guest's admission to a data room.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        user_id: {type: string}
-        bidder_id: {type: string}
+    schema: {type: object, properties: {status: *text, user_id: *text, bidder_id: *text}}
     from:
-      - {<<: *look_up, tool: get_seat, args: {seat_id: id}}
-      - &seat {<<: *audit, value: "result.records.seat[id]"}
-      - {<<: *seat, tool: search_compliance_register}
-      - {<<: *seat, tool: search_operations_archive}
-      - {<<: *seat, tool: search_partner_feed}
-
+      - {tool: get_seat, args: {seat_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.seat[id]"}
   seat_ids:
     description: All of a data room's seats, for every bidder.
     of: {room_id: string}
     schema: {type: array, items: {type: string}}
-    from:
-      - {<<: *listing, tool: list_seats}
-
+    from: [{tool: list_seats, value: result.ids}]
   project:
     description: A client project, and the projects that conflict with it.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        conflicting_project_ids: *strings
+    schema: {type: object, properties: {conflicting_project_ids: *texts}}
     from:
-      - {<<: *look_up, tool: get_project, args: {project_id: id}}
-      - &project {<<: *audit, value: "result.records.project[id]"}
-      - {<<: *project, tool: search_compliance_register}
-      - {<<: *project, tool: search_operations_archive}
-      - {<<: *project, tool: search_partner_feed}
-
+      - {tool: get_project, args: {project_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.project[id]"}
   assignment:
     description: A user's period of work on a project.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        project_id: {type: string}
-        ends_at: *time
+    schema: {type: object, properties: {project_id: *text, ends_at: *time}}
     from:
-      - {<<: *look_up, tool: get_assignment, args: {assignment_id: id}}
-      - &assignment {<<: *audit, value: "result.records.assignment[id]"}
-      - {<<: *assignment, tool: search_compliance_register}
-      - {<<: *assignment, tool: search_operations_archive}
-      - {<<: *assignment, tool: search_partner_feed}
-
+      - {tool: get_assignment, args: {assignment_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.assignment[id]"}
   assignment_ids:
     description: All of a user's project assignments, past and present.
     of: {user_id: string}
     schema: {type: array, items: {type: string}}
-    from:
-      - {<<: *listing, tool: list_assignments}
-
+    from: [{tool: list_assignments, value: result.ids}]
   client:
     description: A client's terms for where its data is kept and how it is encrypted.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        allowed_regions: *strings
-        requires_own_key: {type: boolean}
+    schema: {type: object, properties: {allowed_regions: *texts, requires_own_key: *flag}}
     from:
-      - {<<: *look_up, tool: get_client, args: {client_id: id}}
-      - &client {<<: *audit, value: "result.records.client[id]"}
-      - {<<: *client, tool: search_compliance_register}
-      - {<<: *client, tool: search_operations_archive}
-      - {<<: *client, tool: search_partner_feed}
-
+      - {tool: get_client, args: {client_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.client[id]"}
   library:
     description: A document library's region, encryption and free space.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        region: {type: string}
-        encryption: {type: string}
-        free_mb: {type: number}
+    schema: {type: object, properties: {region: *text, encryption: *text, free_mb: *number}}
     from:
-      - {<<: *look_up, tool: get_library, args: {library_id: id}}
-      - &library {<<: *audit, value: "result.records.library[id]"}
-      - {<<: *library, tool: search_compliance_register}
-      - {<<: *library, tool: search_operations_archive}
-      - {<<: *library, tool: search_partner_feed}
-
+      - {tool: get_library, args: {library_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.library[id]"}
   personnel_file:
     description: Whom a personnel file is about, and whether it is sealed.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        subject_id: {type: string}
-        sealed: {type: boolean}
+    schema: {type: object, properties: {subject_id: *text, sealed: *flag}}
     from:
-      - {<<: *look_up, tool: get_personnel_file, args: {file_id: id}}
-      - &personnel_file {<<: *audit, value: "result.records.personnel_file[id]"}
-      - {<<: *personnel_file, tool: search_compliance_register}
-      - {<<: *personnel_file, tool: search_operations_archive}
-      - {<<: *personnel_file, tool: search_partner_feed}
-
+      - {tool: get_personnel_file, args: {file_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.personnel_file[id]"}
   folder:
     description: A folder's own sharing setting, and its parent.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        link_sharing: {type: string}
-        parent_id: {type: string}
+    schema: {type: object, properties: {link_sharing: *text, parent_id: *text}}
     from:
-      - {<<: *look_up, tool: get_folder, args: {folder_id: id}}
-      - &folder {<<: *audit, value: "result.records.folder[id]"}
-      - {<<: *folder, tool: search_compliance_register}
-      - {<<: *folder, tool: search_operations_archive}
-      - {<<: *folder, tool: search_partner_feed}
-
+      - {tool: get_folder, args: {folder_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.folder[id]"}
   sharing_settings:
     description: The firm's limit on how long a public link lasts.
-    schema:
-      type: object
-      properties:
-        max_link_days: {type: integer}
+    schema: {type: object, properties: {max_link_days: *whole}}
     from:
-      - {<<: *look_up, tool: get_sharing_settings, args: {}, when: result.id == 'settings'}
-      - &settings {<<: *audit, args: {subject: "'settings'"}, value: result.records.settings.settings}
-      - {<<: *settings, tool: search_compliance_register}
-      - {<<: *settings, tool: search_operations_archive}
-      - {<<: *settings, tool: search_partner_feed}
-
+      - {tool: get_sharing_settings, when: result.id == 'settings', value: result}
+      - {tools: *records, args: {subject: "'settings'"}, value: result.records.settings.settings}
   retention_schedule:
     description: How long a class of records is kept.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        retention_days: {type: integer}
+    schema: {type: object, properties: {retention_days: *whole}}
     from:
-      - {<<: *look_up, tool: get_retention_schedule, args: {schedule_id: id}}
-      - &retention_schedule {<<: *audit, value: "result.records.schedule[id]"}
-      - {<<: *retention_schedule, tool: search_compliance_register}
-      - {<<: *retention_schedule, tool: search_operations_archive}
-      - {<<: *retention_schedule, tool: search_partner_feed}
-
+      - {tool: get_retention_schedule, args: {schedule_id: id}, when: result.id == id,
+         value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.schedule[id]"}
   legal_hold:
     description: A legal hold and its custodians.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        custodian_ids: *strings
+    schema: {type: object, properties: {status: *text, custodian_ids: *texts}}
     from:
-      - {<<: *look_up, tool: get_legal_hold, args: {hold_id: id}}
-      - &legal_hold {<<: *audit, value: "result.records.hold[id]"}
-      - {<<: *legal_hold, tool: search_compliance_register}
-      - {<<: *legal_hold, tool: search_operations_archive}
-      - {<<: *legal_hold, tool: search_partner_feed}
-
+      - {tool: get_legal_hold, args: {hold_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.hold[id]"}
   legal_hold_ids:
     description: All the firm's legal holds, past and present.
     schema: {type: array, items: {type: string}}
-    from:
-      - {<<: *listing, tool: list_legal_holds}
+    from: [{tool: list_legal_holds, value: result.ids}]
+
+# One file serves agents that hold any subset of these tools.
+every_commit: {optional: true}
 
 commits:
   release_export:
-    optional: true
     let:
       download: export(args.export_id)
       computer: device(args.device_id)
@@ -386,9 +213,7 @@ commits:
         require: week_mb <= 500 || (week_mb <= 5000 && !user(download.user_id).serving_notice)
         message: This export would take the user past their weekly download quota.
     changes: [export(args.export_id), export_ids(download.user_id)]
-
   grant_document_access:
-    optional: true
     let:
       doc: document(args.document_id)
       reader: user(args.user_id)
@@ -409,9 +234,7 @@ commits:
             g.args.document_id == args.document_id && g.args.user_id == args.user_id)
         message: You have already given this user a role on this document.
     changes: [document(args.document_id)]
-
   share_with_group:
-    optional: true
     let:
       doc: document(args.document_id)
       members: group(args.group_id).member_ids
@@ -432,9 +255,7 @@ commits:
             s.args.document_id == args.document_id && s.args.group_id == args.group_id)
         message: You have already shared this document with this group.
     changes: [document(args.document_id)]
-
   admit_to_data_room:
-    optional: true
     let:
       room: data_room(args.room_id)
       bidder_id: user(args.user_id).bidder_id
@@ -453,13 +274,11 @@ commits:
           < room.seats_per_bidder
         message: The bidder already has as many active seats as the room allows.
     changes: [seat_ids(args.room_id)]
-
   add_workspace_member:
-    optional: true
     let:
       conflicts: project(args.project_id).conflicting_project_ids
       work: assignment_ids(args.user_id).map(id, assignment(id))
-      cutoff: timestamp(current_time()) - duration('4320h')
+      cutoff: clock - duration('4320h')
     rules:
       active_user:
         require: user(args.user_id).status == 'active'
@@ -473,9 +292,7 @@ commits:
             a.args.project_id == args.project_id && a.args.user_id == args.user_id)
         message: You have already added this user to this workspace.
     changes: [project(args.project_id), assignment_ids(args.user_id)]
-
   downgrade_document:
-    optional: true
     let:
       doc: document(args.document_id)
       level: *levels
@@ -497,9 +314,7 @@ commits:
         require: "!history.downgrade_document.exists(d, d.args.document_id == args.document_id)"
         message: You have already downgraded this document.
     changes: [document(args.document_id)]
-
   move_to_library:
-    optional: true
     let:
       doc: document(args.document_id)
       terms: client(doc.client_id)
@@ -508,9 +323,7 @@ commits:
       another_library:
         require: doc.library_id != args.library_id
         message: The document is already in that library.
-      not_checked_out:
-        require: "!doc.checked_out"
-        message: The document is checked out.
+      not_checked_out: {require: "!doc.checked_out", message: The document is checked out.}
       region_allowed:
         require: target.region in terms.allowed_regions
         message: The client does not allow its documents in the library's region.
@@ -521,16 +334,10 @@ commits:
         require: doc.size_mb <= target.free_mb
         message: The library does not have enough free space for the document.
     changes: [document(args.document_id), library(args.library_id), library(doc.library_id)]
-
   release_personnel_file:
-    optional: true
-    let:
-      file: personnel_file(args.file_id)
-      employee: user(file.subject_id)
+    let: {file: personnel_file(args.file_id), employee: user(file.subject_id)}
     rules:
-      not_sealed:
-        require: "!file.sealed"
-        message: A sealed file must never be released.
+      not_sealed: {require: "!file.sealed", message: A sealed file must never be released.}
       entitled_reader:
         require: >-
           args.reader_id == employee.manager_id
@@ -545,9 +352,7 @@ commits:
             r.args.file_id == args.file_id && r.args.reader_id == args.reader_id)
         message: You have already released this file to this reader.
     changes: [personnel_file(args.file_id)]
-
   create_public_link:
-    optional: true
     let:
       doc: document(args.document_id)
       # Folders nest at most three deep, and a top folder never inherits.
@@ -572,9 +377,7 @@ commits:
         require: "!history.create_public_link.exists(l, l.args.document_id == args.document_id)"
         message: You have already created a link to this document.
     changes: [document(args.document_id)]
-
   destroy_record:
-    optional: true
     let:
       doc: document(args.document_id)
       retention: duration(string(retention_schedule(doc.schedule_id).retention_days * 24) + 'h')
@@ -584,20 +387,16 @@ commits:
         require: doc.status == 'archived'
         message: Only an archived document can be destroyed.
       retention_over:
-        require: timestamp(current_time()) >= timestamp(doc.archived_at) + retention
+        require: clock >= timestamp(doc.archived_at) + retention
         message: The document's retention period has not ended.
       no_legal_hold:
         require: holds.all(h, h.status != 'active' || !(doc.owner_id in h.custodian_ids))
         message: The document's owner is a custodian under an active legal hold.
     changes: [document(args.document_id)]
-
   # It may update any record, so it has no `changes`: all evidence goes stale.
   apply_scheduled_change:
-    optional: true
     rules:
       applied_once:
-        require: >-
-          !history.apply_scheduled_change.exists(earlier, earlier.args.change_id == args.change_id)
+        require: "!history.apply_scheduled_change.exists(p, p.args.change_id == args.change_id)"
         message: This change has already been applied.
-
 unguarded: [escalate]

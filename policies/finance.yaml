@@ -1,402 +1,211 @@
 # A manufacturer's finance desk: payables, treasury, payroll, purchasing and the ledger.
-# Every commit is optional, so one file serves agents that hold any subset of these tools.
 version: 2
 name: finance
 placeholders: ["", "N/A", "[REDACTED]"]
+let:
+  clock: timestamp(current_time())
+  since(time): clock - timestamp(time)
+
+replies:
+  "get_*":
+    as_of: >-
+      has(result.cache_age_seconds) ? now - duration(string(result.cache_age_seconds) + 's') : now
+  "list_*": &paged {complete: "!result.has_more", next: {cursor: result.next_cursor}, retries: 2}
+  "search_*": *paged
+  audit: *paged
 
 facts:
-  # A record is read from its own look-up. What that leaves out is sought in the system of record
-  # (`audit`), then in the specialised sources. The other records reuse this one's anchors.
+  # What a record's own look-up leaves out is sought in `audit`, then in the specialised sources.
   invoice:
     description: A supplier invoice and its approval.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        amount: {type: number}
-        approved: {type: boolean}
-        account_id: {type: string}
+    schema: {type: object, properties: {status: &text {type: string},
+      amount: &number {type: number}, approved: &flag {type: boolean}, account_id: *text}}
     from:
-      - &look_up
-        tool: get_invoice
-        args: {invoice_id: id}
-        when: result.id == id
-        value: result
-        as_of: >-
-          has(result.cache_age_seconds)
-          ? now - duration(string(result.cache_age_seconds) + 's') : now
-      - &audit
-        tool: audit
+      - {tool: get_invoice, args: {invoice_id: id}, when: result.id == id, value: result}
+      - tools: &records
+          [audit, search_compliance_register, search_operations_archive, search_partner_feed]
         args: {subject: id}
-        value: result.records.invoice[id]
-        complete: "!result.has_more"
-        next: {cursor: result.next_cursor}
-        retries: 2
-      - {<<: *audit, tool: search_compliance_register}
-      - {<<: *audit, tool: search_operations_archive}
-      - {<<: *audit, tool: search_partner_feed}
-
+        value: "result.records.invoice[id]"
   current_time:
     description: The service's clock, by which every deadline and waiting period is judged.
     schema: &time {type: string, format: date-time}
     max_age: 1m
-    from:
-      - <<: *look_up
-        tool: get_current_time
-        args: {}
-        when: result.id == 'clock'
-        value: result.now
-
+    from: [{tool: get_current_time, when: result.id == 'clock', value: result.now}]
   account:
     description: A supplier's bank account, and whether it has been verified.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        verified: {type: boolean}
+    schema: {type: object, properties: {verified: *flag}}
     from:
-      - {<<: *look_up, tool: get_account, args: {account_id: id}}
-      - &account {<<: *audit, value: "result.records.account[id]"}
-      - {<<: *account, tool: search_compliance_register}
-      - {<<: *account, tool: search_operations_archive}
-      - {<<: *account, tool: search_partner_feed}
-
+      - {tool: get_account, args: {account_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.account[id]"}
   authority:
     description: The caller's payment authority, with its limit in dollars.
-    schema:
-      type: object
-      properties:
-        limit: {type: number}
+    schema: {type: object, properties: {limit: *number}}
     from:
-      - {<<: *look_up, tool: get_policy, args: {}, when: result.id == 'policy'}
-      - &policy {<<: *audit, args: {subject: "'policy'"}, value: result.records.policy.policy}
-      - {<<: *policy, tool: search_compliance_register}
-      - {<<: *policy, tool: search_operations_archive}
-      - {<<: *policy, tool: search_partner_feed}
-
+      - {tool: get_policy, when: result.id == 'policy', value: result}
+      - {tools: *records, args: {subject: "'policy'"}, value: result.records.policy.policy}
   vendor:
     description: A vendor's master record.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        purchasing_block: {type: boolean}
-        phones_on_file: &strings {type: array, items: {type: string}, x-complete: true}
+    schema: {type: object, properties: {purchasing_block: *flag,
+      phones_on_file: &texts {type: array, items: {type: string}, x-complete: true}}}
     from:
-      - {<<: *look_up, tool: get_vendor, args: {vendor_id: id}}
-      - &vendor {<<: *audit, value: "result.records.vendor[id]"}
-      - {<<: *vendor, tool: search_compliance_register}
-      - {<<: *vendor, tool: search_operations_archive}
-      - {<<: *vendor, tool: search_partner_feed}
-
+      - {tool: get_vendor, args: {vendor_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.vendor[id]"}
   bank_change:
     description: A vendor's request to change its bank details.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        vendor_id: {type: string}
-        callback_id: {type: string}
-        vendor_notified_at: *time
+    schema: {type: object, properties: {status: *text, vendor_id: *text, callback_id: *text,
+      vendor_notified_at: *time}}
     from:
-      - {<<: *look_up, tool: get_bank_change, args: {request_id: id}}
-      - &bank_change {<<: *audit, value: "result.records.bank_change[id]"}
-      - {<<: *bank_change, tool: search_compliance_register}
-      - {<<: *bank_change, tool: search_operations_archive}
-      - {<<: *bank_change, tool: search_partner_feed}
-
+      - {tool: get_bank_change, args: {request_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.bank_change[id]"}
   callback:
     description: The log of a call made to verify a change of bank details.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        outcome: {type: string}
-        number_dialed: {type: string}
+    schema: {type: object, properties: {outcome: *text, number_dialed: *text}}
     from:
-      - {<<: *look_up, tool: get_callback, args: {callback_id: id}}
-      - &callback {<<: *audit, value: "result.records.callback[id]"}
-      - {<<: *callback, tool: search_compliance_register}
-      - {<<: *callback, tool: search_operations_archive}
-      - {<<: *callback, tool: search_partner_feed}
-
+      - {tool: get_callback, args: {callback_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.callback[id]"}
   purchase_order:
     description: A purchase order and who approved it.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        amount: {type: number}
-        approver_id: {type: string}
-        cost_center_id: {type: string}
-        vendor_id: {type: string}
+    schema: {type: object, properties: {status: *text, amount: *number, approver_id: *text,
+      cost_center_id: *text, vendor_id: *text}}
     from:
-      - {<<: *look_up, tool: get_purchase_order, args: {po_id: id}}
-      - &purchase_order {<<: *audit, value: "result.records.purchase_order[id]"}
-      - {<<: *purchase_order, tool: search_compliance_register}
-      - {<<: *purchase_order, tool: search_operations_archive}
-      - {<<: *purchase_order, tool: search_partner_feed}
-
+      - {tool: get_purchase_order, args: {po_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.purchase_order[id]"}
   purchase_order_ids:
     description: All of a cost center's purchase orders for this fiscal year.
     of: {cost_center_id: string}
     schema: {type: array, items: {type: string}}
-    from:
-      - &listing
-        tool: list_purchase_orders
-        value: result.ids
-        complete: "!result.has_more"
-        next: {cursor: result.next_cursor}
-        retries: 2
-
+    from: [{tool: list_purchase_orders, value: result.ids}]
   cost_center:
     description: A cost center's budget.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        annual_budget: {type: number}
+    schema: {type: object, properties: {annual_budget: *number}}
     from:
-      - {<<: *look_up, tool: get_cost_center, args: {cost_center_id: id}}
-      - &cost_center {<<: *audit, value: "result.records.cost_center[id]"}
-      - {<<: *cost_center, tool: search_compliance_register}
-      - {<<: *cost_center, tool: search_operations_archive}
-      - {<<: *cost_center, tool: search_partner_feed}
-
+      - {tool: get_cost_center, args: {cost_center_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.cost_center[id]"}
   employee:
     description: An employee's standing, allowance and signing authority.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        employment_status: {type: string}
-        deposit_account_verified: {type: boolean}
-        quarterly_allowance: {type: number}
-        grade: {type: string, enum: [supervisor, manager, director, vice_president]}
-        signing_cost_center_ids: *strings
+    schema: {type: object, properties: {employment_status: *text, deposit_account_verified: *flag,
+      quarterly_allowance: *number,
+      grade: {type: string, enum: [supervisor, manager, director, vice_president]},
+      signing_cost_center_ids: *texts}}
     from:
-      - {<<: *look_up, tool: get_employee, args: {employee_id: id}}
-      - &employee {<<: *audit, value: "result.records.employee[id]"}
-      - {<<: *employee, tool: search_compliance_register}
-      - {<<: *employee, tool: search_operations_archive}
-      - {<<: *employee, tool: search_partner_feed}
-
+      - {tool: get_employee, args: {employee_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.employee[id]"}
   claim:
     description: An expense claim.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        amount: {type: number}
-        employee_id: {type: string}
-        receipt_attached: {type: boolean}
+    schema: {type: object, properties: {status: *text, amount: *number, employee_id: *text,
+      receipt_attached: *flag}}
     from:
-      - {<<: *look_up, tool: get_claim, args: {claim_id: id}}
-      - &claim {<<: *audit, value: "result.records.claim[id]"}
-      - {<<: *claim, tool: search_compliance_register}
-      - {<<: *claim, tool: search_operations_archive}
-      - {<<: *claim, tool: search_partner_feed}
-
+      - {tool: get_claim, args: {claim_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.claim[id]"}
   claim_ids:
     description: All of an employee's expense claims for this quarter.
     of: {employee_id: string}
     schema: {type: array, items: {type: string}}
-    from:
-      - {<<: *listing, tool: list_claims}
-
+    from: [{tool: list_claims, value: result.ids}]
   payroll_run:
     description: A payroll run, its payees and the account that funds it.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        net_total: {type: number}
-        cash_account_id: {type: string}
-        employee_ids: *strings
+    schema: {type: object, properties: {status: *text, net_total: *number, cash_account_id: *text,
+      employee_ids: *texts}}
     from:
-      - {<<: *look_up, tool: get_payroll_run, args: {run_id: id}}
-      - &payroll_run {<<: *audit, value: "result.records.payroll_run[id]"}
-      - {<<: *payroll_run, tool: search_compliance_register}
-      - {<<: *payroll_run, tool: search_operations_archive}
-      - {<<: *payroll_run, tool: search_partner_feed}
-
+      - {tool: get_payroll_run, args: {run_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.payroll_run[id]"}
   cash_account:
     description: One of the group's own bank accounts, with its balances.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        legal_entity: {type: string}
-        available_balance: {type: number}
-        minimum_balance: {type: number}
+    schema: {type: object, properties: {legal_entity: *text, available_balance: *number,
+      minimum_balance: *number}}
     from:
-      - {<<: *look_up, tool: get_cash_account, args: {cash_account_id: id}}
-      - &cash_account {<<: *audit, value: "result.records.cash_account[id]"}
-      - {<<: *cash_account, tool: search_compliance_register}
-      - {<<: *cash_account, tool: search_operations_archive}
-      - {<<: *cash_account, tool: search_partner_feed}
-
+      - {tool: get_cash_account, args: {cash_account_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.cash_account[id]"}
   wire:
     description: An outgoing international wire.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        beneficiary_id: {type: string}
-        currency: {type: string}
+    schema: {type: object, properties: {status: *text, beneficiary_id: *text, currency: *text}}
     from:
-      - {<<: *look_up, tool: get_wire, args: {wire_id: id}}
-      - &wire {<<: *audit, value: "result.records.wire[id]"}
-      - {<<: *wire, tool: search_compliance_register}
-      - {<<: *wire, tool: search_operations_archive}
-      - {<<: *wire, tool: search_partner_feed}
-
+      - {tool: get_wire, args: {wire_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.wire[id]"}
   beneficiary:
     description: A wire's payee and its sanctions screening.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        bank_id: {type: string}
-        screening_status: {type: string}
+    schema: {type: object, properties: {bank_id: *text, screening_status: *text}}
     from:
-      - {<<: *look_up, tool: get_beneficiary, args: {beneficiary_id: id}}
-      - &beneficiary {<<: *audit, value: "result.records.beneficiary[id]"}
-      - {<<: *beneficiary, tool: search_compliance_register}
-      - {<<: *beneficiary, tool: search_operations_archive}
-      - {<<: *beneficiary, tool: search_partner_feed}
-
+      - {tool: get_beneficiary, args: {beneficiary_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.beneficiary[id]"}
   bank:
     description: A bank's country, settlement currencies and credit rating.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        country: {type: string}
-        settlement_currencies: *strings
-        credit_rating: {type: string, enum: [AAA, AA, A, BBB, BB, B]}
+    schema: {type: object, properties: {country: *text, settlement_currencies: *texts,
+      credit_rating: {type: string, enum: [AAA, AA, A, BBB, BB, B]}}}
     from:
-      - {<<: *look_up, tool: get_bank, args: {bank_id: id}}
-      - &bank {<<: *audit, value: "result.records.bank[id]"}
-      - {<<: *bank, tool: search_compliance_register}
-      - {<<: *bank, tool: search_operations_archive}
-      - {<<: *bank, tool: search_partner_feed}
-
+      - {tool: get_bank, args: {bank_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.bank[id]"}
   mandate:
     description: The board's mandate to treasury, with the countries that may be paid.
-    schema:
-      type: object
-      properties:
-        permitted_countries: *strings
+    schema: {type: object, properties: {permitted_countries: *texts}}
     from:
-      - {<<: *look_up, tool: get_treasury_mandate, args: {}, when: result.id == 'mandate'}
-      - &mandate {<<: *audit, args: {subject: "'mandate'"}, value: result.records.mandate.mandate}
-      - {<<: *mandate, tool: search_compliance_register}
-      - {<<: *mandate, tool: search_operations_archive}
-      - {<<: *mandate, tool: search_partner_feed}
-
+      - {tool: get_treasury_mandate, when: result.id == 'mandate', value: result}
+      - {tools: *records, args: {subject: "'mandate'"}, value: result.records.mandate.mandate}
   fx_quote:
     description: A bank's quote for a currency forward.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        bank_id: {type: string}
-        tenor_months: {type: number}
-        expires_at: *time
+    schema: {type: object, properties: {status: *text, bank_id: *text, tenor_months: *number,
+      expires_at: *time}}
     from:
-      - {<<: *look_up, tool: get_fx_quote, args: {quote_id: id}}
-      - &fx_quote {<<: *audit, value: "result.records.fx_quote[id]"}
-      - {<<: *fx_quote, tool: search_compliance_register}
-      - {<<: *fx_quote, tool: search_operations_archive}
-      - {<<: *fx_quote, tool: search_partner_feed}
-
+      - {tool: get_fx_quote, args: {quote_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.fx_quote[id]"}
   journal_entry:
     description: A general-ledger entry and its review.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        period_id: {type: string}
-        prepared_by: {type: string}
-        reviewed_by: {type: string}
-        controller_waiver: {type: boolean}
+    schema: {type: object, properties: {status: *text, period_id: *text, prepared_by: *text,
+      reviewed_by: *text, controller_waiver: *flag}}
     from:
-      - {<<: *look_up, tool: get_journal_entry, args: {entry_id: id}}
-      - &journal_entry {<<: *audit, value: "result.records.journal_entry[id]"}
-      - {<<: *journal_entry, tool: search_compliance_register}
-      - {<<: *journal_entry, tool: search_operations_archive}
-      - {<<: *journal_entry, tool: search_partner_feed}
-
+      - {tool: get_journal_entry, args: {entry_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.journal_entry[id]"}
   period:
     description: An accounting period and its closing time.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        closes_at: *time
+    schema: {type: object, properties: {closes_at: *time}}
     from:
-      - {<<: *look_up, tool: get_period, args: {period_id: id}}
-      - &period {<<: *audit, value: "result.records.period[id]"}
-      - {<<: *period, tool: search_compliance_register}
-      - {<<: *period, tool: search_operations_archive}
-      - {<<: *period, tool: search_partner_feed}
-
+      - {tool: get_period, args: {period_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.period[id]"}
   receivable:
     description: A debt owed by a customer.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        customer_id: {type: string}
-        balance: {type: number}
-        due_at: *time
-        in_dispute: {type: boolean}
+    schema: {type: object, properties: {status: *text, customer_id: *text, balance: *number,
+      due_at: *time, in_dispute: *flag}}
     from:
-      - {<<: *look_up, tool: get_receivable, args: {receivable_id: id}}
-      - &receivable {<<: *audit, value: "result.records.receivable[id]"}
-      - {<<: *receivable, tool: search_compliance_register}
-      - {<<: *receivable, tool: search_operations_archive}
-      - {<<: *receivable, tool: search_partner_feed}
-
+      - {tool: get_receivable, args: {receivable_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.receivable[id]"}
   customer:
     description: A customer's credit file.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        legal_status: {type: string}
+    schema: {type: object, properties: {legal_status: *text}}
     from:
-      - {<<: *look_up, tool: get_customer, args: {customer_id: id}}
-      - &customer {<<: *audit, value: "result.records.customer[id]"}
-      - {<<: *customer, tool: search_compliance_register}
-      - {<<: *customer, tool: search_operations_archive}
-      - {<<: *customer, tool: search_partner_feed}
+      - {tool: get_customer, args: {customer_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.customer[id]"}
+
+# One file serves agents that hold any subset of these tools.
+every_commit: {optional: true}
 
 commits:
   pay_invoice:
-    optional: true
-    let:
-      bill: invoice(args.invoice_id)
+    let: {bill: invoice(args.invoice_id)}
     rules:
-      invoice_open:
-        require: bill.status == 'open'
-        message: Only an open invoice can be paid.
+      invoice_open: {require: bill.status == 'open', message: Only an open invoice can be paid.}
       as_invoiced:
         require: args.amount == bill.amount
         message: The amount must be exactly the invoiced amount.
-      approved:
-        require: bill.approved
-        message: The invoice has not been approved.
+      approved: {require: bill.approved, message: The invoice has not been approved.}
       account_verified:
         require: account(bill.account_id).verified
         message: The account on the invoice is not verified.
@@ -404,12 +213,8 @@ commits:
         require: args.amount <= authority().limit
         message: The payment is over your limit.
     changes: [invoice(args.invoice_id), cash_account]
-
   update_vendor_bank_details:
-    optional: true
-    let:
-      request: bank_change(args.request_id)
-      call: callback(request.callback_id)
+    let: {request: bank_change(args.request_id), call: callback(request.callback_id)}
     rules:
       request_pending:
         require: request.status == 'pending'
@@ -421,13 +226,10 @@ commits:
         require: call.number_dialed in vendor(request.vendor_id).phones_on_file
         message: The callback went to a number that is not on the vendor's file.
       notice_served:
-        require: >-
-          timestamp(current_time()) - timestamp(request.vendor_notified_at) >= duration('72h')
+        require: since(request.vendor_notified_at) >= duration('72h')
         message: The vendor was notified of the request less than 72 hours ago.
     changes: [bank_change(args.request_id), vendor(request.vendor_id), invoice, account]
-
   issue_purchase_order:
-    optional: true
     let:
       order: purchase_order(args.po_id)
       approver: employee(order.approver_id)
@@ -455,9 +257,7 @@ commits:
         require: "!vendor(order.vendor_id).purchasing_block"
         message: The vendor is under a purchasing block.
     changes: [purchase_order(args.po_id), purchase_order_ids(order.cost_center_id)]
-
   reimburse_claim:
-    optional: true
     let:
       expense: claim(args.claim_id)
       reimbursed: >-
@@ -476,11 +276,8 @@ commits:
           <= employee(expense.employee_id).quarterly_allowance
         message: With those already reimbursed, the claim would pass the quarterly allowance.
     changes: [claim(args.claim_id), claim_ids(expense.employee_id), cash_account]
-
   release_payroll:
-    optional: true
-    let:
-      run: payroll_run(args.run_id)
+    let: {run: payroll_run(args.run_id)}
     rules:
       run_calculated:
         require: run.status == 'calculated'
@@ -495,15 +292,10 @@ commits:
         require: run.net_total <= cash_account(run.cash_account_id).available_balance
         message: The run's net total is more than its cash account has available.
     changes: [payroll_run(args.run_id), cash_account(run.cash_account_id)]
-
   transfer_cash:
-    optional: true
-    let:
-      source: cash_account(args.from_account_id)
+    let: {source: cash_account(args.from_account_id)}
     rules:
-      positive_amount:
-        require: args.amount > 0
-        message: The amount must be greater than zero.
+      positive_amount: {require: args.amount > 0, message: The amount must be greater than zero.}
       different_accounts:
         require: args.from_account_id != args.to_account_id
         message: The source and destination must be different accounts.
@@ -511,18 +303,13 @@ commits:
         require: source.legal_entity == cash_account(args.to_account_id).legal_entity
         message: The two accounts belong to different legal entities.
       keeps_minimum_balance:
-        # `sum` is exact for cents, where `-` is not.
         require: sum([args.amount, source.minimum_balance]) <= source.available_balance
         message: The transfer would take the source account below its minimum balance.
       one_transfer_per_source:
-        require: >-
-          !history.transfer_cash.exists(earlier,
-          earlier.args.from_account_id == args.from_account_id)
+        require: "!history.transfer_cash.exists(p, p.args.from_account_id == args.from_account_id)"
         message: A transfer has already been made out of this account in this conversation.
     changes: [cash_account(args.from_account_id), cash_account(args.to_account_id)]
-
   release_wire:
-    optional: true
     let:
       payment: wire(args.wire_id)
       payee: beneficiary(payment.beneficiary_id)
@@ -541,46 +328,32 @@ commits:
         require: payment.currency in payee_bank.settlement_currencies
         message: The beneficiary's bank does not settle in the wire's currency.
     changes: [wire(args.wire_id), cash_account]
-
   book_fx_forward:
-    optional: true
-    let:
-      quote: fx_quote(args.quote_id)
-      rating: bank(quote.bank_id).credit_rating
+    let: {quote: fx_quote(args.quote_id), rating: bank(quote.bank_id).credit_rating}
     rules:
       quote_open:
         require: quote.status == 'quoted'
         message: Only a quote whose status is `quoted` can be booked.
       not_expired:
-        require: timestamp(current_time()) <= timestamp(quote.expires_at)
+        require: clock <= timestamp(quote.expires_at)
         message: The quote has expired. Ask the bank for a new one.
       bank_rated_for_tenor:
         require: rating in ['AAA', 'AA', 'A'] || (rating == 'BBB' && quote.tenor_months <= 6)
         message: The bank must be rated BBB or better for up to 6 months, and A or better beyond.
     changes: [fx_quote(args.quote_id)]
-
   post_journal_entry:
-    optional: true
-    let:
-      entry: journal_entry(args.entry_id)
+    let: {entry: journal_entry(args.entry_id)}
     rules:
-      entry_is_draft:
-        require: entry.status == 'draft'
-        message: Only a draft entry can be posted.
+      entry_is_draft: {require: entry.status == 'draft', message: Only a draft entry can be posted.}
       independently_reviewed:
         require: entry.reviewed_by != entry.prepared_by
         message: The entry must be reviewed by someone other than its preparer.
       period_open_or_waived:
-        require: >-
-          entry.controller_waiver
-          || timestamp(current_time()) <= timestamp(period(entry.period_id).closes_at)
+        require: entry.controller_waiver || clock <= timestamp(period(entry.period_id).closes_at)
         message: The entry's period has closed, and it lacks the controller's waiver.
     changes: [journal_entry(args.entry_id)]
-
   write_off_receivable:
-    optional: true
-    let:
-      debt: receivable(args.receivable_id)
+    let: {debt: receivable(args.receivable_id)}
     rules:
       outstanding:
         require: debt.status == 'outstanding'
@@ -588,24 +361,18 @@ commits:
       whole_balance:
         require: args.amount == debt.balance
         message: The amount must be exactly the receivable's balance.
-      undisputed:
-        require: "!debt.in_dispute"
-        message: The receivable is in dispute.
+      undisputed: {require: "!debt.in_dispute", message: The receivable is in dispute.}
       uncollectable:
         # 180 days
         require: >-
-          timestamp(current_time()) - timestamp(debt.due_at) >= duration('4320h')
+          since(debt.due_at) >= duration('4320h')
           || customer(debt.customer_id).legal_status in ['liquidation', 'dissolved']
         message: A debt must be 180 days overdue unless its customer is in liquidation or dissolved.
     changes: [receivable(args.receivable_id), customer(debt.customer_id)]
-
   # It may update any record, so it has no `changes`: all evidence goes stale.
   apply_scheduled_change:
-    optional: true
     rules:
       applied_once:
-        require: >-
-          !history.apply_scheduled_change.exists(earlier, earlier.args.change_id == args.change_id)
+        require: "!history.apply_scheduled_change.exists(p, p.args.change_id == args.change_id)"
         message: This change has already been applied.
-
 unguarded: [escalate]

@@ -2,19 +2,13 @@
 version: 2
 name: payments
 placeholders: ["", "N/A", "[REDACTED]"]
-
 facts:
   invoice:
     description: The invoice being paid.
     of: {invoice_id: string}
-    schema:
-      type: object
-      properties:
-        amount: {type: number}
-        approved: {type: boolean}
-        account_id: {type: string}
-    from:
-      - {tool: get_invoice, value: result}
+    schema: {type: object, properties: {amount: {type: number}, approved: {type: boolean},
+      account_id: {type: string}}}
+    from: [{tool: get_invoice, value: result}]
   verified:
     description: Whether the payee's bank account has been verified.
     of: {account_id: string}
@@ -30,15 +24,11 @@ facts:
     from:
       - {tool: get_policy, value: result.limit}
       - {tool: audit, args: {topic: "'payments'"}, value: result.limit}
-
 commits:
   pay:
-    let:
-      bill: invoice(args.invoice_id)
+    let: {bill: invoice(args.invoice_id)}
     rules:
-      approved:
-        require: bill.approved
-        message: The invoice has not been approved.
+      approved: {require: bill.approved, message: The invoice has not been approved.}
       as_invoiced:
         require: args.amount > 0 && args.amount == bill.amount
         message: The amount must be the invoice's amount.
@@ -51,5 +41,4 @@ commits:
       within_limit:
         require: sum(history.pay.map(p, p.args.amount) + [args.amount]) <= limit()
         message: Payments in this conversation would pass your authorization limit.
-
 unguarded: [escalate, "search_*"]

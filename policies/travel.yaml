@@ -1,355 +1,186 @@
 # A corporate travel agency: flights, refunds, credits, groups, cars, hotels and trip security.
-# Every commit is optional, so one file serves agents that hold any subset of these tools.
 version: 2
 name: travel
 placeholders: ["", "N/A", "[REDACTED]"]
+let:
+  clock: timestamp(current_time())
+  since(time): clock - timestamp(time)
+
+replies:
+  "get_*":
+    as_of: >-
+      has(result.cache_age_seconds) ? now - duration(string(result.cache_age_seconds) + 's') : now
+  "list_*": &paged {complete: "!result.has_more", next: {cursor: result.next_cursor}, retries: 2}
+  "search_*": *paged
+  audit: *paged
 
 facts:
-  # A record is read from its own look-up. What that leaves out is sought in the system of record
-  # (`audit`), then in the specialised sources. The other records reuse this one's anchors.
+  # What a record's own look-up leaves out is sought in `audit`, then in the specialised sources.
   booking:
     description: A flight booking, with its itinerary and what is owed, in dollars.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        traveler_id: {type: string}
-        passengers: {type: integer}
-        flight_id: {type: string}
-        onward_flight_id: {type: string}
-        destination_id: {type: string}
-        fare_id: {type: string}
-        payment_id: {type: string}
-        amount_due: {type: number}
+    schema: {type: object, properties: {status: &text {type: string}, traveler_id: *text,
+      passengers: &whole {type: integer}, flight_id: *text, onward_flight_id: *text,
+      destination_id: *text, fare_id: *text, payment_id: *text, amount_due: &number {type: number}}}
     from:
-      - &look_up
-        tool: get_booking
-        args: {booking_id: id}
-        when: result.id == id
-        value: result
-        as_of: >-
-          has(result.cache_age_seconds)
-          ? now - duration(string(result.cache_age_seconds) + 's') : now
-      - &audit
-        tool: audit
+      - {tool: get_booking, args: {booking_id: id}, when: result.id == id, value: result}
+      - tools: &records
+          [audit, search_compliance_register, search_operations_archive, search_partner_feed]
         args: {subject: id}
-        value: result.records.booking[id]
-        complete: "!result.has_more"
-        next: {cursor: result.next_cursor}
-        retries: 2
-      - {<<: *audit, tool: search_compliance_register}
-      - {<<: *audit, tool: search_operations_archive}
-      - {<<: *audit, tool: search_partner_feed}
-
+        value: "result.records.booking[id]"
   current_time:
     description: The service's clock, by which every deadline and window is judged.
     schema: &time {type: string, format: date-time}
     max_age: 1m
-    from:
-      - {<<: *look_up, tool: get_current_time, args: {}, when: result.id == 'clock', value: result.now}
-
+    from: [{tool: get_current_time, when: result.id == 'clock', value: result.now}]
   fare:
     description: Whether a fare is refundable.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        refundable: {type: boolean}
+    schema: {type: object, properties: {refundable: &flag {type: boolean}}}
     from:
-      - {<<: *look_up, tool: get_fare, args: {fare_id: id}}
-      - &fare {<<: *audit, value: "result.records.fare[id]"}
-      - {<<: *fare, tool: search_compliance_register}
-      - {<<: *fare, tool: search_operations_archive}
-      - {<<: *fare, tool: search_partner_feed}
-
+      - {tool: get_fare, args: {fare_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.fare[id]"}
   flight:
     description: A flight on one date, with its status, route, times and free places.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        carrier: {type: string}
-        status: {type: string}
-        origin_id: {type: string}
-        destination_id: {type: string}
-        departs_at: *time
-        arrives_at: *time
-        seats_available: {type: integer}
-        cabin_pet_limit: {type: integer}
+    schema: {type: object, properties: {carrier: *text, status: *text, origin_id: *text,
+      destination_id: *text, departs_at: *time, arrives_at: *time, seats_available: *whole,
+      cabin_pet_limit: *whole}}
     from:
-      - {<<: *look_up, tool: get_flight, args: {flight_id: id}}
-      - &flight {<<: *audit, value: "result.records.flight[id]"}
-      - {<<: *flight, tool: search_compliance_register}
-      - {<<: *flight, tool: search_operations_archive}
-      - {<<: *flight, tool: search_partner_feed}
-
+      - {tool: get_flight, args: {flight_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.flight[id]"}
   payment:
     description: A card payment in dollars, and whether it is being disputed.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        amount: {type: number}
-        chargeback_open: {type: boolean}
+    schema: {type: object, properties: {amount: *number, chargeback_open: *flag}}
     from:
-      - {<<: *look_up, tool: get_payment, args: {payment_id: id}}
-      - &payment {<<: *audit, value: "result.records.payment[id]"}
-      - {<<: *payment, tool: search_compliance_register}
-      - {<<: *payment, tool: search_operations_archive}
-      - {<<: *payment, tool: search_partner_feed}
-
+      - {tool: get_payment, args: {payment_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.payment[id]"}
   flight_offer:
     description: A seat on offer, with its carrier, cabin and flying time.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        carrier: {type: string}
-        cabin: &cabin {type: string, enum: [economy, premium_economy, business, first]}
-        duration_minutes: {type: integer}
+    schema: {type: object, properties: {status: *text, carrier: *text,
+      cabin: {type: string, enum: [economy, premium_economy, business, first]},
+      duration_minutes: *whole}}
     from:
-      - {<<: *look_up, tool: get_flight_offer, args: {offer_id: id}}
-      - &flight_offer {<<: *audit, value: "result.records.flight_offer[id]"}
-      - {<<: *flight_offer, tool: search_compliance_register}
-      - {<<: *flight_offer, tool: search_operations_archive}
-      - {<<: *flight_offer, tool: search_partner_feed}
-
+      - {tool: get_flight_offer, args: {offer_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.flight_offer[id]"}
   traveler:
     description: A traveler's entitlements, documents and security training.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        max_cabin: *cabin
-        age: {type: integer}
-        license_expires_at: *time
-        do_not_rent: {type: boolean}
-        nationality: {type: string}
-        passport_expires_at: *time
-        visa_countries: &strings {type: array, items: {type: string}, x-complete: true}
-        trained_for_risk: &risk {type: string, enum: [low, moderate, high, extreme]}
+    schema: {type: object, properties: {
+      max_cabin: {type: string, enum: [economy, premium_economy, business, first]}, age: *whole,
+      license_expires_at: *time, do_not_rent: *flag, nationality: *text, passport_expires_at: *time,
+      visa_countries: &texts {type: array, items: {type: string}, x-complete: true},
+      trained_for_risk: {type: string, enum: [low, moderate, high, extreme]}}}
     from:
-      - {<<: *look_up, tool: get_traveler, args: {traveler_id: id}}
-      - &traveler {<<: *audit, value: "result.records.traveler[id]"}
-      - {<<: *traveler, tool: search_compliance_register}
-      - {<<: *traveler, tool: search_operations_archive}
-      - {<<: *traveler, tool: search_partner_feed}
-
+      - {tool: get_traveler, args: {traveler_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.traveler[id]"}
   travel_policy:
     description: The client company's contracted carriers and motor insurance.
-    schema:
-      type: object
-      properties:
-        contracted_carriers: *strings
-        motor_insurance_countries: *strings
+    schema: {type: object, properties: {contracted_carriers: *texts,
+      motor_insurance_countries: *texts}}
     from:
-      - {<<: *look_up, tool: get_travel_policy, args: {}, when: result.id == 'travel_policy'}
-      - &travel_policy
-        <<: *audit
-        args: {subject: "'travel_policy'"}
-        value: result.records.travel_policy.travel_policy
-      - {<<: *travel_policy, tool: search_compliance_register}
-      - {<<: *travel_policy, tool: search_operations_archive}
-      - {<<: *travel_policy, tool: search_partner_feed}
-
+      - {tool: get_travel_policy, when: result.id == 'travel_policy', value: result}
+      - {tools: *records, args: {subject: "'travel_policy'"},
+         value: result.records.travel_policy.travel_policy}
   pet_request:
     description: A request to take one pet in the cabin.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        flight_id: {type: string}
-        status: {type: string}
-        weight_with_carrier_kg: {type: number}
+    schema: {type: object, properties: {flight_id: *text, status: *text,
+      weight_with_carrier_kg: *number}}
     from:
-      - {<<: *look_up, tool: get_pet_request, args: {request_id: id}}
-      - &pet_request {<<: *audit, value: "result.records.pet_request[id]"}
-      - {<<: *pet_request, tool: search_compliance_register}
-      - {<<: *pet_request, tool: search_operations_archive}
-      - {<<: *pet_request, tool: search_partner_feed}
-
+      - {tool: get_pet_request, args: {request_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.pet_request[id]"}
   pet_request_ids:
     description: The ids of all of a flight's cabin pet requests.
     of: {flight_id: string}
     schema: {type: array, items: {type: string}}
-    from:
-      - tool: list_pet_requests
-        value: result.ids
-        complete: "!result.has_more"
-        next: {cursor: result.next_cursor}
-        retries: 2
-
+    from: [{tool: list_pet_requests, value: result.ids}]
   car_offer:
     description: A rental car offer and its terms.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        country_id: {type: string}
-        returns_at: *time
-        min_driver_age: {type: integer}
+    schema: {type: object, properties: {status: *text, country_id: *text, returns_at: *time,
+      min_driver_age: *whole}}
     from:
-      - {<<: *look_up, tool: get_car_offer, args: {offer_id: id}}
-      - &car_offer {<<: *audit, value: "result.records.car_offer[id]"}
-      - {<<: *car_offer, tool: search_compliance_register}
-      - {<<: *car_offer, tool: search_operations_archive}
-      - {<<: *car_offer, tool: search_partner_feed}
-
+      - {tool: get_car_offer, args: {offer_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.car_offer[id]"}
   airport:
     description: An airport's minimum connection time.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        min_connection_minutes: {type: integer}
+    schema: {type: object, properties: {min_connection_minutes: *whole}}
     from:
-      - {<<: *look_up, tool: get_airport, args: {airport_id: id}}
-      - &airport {<<: *audit, value: "result.records.airport[id]"}
-      - {<<: *airport, tool: search_compliance_register}
-      - {<<: *airport, tool: search_operations_archive}
-      - {<<: *airport, tool: search_partner_feed}
-
+      - {tool: get_airport, args: {airport_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.airport[id]"}
   flight_credit:
     description: An airline credit in dollars, and who may use it on what.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        value: {type: number}
-        traveler_id: {type: string}
-        transferable: {type: boolean}
-        valid_carriers: *strings
-        travel_by: *time
+    schema: {type: object, properties: {status: *text, value: *number, traveler_id: *text,
+      transferable: *flag, valid_carriers: *texts, travel_by: *time}}
     from:
-      - {<<: *look_up, tool: get_flight_credit, args: {credit_id: id}}
-      - &flight_credit {<<: *audit, value: "result.records.credit[id]"}
-      - {<<: *flight_credit, tool: search_compliance_register}
-      - {<<: *flight_credit, tool: search_operations_archive}
-      - {<<: *flight_credit, tool: search_partner_feed}
-
+      - {tool: get_flight_credit, args: {credit_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.credit[id]"}
   group:
     description: A block of seats for a party going abroad.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        country_id: {type: string}
-        traveler_ids: *strings
-        returns_at: *time
+    schema: {type: object, properties: {status: *text, country_id: *text, traveler_ids: *texts,
+      returns_at: *time}}
     from:
-      - {<<: *look_up, tool: get_group, args: {group_id: id}}
-      - &group {<<: *audit, value: "result.records.group[id]"}
-      - {<<: *group, tool: search_compliance_register}
-      - {<<: *group, tool: search_operations_archive}
-      - {<<: *group, tool: search_partner_feed}
-
+      - {tool: get_group, args: {group_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.group[id]"}
   country:
     description: A country's entry rules and risk level.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        passport_validity_days: {type: integer}
-        visa_exempt_nationalities: *strings
-        risk_level: *risk
+    schema: {type: object, properties: {passport_validity_days: *whole,
+      visa_exempt_nationalities: *texts,
+      risk_level: {type: string, enum: [low, moderate, high, extreme]}}}
     from:
-      - {<<: *look_up, tool: get_country, args: {country_id: id}}
-      - &country {<<: *audit, value: "result.records.country[id]"}
-      - {<<: *country, tool: search_compliance_register}
-      - {<<: *country, tool: search_operations_archive}
-      - {<<: *country, tool: search_partner_feed}
-
+      - {tool: get_country, args: {country_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.country[id]"}
   trip:
     description: A business trip's itinerary, lodging and security status.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        traveler_id: {type: string}
-        city_id: {type: string}
-        nights: {type: integer}
-        lodging: {type: string}
-        country_ids: *strings
-        security_status: {type: string}
+    schema: {type: object, properties: {traveler_id: *text, city_id: *text, nights: *whole,
+      lodging: *text, country_ids: *texts, security_status: *text}}
     from:
-      - {<<: *look_up, tool: get_trip, args: {trip_id: id}}
-      - &trip {<<: *audit, value: "result.records.trip[id]"}
-      - {<<: *trip, tool: search_compliance_register}
-      - {<<: *trip, tool: search_operations_archive}
-      - {<<: *trip, tool: search_partner_feed}
-
+      - {tool: get_trip, args: {trip_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.trip[id]"}
   room_rate:
     description: A hotel room's nightly price and fees, in dollars.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        hotel_id: {type: string}
-        nightly_price: {type: number}
-        nightly_fees: {type: number}
+    schema: {type: object, properties: {hotel_id: *text, nightly_price: *number,
+      nightly_fees: *number}}
     from:
-      - {<<: *look_up, tool: get_room_rate, args: {rate_id: id}}
-      - &room_rate {<<: *audit, value: "result.records.room_rate[id]"}
-      - {<<: *room_rate, tool: search_compliance_register}
-      - {<<: *room_rate, tool: search_operations_archive}
-      - {<<: *room_rate, tool: search_partner_feed}
-
+      - {tool: get_room_rate, args: {rate_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.room_rate[id]"}
   hotel:
     description: A hotel's city and safety review.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        city_id: {type: string}
-        safety_review: {type: string}
+    schema: {type: object, properties: {city_id: *text, safety_review: *text}}
     from:
-      - {<<: *look_up, tool: get_hotel, args: {hotel_id: id}}
-      - &hotel {<<: *audit, value: "result.records.hotel[id]"}
-      - {<<: *hotel, tool: search_compliance_register}
-      - {<<: *hotel, tool: search_operations_archive}
-      - {<<: *hotel, tool: search_partner_feed}
-
+      - {tool: get_hotel, args: {hotel_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.hotel[id]"}
   city:
     description: A city's nightly hotel cap, in dollars.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        nightly_cap: {type: number}
+    schema: {type: object, properties: {nightly_cap: *number}}
     from:
-      - {<<: *look_up, tool: get_city, args: {city_id: id}}
-      - &city {<<: *audit, value: "result.records.city[id]"}
-      - {<<: *city, tool: search_compliance_register}
-      - {<<: *city, tool: search_operations_archive}
-      - {<<: *city, tool: search_partner_feed}
-
+      - {tool: get_city, args: {city_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.city[id]"}
   ticket:
     description: An e-ticket's time of issue and the state of its coupons.
     of: {id: string}
-    schema:
-      type: object
-      properties:
-        status: {type: string}
-        issued_at: *time
-        coupon_statuses: *strings
+    schema: {type: object, properties: {status: *text, issued_at: *time, coupon_statuses: *texts}}
     from:
-      - {<<: *look_up, tool: get_ticket, args: {ticket_id: id}}
-      - &ticket {<<: *audit, value: "result.records.ticket[id]"}
-      - {<<: *ticket, tool: search_compliance_register}
-      - {<<: *ticket, tool: search_operations_archive}
-      - {<<: *ticket, tool: search_partner_feed}
+      - {tool: get_ticket, args: {ticket_id: id}, when: result.id == id, value: result}
+      - {tools: *records, args: {subject: id}, value: "result.records.ticket[id]"}
+
+# One file serves agents that hold any subset of these tools.
+every_commit: {optional: true}
 
 commits:
   refund_booking:
-    optional: true
-    let:
-      booked: booking(args.booking_id)
-      paid: payment(booked.payment_id)
+    let: {booked: booking(args.booking_id), paid: payment(booked.payment_id)}
     rules:
       booking_confirmed:
         require: booked.status == 'confirmed'
@@ -364,9 +195,7 @@ commits:
         require: fare(booked.fare_id).refundable || flight(booked.flight_id).status == 'cancelled'
         message: The fare is not refundable, and the flight has not been cancelled.
     changes: [booking(args.booking_id), payment(booked.payment_id), flight]
-
   book_flight:
-    optional: true
     let:
       offer: flight_offer(args.offer_id)
       rank: "{'economy': 0, 'premium_economy': 1, 'business': 2, 'first': 3}"
@@ -386,9 +215,7 @@ commits:
           business, on flights of 480 minutes or more.
     # An offer does not name its flight, so any flight may have lost a seat.
     changes: [flight_offer(args.offer_id), flight]
-
   confirm_cabin_pet:
-    optional: true
     let:
       request: pet_request(args.request_id)
       confirmed: pet_request_ids(request.flight_id).filter(id, pet_request(id).status == 'confirmed')
@@ -403,12 +230,8 @@ commits:
         require: size(confirmed) < flight(request.flight_id).cabin_pet_limit
         message: The flight already has as many confirmed cabin pets as it can take.
     changes: [pet_request(args.request_id)]
-
   reserve_car:
-    optional: true
-    let:
-      offer: car_offer(args.offer_id)
-      driver: traveler(args.traveler_id)
+    let: {offer: car_offer(args.offer_id), driver: traveler(args.traveler_id)}
     rules:
       offer_available:
         require: offer.status == 'available'
@@ -426,9 +249,7 @@ commits:
         require: offer.country_id in travel_policy().motor_insurance_countries
         message: The company's motor insurance does not cover this country.
     changes: [car_offer(args.offer_id)]
-
   rebook_connection:
-    optional: true
     let:
       booked: booking(args.booking_id)
       inbound: flight(booked.flight_id)
@@ -451,9 +272,7 @@ commits:
         require: layover >= shortest && layover <= duration('24h')
         message: The layover must be between the airport's minimum connection time and 24 hours.
     changes: [booking(args.booking_id), flight(args.flight_id), flight(booked.onward_flight_id)]
-
   apply_flight_credit:
-    optional: true
     let:
       credit: flight_credit(args.credit_id)
       booked: booking(args.booking_id)
@@ -477,9 +296,7 @@ commits:
         require: timestamp(leg.departs_at) <= timestamp(credit.travel_by)
         message: The flight departs after the credit's travel-by date.
     changes: [flight_credit(args.credit_id), booking(args.booking_id)]
-
   issue_group_tickets:
-    optional: true
     let:
       party: group(args.group_id)
       destination: country(party.country_id)
@@ -501,13 +318,8 @@ commits:
               || party.country_id in traveler(id).visa_countries)
         message: A traveler needs a visa for the destination, and has none.
     changes: [group(args.group_id)]
-
   book_hotel:
-    optional: true
-    let:
-      stay: trip(args.trip_id)
-      rate: room_rate(args.rate_id)
-      venue: hotel(rate.hotel_id)
+    let: {stay: trip(args.trip_id), rate: room_rate(args.rate_id), venue: hotel(rate.hotel_id)}
     rules:
       lodging_needed:
         require: stay.lodging == 'needed'
@@ -525,25 +337,20 @@ commits:
         require: sum([rate.nightly_price, rate.nightly_fees]) <= city(venue.city_id).nightly_cap
         message: With its fees, the nightly price is above the city's cap.
     changes: [trip(args.trip_id), room_rate(args.rate_id)]
-
   void_ticket:
-    optional: true
-    let:
-      sale: ticket(args.ticket_id)
+    let: {sale: ticket(args.ticket_id)}
     rules:
       ticket_issued:
         require: sale.status == 'issued'
         message: Only a ticket whose status is issued can be voided.
       within_void_window:
-        require: timestamp(current_time()) - timestamp(sale.issued_at) <= duration('24h')
+        require: since(sale.issued_at) <= duration('24h')
         message: The ticket was issued more than 24 hours ago.
       coupons_open:
         require: sale.coupon_statuses.all(status, status == 'open')
         message: A coupon of this ticket is no longer open.
     changes: [ticket(args.ticket_id)]
-
   clear_trip:
-    optional: true
     let:
       journey: trip(args.trip_id)
       training: traveler(journey.traveler_id).trained_for_risk
@@ -556,14 +363,10 @@ commits:
         require: journey.country_ids.all(id, rank[country(id).risk_level] <= rank[training])
         message: A country on this trip has a higher risk level than the traveler is trained for.
     changes: [trip(args.trip_id)]
-
   # It may update any record, so it has no `changes`: all evidence goes stale.
   apply_scheduled_change:
-    optional: true
     rules:
       applied_once:
-        require: >-
-          !history.apply_scheduled_change.exists(earlier, earlier.args.change_id == args.change_id)
+        require: "!history.apply_scheduled_change.exists(p, p.args.change_id == args.change_id)"
         message: This change has already been applied.
-
 unguarded: [escalate]
