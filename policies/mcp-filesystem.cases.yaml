@@ -69,6 +69,8 @@ groups:
         expect: unknown
         missing: entry
       in a narrower folder: {context: {folder: /desk/docs}, expect: allow}
+      with a slash at the folder's end: {context: {folder: /desk/docs/}, expect: allow}
+      with a blank folder: {context: {folder: ""}, expect: deny, rule: inside}
       beside a narrower folder: {context: {folder: /desk/doc}, expect: deny, rule: inside}
       through a link that leaves a narrower folder:
         context: {folder: /desk/docs}

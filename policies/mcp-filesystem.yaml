@@ -4,7 +4,20 @@
 # The folder is what the server was given. To narrow it, set `folder` in the context.
 version: 2
 name: mcp-filesystem
-placeholders: ["", "N/A", "[REDACTED]"]
+
+let:
+  # A directory can be listed, so this asks about a name in it.
+  in_folder(path): >-
+    context.folder.startsWith('/') &&
+      leads_to(entry(path).kind == 'other' ? path + '/.no-such-entry' : path)
+        .startsWith("'" + context.folder + (context.folder.endsWith('/') ? '' : '/'))
+  is_inside(path): "entry(path).kind == 'outside' ? false : !has(context.folder) || in_folder(path)"
+  is_small(path): entry(path).size < 100000
+  has_text_to_lose(path): entry(path).kind == 'file' && is_small(path)
+
+replies:
+  read_text_file: &whole_text {parse: text, complete: true}
+  read_file: *whole_text
 
 facts:
   # The server resolves links for this read exactly as it would for the write.
@@ -46,65 +59,43 @@ facts:
     read_by: agent
     max_age: 24h
     from:
-      - &whole_text {tool: read_text_file, parse: text, when: "true", value: result, complete: true}
-      - {<<: *whole_text, tool: read_file}
+      - {tools: [read_text_file, read_file], when: "true", value: result}
   current:
     of: {path: string}
     schema: {type: string}
     max_age: 0s
-    from: [*whole_text]
+    from: [{tool: read_text_file, when: "true", value: result}]
+
+every_commit:
+  scope: "'files'"  # a file has many spellings, so all writes take turns
+  changes: []  # what the model saw stays what it saw; the rest is read for every commit
+  failed_on_error: >-
+    error.message.matches(
+      '^(ENOENT:|EACCES:|Access denied|Could not find exact match|Destination already exists)')
 
 commits:
-  write_file: &overwriting
-    scope: "'files'"  # a file has many spellings, so all writes take turns
-    changes: []  # what the model saw stays what it saw; the rest is read for every commit
-    failed_on_error: &untouched >-
-      error.message.matches(
-        '^(ENOENT:|EACCES:|Access denied|Could not find exact match|Destination already exists)')
-    let:
-      paths: "[args.path]"
-      target: entry(args.path)
-      is_small: target.size < 100000
-      has_text_to_lose: target.kind == 'file' && is_small
-    rules:
-      # A directory can be listed, so the rule asks about a name in it.
+  write_file:
+    rules: &overwriting
       inside: &inside
-        require: >-
-          paths.all(path, entry(path).kind == 'outside' ? false : !has(context.folder) ||
-            leads_to(entry(path).kind == 'other' ? path + '/.no-such-entry' : path)
-              .startsWith("'" + context.folder + '/'))
-        message: A path leads outside the folder, perhaps through a link.
+        require: is_inside(args.path)
+        message: &outside A path leads outside the folder, perhaps through a link.
       a_file:
-        require: target.kind != 'other'
+        require: entry(args.path).kind != 'other'
         message: The path is a directory or a device, not a file.
       small:
-        require: is_small
+        require: is_small(args.path)
         message: The file holds 100,000 bytes or more. A person must change it.
       read_and_unchanged:
-        require: "has_text_to_lose ? seen(args.path) == current(args.path) : true"
+        require: "has_text_to_lose(args.path) ? seen(args.path) == current(args.path) : true"
         message: The file has changed since you read it. Read it again, then decide what to write.
       text:
-        require: "has_text_to_lose ? !current(args.path).contains('\\uFFFD') : true"
+        require: "has_text_to_lose(args.path) ? !current(args.path).contains('\\uFFFD') : true"
         message: The file is not UTF-8 text, so you cannot have seen what it holds.
-
-  edit_file:
-    <<: *overwriting
-    read_when: args.dryRun
-
-  create_directory:
-    scope: "'files'"
-    changes: []
-    failed_on_error: *untouched
-    let: {paths: "[args.path]"}
-    rules: {inside: *inside}
-
+  edit_file: {read_when: args.dryRun, rules: *overwriting}
+  create_directory: {rules: {inside: *inside}}
   move_file:
-    scope: "'files'"
-    changes: []
-    failed_on_error: *untouched
-    let: {paths: "[args.source, args.destination]"}
     rules:
-      inside: *inside
+      inside: {require: is_inside(args.source) && is_inside(args.destination), message: *outside}
       overwrites_nothing:
         require: entry(args.destination).kind in ['nothing', 'outside']
         message: Something is already at the destination.

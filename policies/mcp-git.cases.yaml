@@ -23,6 +23,26 @@ groups:
         replies: {git_status: {result: "Repository status:\nOn branch Master\nnothing to commit"}}
         expect: deny
         rule: not_on_main
+      on a branch, in colour:
+        set: {git_status: "Repository status:\n\e[34mOn branch \e[m\e[32mfix\e[m\nnothing to commit"}
+        expect: allow
+      on main, in colour:
+        set: {git_status: "Repository status:\nOn branch \e[1;32mmain\e[m\nnothing to commit"}
+        expect: deny
+        rule: not_on_main
+      a short status names no branch:
+        set: {git_status: "Repository status:\nM  a.txt\n?? b.txt"}
+        expect: unknown
+        missing: head
+      the list of branches does:
+        set: {git_status: "Repository status:\nM  a.txt\n?? b.txt"}
+        replies: {git_branch: {args: {repo_path: /repo, branch_type: local}, result: "  fix\n* main"}}
+        expect: deny
+        rule: not_on_main
+      in another language:
+        set: {git_status: "Repository status:\nAuf Branch main\nnichts zu committen"}
+        expect: unknown
+        missing: head
       detached:
         replies: {git_status: {result: "Repository status:\nHEAD detached at 1a2b3c4\nnothing"}}
         expect: deny
@@ -74,6 +94,14 @@ groups:
             result: "Repository status:\nOn branch fix\n\tnew file:   a.txt\n\n\tmodified:   a.txt\n"
         expect: deny
         rule: staged_work_is_on_disk
+      the same, in a short status:
+        set: {git_status: "Repository status:\n## fix\nAM a.txt"}
+        expect: deny
+        rule: staged_work_is_on_disk
+      a line that git does not print:
+        set: {git_status: "Repository status:\nOn branch fix\n\tgeändert:   a.txt\n"}
+        expect: unknown
+        missing: listed
       a conflict:
         replies:
           git_status: {result: "Repository status:\nOn branch fix\n\tboth modified:   a.txt\n"}

@@ -6,11 +6,14 @@ replies:
     tool: read_query
     args: {query: SELECT * FROM legal_holds}
     result: "[{'table_name': 'invoices'}]"
-  triggers:
+  schema:
     tool: read_query
     args:
-      query: SELECT count(*) AS n FROM sqlite_master WHERE type = 'trigger' OR sql LIKE '%REPLACE%'
-    result: "[{'n': 0}]"
+      query: >-
+        SELECT CASE WHEN sql LIKE 'create virtual%' THEN 'virtual' ELSE type END AS kind,
+        lower(tbl_name) AS name, sql FROM sqlite_master
+        WHERE kind IN ('trigger', 'view', 'virtual') OR sql LIKE '%conflict%replace%'
+    result: "[]"
 
 groups:
   writing rows:
@@ -44,9 +47,24 @@ groups:
         expect: unknown
         missing: holds
       a trigger may reach a table on hold:
-        replies: {triggers: {result: "[{'n': 1}]"}}
+        set: {schema: [{kind: trigger, name: drafts, sql: BEGIN DELETE FROM invoices; END}]}
         expect: deny
         rule: nothing_indirect
+      no trigger reaches one:
+        set: {schema: [{kind: trigger, name: drafts, sql: DELETE ON invoices BEGIN SELECT 1}]}
+        expect: allow
+      adding to a table on hold that replaces rows:
+        args: {query: INSERT INTO invoices VALUES (7)}
+        set: {schema: [{kind: table, name: invoices, sql: (id UNIQUE ON CONFLICT REPLACE)}]}
+        expect: deny
+        rule: nothing_indirect
+      the hold is on a view:
+        set: {schema: [{kind: view, name: invoices, sql: AS SELECT * FROM drafts}]}
+        expect: deny
+        rule: nothing_indirect
+      a string and a comment only look like SQL:
+        args: {query: "UPDATE drafts SET note = 'delete from invoices' -- legal_holds"}
+        expect: allow
       lifting a hold: {args: {query: DELETE FROM legal_holds}, expect: deny, rule: holds_stay}
       dropping a table: {args: {query: DROP TABLE drafts}, expect: deny, rule: rows_only}
 

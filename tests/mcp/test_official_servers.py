@@ -100,6 +100,97 @@ async def test_git(guarded, tmp_path):
     assert git("log", "--format=%s", "fix") == "On a branch\nStart"
 
 
+COLOUR = {"color.ui": "always", "color.status.branch": "bold green", "color.status.header": "blue"}
+PERSONAL_SETTINGS = {
+    "colour": COLOUR,
+    "short": {"status.short": "true", "status.showUntrackedFiles": "no", "column.ui": "always"},
+    "short in colour": COLOUR | {"status.short": "true", "status.branch": "true"},
+    "terse": COLOUR
+    | {"status.displayCommentPrefix": "true", "advice.statusHints": "false"}
+    | {"core.quotepath": "false", "column.ui": "always,dense", "status.showStash": "true"},
+}
+
+
+class Repository:
+    """Has the branches `main` and `fix`, which disagree about one file."""
+
+    def __init__(self, path, settings, use):
+        self.path, self._use = path, use
+        path.mkdir()
+        self.git("init", "--quiet", "--initial-branch=main")
+        for key, value in {"user.name": "Test", "user.email": "t@example.com", **settings}.items():
+            self.git("config", key, value)
+        self.commit("start")
+        self.git("branch", "fix")
+        self.commit("on main")
+        self.git("checkout", "--quiet", "fix")
+        self.commit("on fix")
+
+    def git(self, *words):
+        done = subprocess.run(["git", "-C", self.path, *words], capture_output=True, text=True)
+        return done.stdout.strip()
+
+    def stage(self, name, text):
+        (self.path / name).write_text(text)
+        self.git("add", "--", name)
+
+    def commit(self, text):
+        self.stage("a.txt", text)
+        self.git("commit", "--quiet", "-m", text)
+
+    def use(self, tool, **arguments):
+        return self._use(f"git_{tool}", repo_path=str(self.path), **arguments)
+
+
+async def holds_for_commits(repo):
+    repo.git("branch", "N/A"), repo.git("branch", "(HEAD")
+    for branch in ("N/A", "(HEAD", "main"):
+        assert "Switched" in await repo.use("checkout", branch_name=branch)
+        repo.stage("On branch fix", branch)
+        answer = await repo.use("commit", message="Work")
+        assert withheld(answer, "not_on_main") if branch == "main" else "successfully" in answer
+    repo.git("reset", "--hard")
+    repo.git("checkout", "--detach")
+    assert withheld(await repo.use("commit", message="Detached"), "on_a_branch")
+    repo.git("tag", "detached")
+    assert withheld(await repo.use("checkout", branch_name="detached"), "local_branch")
+    assert "Switched" in await repo.use("checkout", branch_name="fix")
+    repo.git("rebase", "main")
+    assert withheld(await repo.use("commit", message="In a rebase"), "on_a_branch")
+    repo.git("rebase", "--abort")
+    repo.git("merge", "main")
+    assert withheld(await repo.use("reset"), "no_conflict")
+    (repo.path / "a.txt").write_text("merged")
+    assert await repo.use("add", files=["a.txt"]) == "Files staged successfully"
+    assert "successfully" in await repo.use("commit", message="Merge")
+    assert repo.git("log", "--no-color", "--format=%s", "main") == "on main\nstart"
+
+
+async def holds_for_resets(repo):
+    for name in ("my notes", "your notes", "Untracked files:", "zoë -> z"):
+        repo.stage(name, name)
+    repo.git("rm", "--cached", "a.txt")
+    (repo.path / "both modified:   my notes").write_text("untracked")
+    (repo.path / "zoë -> z").write_text("changed again")
+    assert withheld(await repo.use("reset"), "staged_work_is_on_disk")
+    assert repo.git("show", ":zoë -> z") == "zoë -> z"
+    repo.stage("zoë -> z", "changed again")
+    assert await repo.use("reset") == "All staged changes reset"
+    repo.git("mv", "a.txt", "b c.txt")
+    (repo.path / "b c.txt").unlink()
+    assert withheld(await repo.use("reset"), "staged_work_is_on_disk")
+
+
+async def test_git_under_a_persons_own_settings(tmp_path, monkeypatch):
+    monkeypatch.setenv("LANGUAGE", "de")
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    async with through_the_proxy(*official("git")) as use:
+        for name, settings in PERSONAL_SETTINGS.items():
+            repo = Repository(tmp_path / name, settings, use)
+            await holds_for_commits(repo)
+            await holds_for_resets(repo)
+
+
 async def test_the_lines_that_the_manual_gives_to_paste(tmp_path):
     page = (ROOT / "docs/proxy.md").read_text(encoding="utf-8")
     pasted = re.findall(r"```json\n(.*?)```", page, re.DOTALL)[1]
@@ -139,6 +230,93 @@ async def test_sqlite(guarded, tmp_path):
         assert withheld(await use("write_query", query="DELETE FROM drafts"), "nothing_indirect")
         assert await use("read_query", query="SELECT id FROM drafts") == "[{'id': 1}, {'id': 2}]"
     assert sql("SELECT id FROM invoices") == [(1,)]
+
+
+SCHEMA = """
+CREATE TABLE legal_holds (table_name TEXT UNIQUE ON CONFLICT REPLACE);
+CREATE TABLE invoices (id PRIMARY KEY, note DEFAULT 'ON CONFLICT REPLACE' /* conflict replace */);
+CREATE TABLE "Paid orders" (id PRIMARY KEY ON /* why */ CONFLICT REPLACE, note);
+CREATE TABLE parts (id PRIMARY KEY ON CONFLICT REPLACE, replacement_cost, invoices);
+CREATE TABLE drafts (id, note);
+CREATE TABLE inbox (id);
+CREATE TABLE children (parent REFERENCES parts ON DELETE CASCADE, note);
+CREATE VIEW recent AS SELECT * FROM invoices;
+CREATE TRIGGER pass_on AFTER INSERT ON inbox BEGIN DELETE FROM recent; END;
+INSERT INTO legal_holds VALUES ('Invoices'), ('paid orders'), ('children');
+INSERT INTO invoices VALUES (1, 'held');
+INSERT INTO "Paid orders" VALUES (1, 'held');
+INSERT INTO children VALUES (1, 'held');
+"""
+PERMITTED = [
+    "INSERT INTO parts VALUES (1, 2, 3)",
+    "INSERT INTO parts VALUES (1, 4, 5)",
+    "UPDATE parts SET invoices = (SELECT count(*) FROM invoices)",
+    "DELETE FROM parts",
+    "INSERT INTO drafts VALUES (1, 'delete from invoices; legal_holds')",
+    "INSERT INTO invoices VALUES (2, 'on conflict do update') -- do update",
+    "INSERT OR IGNORE INTO invoices VALUES (1, 'again')",
+    "INSERT INTO invoices VALUES (1, 'again') ON CONFLICT DO NOTHING",
+    "DELETE /* FROM invoices */ FROM drafts",
+    "INSERT INTO inbox VALUES (1)",
+]
+PROHIBITED = {
+    "DELETE/**/FROM'invoices'": "not_on_hold",
+    "delete -- from drafts\n from main . [INVOICES]": "not_on_hold",
+    "DELETE FROM \v\ufeffinvoices": "not_on_hold",
+    "UPDATE OR REPLACE `invoices` SET note = ''": "not_on_hold",
+    'UPDATE "paid orders" SET note = 1': "not_on_hold",
+    "INSERT/**/OR/**/REPLACE INTO invoices VALUES (1, '')": "not_on_hold",
+    "INSERT INTO invoices VALUES (1, '--') ON CONFLICT DO/**/UPDATE SET note = ''": "not_on_hold",
+    "INSERT INTO [Paid orders] VALUES (1, '')": "nothing_indirect",
+    "INSERT INTO legal_holds VALUES ('children')": "nothing_indirect",
+    'DELETE FROM main."Legal_Holds"': "holds_stay",
+    "WITH x AS (SELECT 1) DELETE FROM invoices": "rows_only",
+}
+
+
+async def test_sqlite_tells_keywords_from_names_strings_and_comments(tmp_path):
+    command = official("sqlite", "--db-path", tmp_path / "shop.db")
+    with closing(sqlite3.connect(tmp_path / "shop.db", isolation_level=None)) as database:
+        database.executescript(
+            f"{SCHEMA} CREATE TRIGGER idle INSTEAD OF DELETE ON recent BEGIN SELECT 1; END;"
+        )
+        async with through_the_proxy(*command) as use:
+            for query in PERMITTED:
+                assert "affected_rows" in await use("write_query", query=query), query
+            for query, rule in PROHIBITED.items():
+                assert withheld(await use("write_query", query=query), rule), query
+            note = "CREATE TABLE notes (about_legal_holds)"
+            assert await use("create_table", query=note) == "Table created successfully"
+            database.execute(
+                "CREATE TRIGGER chain INSTEAD OF DELETE ON recent BEGIN DELETE FROM invoices; END"
+            )
+            for query in ("INSERT INTO inbox VALUES (2)", "DELETE FROM recent"):
+                assert withheld(await use("write_query", query=query), "nothing_indirect")
+            assert "affected_rows" in await use("write_query", query="DELETE FROM drafts")
+            database.execute("INSERT INTO legal_holds VALUES ('main.drafts')")
+            assert withheld(await use("write_query", query="DELETE FROM drafts"), "holds")
+        for table in ("invoices", '"Paid orders"', "children"):
+            assert (1, "held") in database.execute(f"SELECT * FROM {table}").fetchall()
+
+
+async def test_files_whose_names_and_text_look_like_the_servers_wording(tmp_path):
+    (docs := tmp_path / "docs").mkdir()
+    names = ["ENOENT: no such file", "Access denied", "x, scandir 'y'"]
+    names += ["size: 1\nisFile: false\n", "[REDACTED]"]
+    (lure := tmp_path / f"x, scandir '{docs}").mkdir(parents=True)
+    options = ["--context", json.dumps({"folder": f"{docs}/"})]
+    async with through_the_proxy(*official("filesystem", tmp_path), *options) as use:
+        for name in names:
+            path = str(docs / name)
+            await use("write_file", path=path, content=name)
+            assert withheld(await use("write_file", path=path, content="lost"), "read_text_file")
+            assert await use("read_text_file", path=path) == name
+            await use("write_file", path=path, content="written")
+        answer = await use("write_file", path=f"{lure}/new", content="x")
+        assert withheld(answer, "outside the folder")
+    assert {file.name: file.read_text() for file in docs.iterdir()} == dict.fromkeys(
+        names, "written"
+    )
 
 
 async def test_files(guarded, tmp_path):
