@@ -1,0 +1,133 @@
+"""The inbox: open questions, their answers, and four eyes."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from episem_guard import AnswerError, Approve, Edit, Reject
+
+ASKS = "commits: {pay: {confirm: {message: 'Pay?', expires: 1h}}}"
+CALLER = "caller: context.user\n" + ASKS
+WORDED = """
+commits: {cancel: {confirm: {message_expression: "'account ' + order(args.order_id).user_id"}}}
+"""
+
+
+def pay(chat, amount=900, **keys):
+    return chat.call("pay", {"amount": amount}, **keys)
+
+
+@pytest.mark.parametrize("answer", [Approve(), {"type": "approve"}, {"decisions": [Approve()]}])
+@pytest.mark.parametrize("call_id", ["c", "another"])
+def test_an_answer_from_another_process_serves_one_run(shop, answer, call_id):
+    chat, desk = shop.chat(ASKS), shop.worker(ASKS)
+    paused = pay(chat, call_id="c")
+    assert pay(chat, call_id="c").question_id == paused.question_id
+    [question] = desk.questions()
+    assert (question.tool, question.args, question.text) == (
+        "pay",
+        {"amount": 900},
+        paused.question,
+    )
+    assert (question.thread_id, question.call_id, question.caller) == ("t", "c", None)
+    assert desk.questions("other") == []
+    desk.answer(question.id, answer)
+    assert desk.questions() == []
+    assert pay(chat, 901).status == "paused"
+    assert [pay(chat, call_id=call_id).status, pay(chat).status] == ["ran", "paused"]
+    pay(chat, call_id="c")
+    assert shop.done == [900]
+    shop.verify()
+
+
+@pytest.mark.parametrize(
+    "garbled", ["yes", True, None, {"type": "aprove"}, {"type": "edit"}, [Approve()], Edit(5)]
+)
+def test_an_answer_that_cannot_be_taken_changes_nothing(shop, garbled):
+    guard = shop.worker(ASKS)
+    name = pay(guard.conversation("t")).question_id
+    with pytest.raises(AnswerError, match="not understood"):
+        guard.answer(name, garbled)
+    with pytest.raises(AnswerError, match="does not exist"):
+        guard.answer("nothing", Approve())
+    assert [question.id for question in guard.questions()] == [name]
+
+
+def test_of_two_answers_at_once_the_first_stands(shop):
+    desks = [shop.worker(ASKS) for _ in range(4)]
+    name = pay(desks[0].conversation("t"), call_id="c").question_id
+
+    def answer(number):
+        try:
+            desks[number].answer(name, Reject() if number % 2 else Approve())
+        except AnswerError as error:
+            assert "first answer stands" in str(error)
+            return None
+        return "withheld" if number % 2 else "ran"
+
+    with ThreadPoolExecutor(4) as pool:
+        [status] = filter(None, pool.map(answer, range(4)))
+    assert pay(desks[1].conversation("t"), call_id="c").status == status
+    shop.verify()
+
+
+def test_a_late_answer_approves_nothing(shop):
+    guard = shop.worker(ASKS)
+    chat = guard.conversation("t")
+    first = pay(chat, call_id="c").question_id
+    shop.wait(hours=2)
+    assert guard.questions() == []
+    guard.answer(first, Approve())
+    second = pay(chat, call_id="c").question_id
+    assert [question.id for question in guard.questions()] == [second] != [first]
+    assert pay(chat, call_id="c", answer=Approve(question_id=first)).status == "paused"
+    assert pay(chat, call_id="c", answer=Approve(question_id=second)).status == "ran"
+
+
+@pytest.mark.parametrize(("account", "status"), [("1234", "paused"), (None, "withheld")])
+def test_an_approval_covers_the_exact_question(shop, account, status):
+    shop.orders["A-1"]["user_id"] = "12345"
+    chat = shop.chat(WORDED)
+    chat.call("cancel", {"order_id": "A-1"}, call_id="c")
+    shop.orders["A-1"]["user_id"] = account
+    outcome = chat.call("cancel", {"order_id": "A-1"}, call_id="c", answer=Approve())
+    assert (outcome.status, shop.done) == (status, [])
+
+
+def test_an_edit_does_not_approve_an_entry_that_nobody_was_shown(shop):
+    chat = shop.chat("commits: {pay: {confirm: [{}, {when: args.amount > 999, message: Huge.}]}}")
+    pay(chat, call_id="c")
+    assert "Huge." in pay(chat, call_id="c", answer=Edit({"amount": 5000})).question
+    assert (pay(chat, call_id="c", answer=Approve()).status, shop.done) == ("ran", [5000])
+
+
+@pytest.mark.parametrize("reviewer", [None, " ", "u_1", " U_1\u200b"])
+def test_the_caller_cannot_be_the_reviewer(shop, reviewer):
+    guard = shop.worker(CALLER)
+    chat = guard.conversation("t", context={"user": "u_1"})
+    name = pay(chat, call_id="c").question_id
+    with pytest.raises(AnswerError):
+        guard.answer(name, Approve(reviewer=reviewer))
+    assert pay(chat, call_id="c", answer=Approve(reviewer=reviewer)).question_id == name
+    guard.answer(name, Approve(reviewer="u_9"))
+    assert pay(guard.conversation("t", context={"user": "u_2"}), call_id="c").status == "paused"
+    receipt = pay(chat, call_id="c").receipt
+    assert (receipt.caller, receipt.approval.reviewer, shop.done) == ("u_1", "u_9", [900])
+
+
+@pytest.mark.parametrize("context", [None, {"user": None}, {"user": ""}, {"user": ["u_1"]}])
+def test_a_call_without_a_caller_is_withheld(shop, context):
+    outcome = pay(shop.chat(CALLER, context=context))
+    assert outcome.status == "withheld" and "context.user" in outcome.message
+
+
+def test_a_fact_of_the_users_goes_to_a_reviewer_once_they_have_had_their_turn(shop):
+    facts = """
+  pin: {schema: {type: boolean}, from: [{user: last, when: "result == 'PIN'", value: "true"}]}
+"""
+    body = "commits: {pay: {rules: {pin: pin()}}}"
+    first, second = (shop.chat(body, facts=facts, on_unknown="ask") for _ in range(2))
+    first.hear("Pay it.")
+    assert [pay(first).status, pay(first).status] == ["withheld", "withheld"]
+    first.hear("I have forgotten it.")
+    assert pay(second).status == "paused"
