@@ -19,7 +19,7 @@ from worker import CREDIT_PER_THREAD, PAYMENTS_PER_THREAD, RULES, Setup, work
 
 from episem_guard.audit.verification import Verification
 from episem_guard.journal.opening import open_existing, open_journal
-from episem_guard.journal.retention import prune
+from episem_guard.journal.sql.retention import prune
 
 PRUNER = -1
 

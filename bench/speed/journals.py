@@ -39,7 +39,7 @@ from workload import (
 from episem_guard import EvidenceGuard, Policy
 from episem_guard.api import rulebook_of
 from episem_guard.journal.base import Claim, Entry
-from episem_guard.journal.memory import MemoryJournal
+from episem_guard.journal.in_memory import MemoryJournal
 from episem_guard.journal.opening import MEMORY
 from episem_guard.scripted import ScriptedModel
 

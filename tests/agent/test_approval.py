@@ -16,7 +16,7 @@ from langgraph.types import Command
 from pydantic import BaseModel, Field
 
 from episem_guard import Policy
-from episem_guard.journal.memory import MemoryJournal
+from episem_guard.journal.in_memory import MemoryJournal
 from tests.agent.bank import READS, Bank, answers, guard, pay, payments
 
 

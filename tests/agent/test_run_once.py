@@ -11,7 +11,7 @@ from langchain_core.tools import ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from episem_guard import Policy, idempotency_key
-from episem_guard.journal.memory import MemoryJournal
+from episem_guard.journal.in_memory import MemoryJournal
 from episem_guard.scripted import call
 from tests.agent.bank import READS, Bank, answers, guard, pay, payments
 

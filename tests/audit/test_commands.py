@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from episem_guard.journal import archive
+from episem_guard.journal.sql import archive
 from tests.journal.entries import commit, id_of, listed, receipts, sql
 from tests.journal.payroll import IBAN, SALARY
 

@@ -7,12 +7,12 @@ from contextlib import closing
 from decimal import Decimal
 
 import pytest
-from alembic import op
+from sqlalchemy import Index
 
 from episem_guard.audit.verification import Verification
 from episem_guard.journal.opening import open_existing, open_journal
-from episem_guard.journal.stored import FORMAT
-from tests.journal.entries import dump, listed, receipts, restored, sql, verified
+from episem_guard.journal.sql.tables import FORMAT, metadata
+from tests.journal.entries import dump, layout, listed, receipts, restored, sql, verified
 from tests.journal.payroll import Payroll
 
 FORMATS = [1, 2]
@@ -45,8 +45,9 @@ def test_receipts_that_the_evaluator_now_judges_otherwise_verify_and_are_counted
     assert checked.receipts == checked.underived == 5
 
 
-def test_commands_that_only_read_migrate_nothing(durable_url, tmp_path):
-    before = dump(restored(durable_url))
+@pytest.mark.parametrize("format", [1, 2])
+def test_commands_that_only_read_migrate_nothing(durable_url, tmp_path, format):
+    before = dump(restored(durable_url, format))
     name = listed(durable_url)[0]["id"]
     for command in (["show", name], ["verify"], ["report", "-o", tmp_path / "page.html"]):
         assert receipts(durable_url, *command).exit_code == 0
@@ -62,22 +63,28 @@ def test_a_reader_follows_a_journal_that_is_migrated_under_it(durable_url):
         assert list(Verification(reader.archive).problems()) == []
 
 
-def test_the_migration_only_adds_tables_and_shuts_out_the_old_release(durable_url):
-    before = dump(restored(durable_url))
+@pytest.mark.parametrize("format", [1, 2])
+def test_the_migration_gives_a_new_journals_tables_and_rewrites_no_record(durable_url, format):
+    before = dump(restored(durable_url, format))
     open_journal(durable_url).close()
     after = dump(durable_url)
-    assert [table for table in before if before[table] != after[table]] == ["episem_head"]
-    # The release that wrote format 1 appends only while this is 1, and otherwise says to upgrade.
+    assert after["episem_records"] == before["episem_records"]
+    assert layout(durable_url) == {
+        table.name: ({*table.c.keys()}, {index.name for index in table.indexes})
+        for table in metadata.tables.values()
+    }
+    # An older release appends only while this is its own format, and otherwise says to upgrade.
     assert sql(durable_url, "SELECT format FROM episem_head") == [(FORMAT,)]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
-def test_a_migration_that_is_killed_changes_nothing(durable_url):
-    before = dump(restored(durable_url))
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_migration_that_is_killed_changes_nothing(durable_url, format):
+    before, count = dump(restored(durable_url, format)), verified(durable_url).receipts
 
     def migrate():
-        op.bulk_insert = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        Index.create = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
         open_journal(durable_url)
 
     child = multiprocessing.get_context("fork").Process(target=migrate)
@@ -86,4 +93,4 @@ def test_a_migration_that_is_killed_changes_nothing(durable_url):
     assert child.exitcode == -signal.SIGKILL
     assert dump(durable_url) == before
     open_journal(durable_url).close()
-    assert verified(durable_url).receipts == 7
+    assert verified(durable_url).receipts == count

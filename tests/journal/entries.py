@@ -138,6 +138,19 @@ def dump(url):
     }
 
 
+def layout(url):
+    """The names of each table's columns, and of its indexes."""
+    with _engine(url).connect() as connection:
+        found = inspect(connection)
+        return {
+            table: (
+                {column["name"] for column in found.get_columns(table)},
+                {i["name"] for i in found.get_indexes(table) if not i["unique"]},
+            )
+            for table in found.get_table_names()
+        }
+
+
 def verified(url):
     """The finished check of a journal that has no problems."""
     with closing(open_existing(url)) as journal:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from episem_guard.journal.base import JournalError
-from episem_guard.journal.pipeline import Pipeline
+from episem_guard.journal.sql.pipeline import Pipeline
 from tests.journal.entries import claim, commit, receipts, sql
 from tests.journal.payroll import Payroll
 

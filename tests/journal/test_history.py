@@ -3,6 +3,7 @@
 import json
 import pickle
 import random
+import time
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -11,9 +12,9 @@ import pytest
 
 from episem_guard import Guard, Policy
 from episem_guard.journal import history as timelines
-from episem_guard.journal import sqlite
 from episem_guard.journal.base import JournalError
 from episem_guard.journal.receipt import PastCommit, Receipt
+from episem_guard.journal.sql import sqlite
 from tests.journal.entries import commit, counting, dump, entry, history, hold_soon, verified
 
 
@@ -43,11 +44,12 @@ def test_a_window_holds_the_recent_calls_even_if_the_clock_has_stepped(journal):
 
 
 def test_a_clock_that_steps_back_brings_calls_back_into_the_window(sqlite_url, opened, monkeypatch):
+    behind = [0]
+    monkeypatch.setattr(sqlite, "_now", lambda: time.time_ns() // 1000 - behind[0])
     journal = opened(sqlite_url)
     old, recent = commit(journal, at=ago(minutes=61)), commit(journal)
     assert history(journal, tool="count_recent") == {"pay": as_read(recent)}
-    translated, slow = sqlite._translated, "(NOW() - 300000000)"
-    monkeypatch.setattr(sqlite, "_translated", lambda sql: translated(sql.replace("NOW()", slow)))
+    behind[0] = 300_000_000
     assert history(journal, tool="count_recent") == {"pay": as_read(old, recent)}
 
 
@@ -69,8 +71,7 @@ commits:
         return "paid"
 
     # To the journal, this worker's clock is 90 s slow.
-    translated, fast = sqlite._translated, "(NOW() + 90000000)"
-    monkeypatch.setattr(sqlite, "_translated", lambda sql: translated(sql.replace("NOW()", fast)))
+    monkeypatch.setattr(sqlite, "_now", lambda: time.time_ns() // 1000 + 90_000_000)
     with closing(Guard(policy, tools=[pay], journal=sqlite_url)) as guard:
         chats = [guard.conversation(name, context={"org": "acme"}) for name in "abc"]
         outcomes = [chat.call("pay", {"amount": 50}) for chat in chats]

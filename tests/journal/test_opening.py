@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from episem_guard.journal import sqlite
 from episem_guard.journal.base import JournalError
 from episem_guard.journal.opening import open_existing, open_journal
+from episem_guard.journal.sql import sqlite
 from tests.journal.entries import changes, claim, commit, entry, hold_soon, sql
 
 PASSWORD = "hunter2"
@@ -36,7 +36,7 @@ def test_a_bad_url_is_refused_without_its_password(url, advice):
 
 
 def test_a_missing_driver_names_the_extra(monkeypatch, tmp_path):
-    monkeypatch.delitem(sys.modules, "episem_guard.journal.postgresql", raising=False)
+    monkeypatch.delitem(sys.modules, "episem_guard.journal.sql.postgresql", raising=False)
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(JournalError, match="`postgres` extra"):
         open_journal(f"postgresql:///receipts?host={tmp_path}")
@@ -52,10 +52,10 @@ def test_a_server_that_is_down_fails_each_call_and_not_the_opening(opened, tmp_p
 
 def test_a_newer_format_is_refused_on_opening_and_on_writing(durable_url, opened):
     running = opened(durable_url)
-    sql(durable_url, "UPDATE episem_head SET format = 3")
-    with pytest.raises(JournalError, match=r"format 3.*upgrade"):
+    sql(durable_url, "UPDATE episem_head SET format = 4")
+    with pytest.raises(JournalError, match=r"format 4.*upgrade"):
         open_journal(durable_url)
-    with pytest.raises(JournalError, match=r"format 3.*upgrade"):
+    with pytest.raises(JournalError, match=r"format 4.*upgrade"):
         commit(running)
 
 

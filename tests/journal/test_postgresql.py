@@ -10,7 +10,7 @@ import pytest
 
 from episem_guard.journal.base import JournalError
 from episem_guard.journal.opening import open_journal
-from episem_guard.journal.pipeline import Pipeline
+from episem_guard.journal.sql.pipeline import Pipeline
 from tests.journal.entries import claim, commit, counting, entry, hold_soon, sql, verified
 from tests.postgres import fresh_database, pooler
 

@@ -9,11 +9,11 @@ import pytest
 
 from episem_guard.audit.verification import Verification
 from episem_guard.evidence.decision import judge
-from episem_guard.journal import retention, sqlite
 from episem_guard.journal.base import JournalError
 from episem_guard.journal.opening import open_existing
 from episem_guard.journal.receipt import DROPPED_ARGUMENTS, Failure
-from episem_guard.journal.retention import Dropped, erase, prune
+from episem_guard.journal.sql import retention, sqlite
+from episem_guard.journal.sql.retention import Dropped, erase, prune
 from episem_guard.policy.compile import compile_policy
 from tests.journal.entries import (
     claim,

@@ -1,16 +1,15 @@
 """An edit of `scope` never starts a second budget in silence."""
 
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from episem_guard.journal.base import Claim, Entry
-from episem_guard.journal.opening import open_existing
+from episem_guard.journal.edits import ScopeChange
 from episem_guard.journal.receipt import PolicyStamp
-from episem_guard.journal.scoping import ScopeChange, accept_scopes, changed_scopes
+from episem_guard.journal.sql.scoping import accept_scopes, changed_scopes
 from episem_guard.policy.compile import compile_policy
-from tests.journal.entries import dump, entry, verified
+from tests.journal.entries import entry, verified
 from tests.journal.payroll import POLICY
 
 
@@ -63,7 +62,7 @@ def is_known(journal, rulebook, tool="pay"):
 def test_history_is_unknown_if_an_edit_hides_commits(sqlite_url, opened, before, after, known):
     journal = opened(sqlite_url)
     pay(journal, before)
-    assert is_known(journal, after) == known == (not changed_scopes(journal, after))
+    assert is_known(journal, after) == known == (not changed_scopes(journal.archive, after))
     assert is_known(journal, before)
 
 
@@ -86,9 +85,13 @@ def test_an_operator_accepts_an_edit_on_the_record(durable_url, opened):
     journal, old, new = opened(durable_url), policy("context.org"), policy("['org',context.org]")
     pay(journal, old)
     change = ScopeChange("pay", ["context.org"], ["['org', context.org]"])
-    assert changed_scopes(journal, new) == [change] == accept_scopes(journal, new, by="operations")
+    assert (
+        changed_scopes(journal.archive, new)
+        == [change]
+        == accept_scopes(journal.archive, new, by="operations")
+    )
     assert is_known(journal, new)
-    assert accept_scopes(journal, new, by="operations") == []
+    assert accept_scopes(journal.archive, new, by="operations") == []
     assert not is_known(journal, policy("context.team"))
     assert (verified(durable_url).records, verified(durable_url).receipts) == (3, 1)
     pay(journal, old)
@@ -98,9 +101,7 @@ def test_an_operator_accepts_an_edit_on_the_record(durable_url, opened):
 def test_an_edit_made_along_with_the_upgrade_is_noticed(day, opened):
     same = compile_policy(POLICY, "<test>")
     edited = compile_policy(POLICY.replace("context.company", "context.branch"), "<test>")
-    before = dump(day)
-    with closing(open_existing(day)) as reader:
-        assert [change.was for change in changed_scopes(reader, edited)] == [["context.company"]]
-    assert dump(day) == before
+    changes = changed_scopes(opened(day).archive, edited)
+    assert [change.was for change in changes] == [["context.company"]]
     assert is_known(opened(day), same)
     assert not is_known(opened(day), edited)

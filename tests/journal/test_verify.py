@@ -3,8 +3,8 @@ import json
 import pytest
 
 from episem_guard.audit import verification
-from episem_guard.journal import stored
 from episem_guard.journal.base import digest
+from episem_guard.journal.sql import records
 from tests.journal.entries import commit, id_of, listed, receipts, sql
 from tests.journal.payroll import work_a_day
 
@@ -34,9 +34,9 @@ def remove(url, thread):
 
 def rechain(url):
     """What somebody who can write to the database, and knows the format, would do next."""
-    link = stored.GENESIS
+    link = records.GENESIS
     for position, body in sql(url, "SELECT position, body FROM episem_records ORDER BY position"):
-        link = stored.link(link, body)
+        link = records.link(link, body)
         sql(
             url,
             "UPDATE episem_records SET hash = :link WHERE position = :position",

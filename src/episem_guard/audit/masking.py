@@ -12,8 +12,8 @@ from episem_guard.audit.verdicts import policy_of
 from episem_guard.data.values import with_leaves
 from episem_guard.evidence.records import FactRecord, MissingFact
 from episem_guard.evidence.secrets import MASK, Secrets, masked_arguments
-from episem_guard.journal.archive import Archive
 from episem_guard.journal.receipt import Approval, PastCommit, PastCommits, Receipt
+from episem_guard.journal.sql.archive import Archive
 from episem_guard.policy.model import Rulebook
 
 MAX_SECRETS = 1_000_000
@@ -62,9 +62,8 @@ class Masker:
         self._archive, self._shows = archive, show_sensitive
         self._secrets = Secrets()
         named: defaultdict[str, list[Rulebook]] = defaultdict(list)
-        for (digest,) in archive.database.rows("SELECT digest FROM episem_policies"):
-            if rulebook := archive.rulebook(digest):
-                named[rulebook.name].append(rulebook)
+        for rulebook in archive.rulebooks():
+            named[rulebook.name].append(rulebook)
         self._marks = {name: _Marks(rulebooks) for name, rulebooks in named.items()}
         self._has_marks = not all(marks.is_empty for marks in self._marks.values())
         if self._has_marks and not show_sensitive:

@@ -22,10 +22,10 @@ from episem_guard.audit.tally import Key, Tally, heading
 from episem_guard.audit.verification import Problem, Verification
 from episem_guard.audit.views import view_of
 from episem_guard.data.text import counted, printable
-from episem_guard.journal.archive import Selection
-from episem_guard.journal.durable import DurableJournal
 from episem_guard.journal.receipt import Receipt
-from episem_guard.journal.scoping import changed_scopes
+from episem_guard.journal.sql.archive import Selection
+from episem_guard.journal.sql.durable import DurableJournal
+from episem_guard.journal.sql.scoping import changed_scopes
 
 _MAX_PROBLEMS = 200
 
@@ -61,7 +61,9 @@ def render(
     views = [view_of(archive, receipt, masker) for receipt in read("Reading", selection)]
     filters = {k: v for k, v in vars(selection).items() if v is not None and k != "limit"}
     latest = {view.rulebook.name: view.rulebook for view in views if view.rulebook}
-    scope_changes = [each for policy in latest.values() for each in changed_scopes(journal, policy)]
+    scope_changes = [
+        each for policy in latest.values() for each in changed_scopes(journal.archive, policy)
+    ]
     rows = [(name, key) for name, tally in summary.tallies.items() for key, _ in tally.rows()]
     tags = {row: f"t{number}" for number, row in enumerate(rows)}
     script = (files(__package__) / "templates" / "report.js").read_text(encoding="utf-8")

@@ -11,8 +11,8 @@ from episem_guard.audit.verdicts import Derivation, policy_of
 from episem_guard.audit.wording import deciding_rules, when
 from episem_guard.data.text import counted
 from episem_guard.evidence.records import Verdict
-from episem_guard.journal.archive import Archive
 from episem_guard.journal.receipt import Outcome, Receipt
+from episem_guard.journal.sql.archive import Archive
 
 OUTCOMES, VERDICTS = get_args(Outcome), get_args(Verdict)
 TITLES = {

@@ -12,8 +12,8 @@ from episem_guard.evidence.records import Confirmation, Decision, MissingFact, R
 from episem_guard.evidence.weighing import Finding
 from episem_guard.expression.compiler import SAID
 from episem_guard.expression.unknown import Need, Unknown
-from episem_guard.journal.archive import Archive
 from episem_guard.journal.receipt import DROPPED_ARGUMENTS, Approval, Receipt
+from episem_guard.journal.sql.archive import Archive
 from episem_guard.policy.model import Rule, Rulebook
 
 UNDERIVED = "underived"

@@ -3,32 +3,14 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from episem_guard.audit.verdicts import UNDERIVED, objections, policy_of
-from episem_guard.journal import stored
-from episem_guard.journal.archive import PAGE, UNREADABLE, Archive, Histories, Progress, by_receipt
-from episem_guard.journal.backend import Rows
 from episem_guard.journal.base import digest
-from episem_guard.journal.stored import Fields, Row, Trail
+from episem_guard.journal.sql import records
+from episem_guard.journal.sql.archive import PAGE, Archive, Histories, Progress, Trail
+from episem_guard.journal.sql.records import UNREADABLE, Fields, Row
 
-_LISTED = ("receipt_id", "position", "run_key", "thread", "tool", "verdict", "outcome", "at")
-_COUNTED = (
-    *("receipt_id", "position", "scope", "tool", "call_id", "args", "at", "policy", "changes"),
-    *("change_position", "may_have_run"),
-)
-_RECEIPTS = f"SELECT {', '.join(_LISTED)} FROM episem_receipts WHERE receipt_id IN (:ids)"
-# The last is tested as the guard tests it: SQLite would store a 2, which is true only to Python.
-_COMMITS = f"SELECT {', '.join(_COUNTED)} = TRUE FROM episem_commits WHERE receipt_id IN (:ids)"
-_ENDS = """
-SELECT position, hash, (SELECT min(position) FROM episem_records),
-(SELECT max(position) FROM episem_records) FROM episem_head"""
-_PAGE = """
-SELECT position, receipt_id, hash, body FROM episem_records WHERE position BETWEEN :first AND :last
-ORDER BY position LIMIT :count"""
-_STRAYS = """
-SELECT DISTINCT receipt_id FROM {} AS listed
-WHERE NOT EXISTS (SELECT 1 FROM episem_records WHERE receipt_id = listed.receipt_id) LIMIT :count"""
 _AMENDMENTS = {"outcome", "settlement", "drop", "scrub"}
 
 
@@ -43,50 +25,45 @@ class Verification:
     def __init__(
         self, archive: Archive, expected_head: str | None = None, progress: Progress | None = None
     ) -> None:
-        self._archive, self._database, self._progress = archive, archive.database, progress
+        self._archive, self._progress = archive, progress
         self._histories = Histories(archive.database, load=False)
-        self._unseen_head = None if expected_head == stored.GENESIS else expected_head
+        self._unseen_head = None if expected_head == records.GENESIS else expected_head
         self._position = 0
-        self.head = stored.GENESIS
+        self.head = records.GENESIS
         self.records = self.receipts = self.in_doubt = self.pruned = self.erased = 0
         self.underived = 0
         """Receipts that read history which has been dropped, or that an older release judged."""
 
     def problems(self) -> Iterator[Problem]:
-        [(*end, first, last)] = self._database.rows(_ENDS)
-        while page := self._database.rows(_PAGE, first=first or 0, last=last or 0, count=PAGE):
+        end, link, first, last = self._archive.ends()
+        while page := self._archive.chain(first, last, PAGE):
             yield from self._check_page(page)
-            first = page[-1][0] + 1
+            first = page[-1][1].position + 1
             if self._progress is not None:
                 self._progress(self.records, last)
-        if [self._position, self.head] != end:
+        if (self._position, self.head) != (end, link):
             yield Problem(
                 None,
                 f"the chain ends at record {self._position}, which is not the journal's head"
-                f" (record {end[0]}): its end was removed or altered",
+                f" (record {end}): its end was removed or altered",
             )
         if self._unseen_head is not None:
             yield Problem(
                 None, "the expected head is not in the chain: it was cut short or rewritten"
             )
-        for table in ("episem_receipts", "episem_commits"):
-            for (name,) in self._database.rows(_STRAYS.format(table), count=PAGE):
-                yield Problem(str(name), f"it has a row in {table}, but no record")
+        for table, name in self._archive.strays():
+            yield Problem(name, f"it has a row in {table}, but no record")
 
-    def _check_page(self, page: Rows) -> Iterator[Problem]:
-        ids = {"ids": list({name for _, name, _, _ in page})}
-        records, receipts, commits = self._database.run(
-            "snapshot", self._archive.records(ids["ids"]), (_RECEIPTS, ids), (_COMMITS, ids)
-        )
-        trails = by_receipt(records)
-        listed, counted = _grouped(_LISTED, receipts), _grouped(_COUNTED, commits)
-        for position, name, own, body in page:
+    def _check_page(self, page: list[tuple[str, Row]]) -> Iterator[Problem]:
+        trails, *repeated = self._archive.snapshot(list({name for name, _ in page}))
+        listed, counted = map(_by_receipt, repeated)
+        for name, row in page:
             rows = trails.get(name, [])
-            yield from self._follow(name, Row(position, own, body, None), rows)
+            yield from self._follow(name, row, rows)
             try:
                 if not name:
-                    found = [] if json.loads(body)["kind"] == "acceptance" else ["it has no id"]
-                elif rows[0].position == position:
+                    found = [] if json.loads(row.body)["kind"] == "acceptance" else ["it has no id"]
+                elif rows[0].position == row.position:
                     self.receipts += 1
                     found = list(self._check(name, rows, listed[name], counted[name]))
                 else:
@@ -99,7 +76,7 @@ class Verification:
     def _follow(self, name: str, row: Row, trail: list[Row]) -> Iterator[Problem]:
         expected = self._position + 1
         try:
-            is_linked = row.position > 0 and stored.is_linked(self.head, row, trail)
+            is_linked = row.position > 0 and records.is_linked(self.head, row, trail)
         except UNREADABLE:
             is_linked = False
         if row.position > expected:
@@ -125,7 +102,7 @@ class Verification:
         if (
             allowed is None
             or not later <= allowed
-            or any(stored.escaped(record.header["id"]) != name for record in trail.records)
+            or any(records.escaped(record.header["id"]) != name for record in trail.records)
         ):
             yield "its records are incomplete, out of order, or another receipt's"
             return
@@ -134,9 +111,11 @@ class Verification:
             return
         receipt = self._histories.fill(trail)
         self.in_doubt += receipt.outcome == "in_doubt"
-        if not _agree([stored.receipt_row(header, receipt) | {"position": position}], listed):
+        if not _agree([records.receipt_row(header, receipt) | {"position": position}], listed):
             yield "its row in episem_receipts is missing or differs from its records"
-        shared = stored.commit_row(contents, receipt) | {"position": position}
+        shared = records.commit_row(contents, receipt) | {"position": position}
+        if contents is None and receipt.outcome == "in_doubt":
+            del shared["bypassed"]
         if not _agree([shared | {"scope": scope} for scope in header["scopes"]], counted) or any(
             row["change_position"] not in (row.position for row in rows) for row in counted
         ):
@@ -161,10 +140,10 @@ def _contents_problems(rows: list[Row], trail: Trail) -> Iterator[str]:
             yield f"the contents of record {row.position} were edited or removed"
 
 
-def _grouped(columns: tuple[str, ...], rows: Rows) -> dict[Any, list[Fields]]:
-    grouped: dict[Any, list[Fields]] = defaultdict(list)
+def _by_receipt(rows: list[Fields]) -> dict[str, list[Fields]]:
+    grouped: dict[str, list[Fields]] = defaultdict(list)
     for row in rows:
-        grouped[row[0]].append(dict(zip(columns, row, strict=True)))
+        grouped[row["receipt_id"]].append(row)
     return grouped
 
 

@@ -10,8 +10,8 @@ from episem_guard.audit.masking import Masker
 from episem_guard.audit.verdicts import Derivation, policy_of
 from episem_guard.data.values import frozen
 from episem_guard.evidence.records import RuleResult
-from episem_guard.journal.archive import Archive, Selection
 from episem_guard.journal.receipt import PastCommit, Receipt
+from episem_guard.journal.sql.archive import Archive, Selection
 from episem_guard.policy.model import Commit, Rule, Rulebook
 
 _MAX_HISTORY = 10

@@ -11,8 +11,8 @@ from episem_guard.data.text import counted, printable
 if TYPE_CHECKING:
     from episem_guard.audit.verification import Verification
     from episem_guard.evidence.records import FactRecord, RuleResult
+    from episem_guard.journal.edits import ScopeChange
     from episem_guard.journal.receipt import Approval, Failure, Receipt
-    from episem_guard.journal.scoping import ScopeChange
 
 ANSWERS = {"approve": "approved", "edit": "edited", "reject": "rejected"}
 
@@ -90,6 +90,8 @@ def doubt(receipt: "Receipt") -> str:
 
 def rescoped(change: "ScopeChange") -> str:
     was, now = (" and ".join(scopes) or "the thread" for scopes in (change.was, change.now))
+    if change.former is not None:
+        return printable(f"{change.tool}: it is new, and may be {change.former} under another name")
     return printable(f"{change.tool}: the scope was {was}, and is now {now}")
 
 

@@ -132,7 +132,7 @@ def _conclude(
 
     def finish(hold: Hold) -> None:
         is_lingering = lingering is not None and not lingering.done()
-        hold.finish(outcome, stored, error, events)
+        hold.finish(outcome, stored, error, events, shared.options.linger if is_lingering else 0)
         if lingering is not None and is_lingering:
             lingering.add_done_callback(lambda _: shared.journal.end(attempt.receipt_id))
 

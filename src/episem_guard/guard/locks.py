@@ -205,6 +205,7 @@ def _take(attempt: Attempt, scopes: Scopes) -> Steps[tuple[Attempt, Recorded | N
         call_ids_of=[(scope, tool) for tool in shown for scope in places],
         thread=None if thread.id is None else (thread.id, thread.log.position),
         now=options.now() if options.clock else None,
+        linger=options.linger,
     )
     hold = yield from attempt.lease.acquire(claim, options.lock_timeout)
     attempt = replace(attempt, run_key=claim.run_key)

@@ -126,7 +126,7 @@ class LiveThread(Thread):
         for change in changes:
             # Another policy's names for facts say nothing about ours.
             facts = change.changes if change.policy_digest == self.rulebook.digest else None
-            if getattr(change, "lingers", False):
+            if change.lingers:
                 lingering[change.receipt_id] = facts
                 self.own_receipts.discard(change.receipt_id)
             if change.receipt_id not in self.own_receipts:

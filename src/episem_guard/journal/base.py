@@ -10,9 +10,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from secrets import token_hex
 from typing import Any, NamedTuple
 
 from episem_guard.evidence.events import Event as Event
+from episem_guard.evidence.events import NewEvent as NewEvent
 from episem_guard.evidence.replies import tick
 from episem_guard.journal.receipt import Failure, Outcome, Receipt
 from episem_guard.policy.model import Commit, Rulebook
@@ -22,9 +24,6 @@ Changes = Sequence[tuple[str, tuple[Any, ...] | None]] | None
 
 Bookmark = dict[str, Any]
 """Says, as JSON and without their arguments, which calls were in a history."""
-
-NewEvent = tuple[str, str, dict[str, Any]]
-"""The kind, key and body of an event that is to be appended."""
 
 OVERTAKING = ("said", "put", "blanked")
 """The kinds of event that void a judgement which was made without them."""
@@ -90,6 +89,8 @@ class Change(NamedTuple):
     changes: Changes
     ended: int | None
     """This process's `tick()` at or after its end, never before. None while it may be running."""
+    lingers: bool = False
+    """It was abandoned, and may still take effect. Then `ended` is None."""
 
 
 def digest(text: str) -> str:
@@ -128,6 +129,8 @@ class Claim:
     """More run keys to look for, in this order, after `run_key`. They are never stored."""
     now: datetime | None = None
     """Where `history_window` counts back from, if not from the journal's clock."""
+    linger: float = 0.0
+    """For so many seconds a commit may still take effect, if it is left without an outcome."""
     made: int = field(default_factory=tick)
 
     @property
@@ -169,10 +172,12 @@ class Hold(ABC):
         reply: dict[str, Any] | None,
         error: Failure | None = None,
         events: Sequence[NewEvent] = (),
+        linger: float = 0.0,
     ) -> None:
         """Record how the commit that was begun ended. Releases the hold, even if it raises.
 
         `events` are appended to its thread's log, or replace those there, in the same transaction.
+        It may still take effect for `linger` seconds.
         """
 
     @abstractmethod
@@ -191,6 +196,7 @@ class Journal(ABC):
     """If so, calls wait for I/O, and have to be kept off the event loop."""
     is_default: bool = False
     """Whether it is the file that a policy gets when nobody names a journal."""
+    _identity: str | None = None
 
     @abstractmethod
     def claim(self, claim: Claim) -> Hold | None:
@@ -210,6 +216,22 @@ class Journal(ABC):
     @abstractmethod
     def settle(self, receipt_id: str, *, ran: bool, by: str, note: str) -> Receipt:
         """Turn a commit in doubt into `executed`, or `failed` if it did not run."""
+
+    @abstractmethod
+    def end(self, receipt_id: str) -> None:
+        """Say that a commit which lingers can no longer take effect."""
+
+    @abstractmethod
+    def count_in_doubt(self, policy_name: str) -> int:
+        """How many of a policy's commits wait to be settled."""
+
+    def identity(self) -> str:
+        """Tells this journal from any other. Only the first call waits for it."""
+        if self._identity is None:
+            name = "\0journal", "identity", ""
+            event = self.event(*name) or self.append(*name, {"id": token_hex(16)})
+            self._identity = (event.body or {})["id"]
+        return self._identity
 
     @abstractmethod
     def append(

@@ -20,6 +20,8 @@ FOREVER = 2**62
 """More microseconds than any window has."""
 MAX_CACHED_CALLS = 250_000
 MAX_CACHED_TIMELINES = 1_024
+MAX_CACHED_BYTES = 16 * 2**20
+"""Of arguments, as they are stored."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -39,6 +41,12 @@ def window_of(commit: Commit) -> int:
     return FOREVER if window is None else min(window // _MICROSECOND, FOREVER)
 
 
+def is_bypassed(receipt: Receipt) -> bool:
+    """Whether something else answered in the tool's place, and nobody has settled what it did."""
+    is_unjudged = receipt.outcome == "in_doubt" and not receipt.inputs.evaluated
+    return is_unjudged and [rule.name for rule in receipt.rules] == ["bypassed"]
+
+
 @dataclass(slots=True)
 class Past:
     """A commit that was begun."""
@@ -49,6 +57,9 @@ class Past:
     """`{args, at}`, as rules read it."""
     flips: tuple[int, ...] = ()
     """The positions at which it was found not to have run, then to have run, and so on."""
+    size: int = 0
+    bypassed: str | None = None
+    """Its receipt's id, for as long as nobody knows what was done in the tool's place."""
 
     def learn(self, position: int, may_have_run: bool) -> None:
         if may_have_run == len(self.flips) % 2:
@@ -61,6 +72,8 @@ class Timeline:
         """It may lack calls from before this time."""
         self.read_up_to = 0
         """How far its owner has filled it."""
+        self.size = 0
+        self.bypassed: dict[int, Past] = {}
         self._pasts: list[Past] = []
         # The latest time so far. A clock can step back, so the times themselves may be unsorted.
         self._reach: list[int] = []
@@ -73,8 +86,13 @@ class Timeline:
         return self._reach[-1] if self._reach else 0
 
     def put(self, past: Past) -> None:
+        self.size += past.size
+        self.bypassed.pop(past.position, None)
+        if past.bypassed:
+            self.bypassed[past.position] = past
         place = bisect_left(self._pasts, past.position, key=_position)
         if place < len(self._pasts) and self._pasts[place].position == past.position:
+            self.size -= self._pasts[place].size
             self._pasts[place] = past
             return
         self._pasts.insert(place, past)
@@ -99,24 +117,45 @@ class Timeline:
 class Timelines:
     """A bounded cache. A timeline is taken out while in use, so no two threads share one."""
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    def __init__(self, *, keeps_latest: bool = False) -> None:
+        """With `keeps_latest`, the timeline that was last in use stays, whatever its size."""
+        self._lock, self._keeps_latest = threading.Lock(), keeps_latest
         self._kept: OrderedDict[Hashable, Timeline] = OrderedDict()
-        self._calls = 0
+        self._calls = self._size = 0
 
     def take(self, key: Hashable) -> Timeline:
         with self._lock:
-            timeline = self._kept.pop(key, Timeline())
-            self._calls -= len(timeline)
-        return timeline
+            return self._remove(key)
 
     def keep(self, key: Hashable, timeline: Timeline) -> None:
+        if not timeline or (timeline.size > MAX_CACHED_BYTES and not self._keeps_latest):
+            return
         with self._lock:
-            if not timeline or self._kept.setdefault(key, timeline) is not timeline:
-                return
-            self._calls += len(timeline)
-            while len(self._kept) > (1 if self._calls > MAX_CACHED_CALLS else MAX_CACHED_TIMELINES):
-                self._calls -= len(self._kept.popitem(last=False)[1])
+            self._remove(key)
+            self._kept[key] = timeline
+            self._calls, self._size = self._calls + len(timeline), self._size + timeline.size
+            while len(self._kept) > (1 if self._is_full() else MAX_CACHED_TIMELINES):
+                self._remove(next(iter(self._kept)))
+
+    def _is_full(self) -> bool:
+        return self._calls > MAX_CACHED_CALLS or self._size > MAX_CACHED_BYTES
+
+    def _remove(self, key: Hashable) -> Timeline:
+        timeline = self._kept.pop(key, Timeline())
+        self._calls, self._size = self._calls - len(timeline), self._size - timeline.size
+        return timeline
+
+
+def bypass_problem(since: int, timelines: Mapping[str, Timeline]) -> str | None:
+    for tool, timeline in timelines.items():
+        for past in timeline.bypassed.values():
+            if past.bypassed and past.at >= since:
+                return (
+                    f"history is unknown: something answered a call of {tool} in the tool's place."
+                    " An operator must say whether it ran:"
+                    f" `episem-guard receipts settle {past.bypassed}`"
+                )
+    return None
 
 
 def read(

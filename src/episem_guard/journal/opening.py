@@ -12,21 +12,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from episem_guard.journal.base import Journal, JournalError
-from episem_guard.journal.memory import MemoryJournal
-from episem_guard.journal.private import default_file
+from episem_guard.journal.in_memory import MemoryJournal
+from episem_guard.journal.private import FIXES, default_file
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
-    from episem_guard.journal.backend import Backend
-    from episem_guard.journal.durable import DurableJournal
+    from episem_guard.journal.sql.backend import Backend
+    from episem_guard.journal.sql.durable import DurableJournal
 
 _FORMS = "write sqlite:///receipts.db or postgresql://user:password@host/database"
 _NO_DRIVER = "a PostgreSQL journal needs psycopg 3: install episem-guard with its `postgres` extra"
-_FIXES = (
-    "Name a journal with `journal=`, `--journal` or EPISEM_JOURNAL, or set XDG_STATE_HOME to a"
-    " folder that can be written. In tests, use memory://"
-)
 _log = logging.getLogger("episem_guard.journal")
 
 _is_trial = ContextVar("episem_is_trial", default=False)
@@ -55,8 +51,11 @@ def journal_for(policy_name: str, url: str | None) -> Journal:
             journal = open_journal(url)
         except JournalError as error:
             raise JournalError(f"EPISEM_JOURNAL: {error}") from None
+    elif (file := default_file(policy_name)).is_absolute():
+        journal = _opened(_durable(file, for_guard=True))
     else:
-        journal = _opened(_default(default_file(policy_name)))
+        # Each working folder would have a budget of its own.
+        raise JournalError(f"this user has no state folder for the default journal. {FIXES}")
     _log.info("The journal of the policy %r is %s", policy_name, journal.name)
     return journal
 
@@ -70,41 +69,16 @@ def open_journal(url: str) -> Journal:
 
 
 def _opened(journal: "DurableJournal") -> Journal:
-    from episem_guard.journal.database import UnavailableError
+    from episem_guard.journal.sql.database import UnavailableError
 
     try:
         if not _is_on_event_loop():
             journal.archive.database.format()
     except UnavailableError as error:
         _log.warning("Commits are withheld while %s", error)
-    except JournalError as error:
+    except JournalError:
         journal.close()
-        if journal.is_default and _FIXES not in str(error):
-            raise JournalError(f"{error}. {_FIXES}") from None
         raise
-    return journal
-
-
-def _default(file: Path) -> "DurableJournal":
-    from episem_guard.journal.database import Database
-    from episem_guard.journal.durable import DurableJournal
-    from episem_guard.journal.sqlite import SQLite, create
-
-    def reach() -> "Backend":
-        try:
-            file.parent.mkdir(0o700, parents=True, exist_ok=True)
-            if create(file):
-                _log.warning("Starting a new journal, with no history, in %s", file)
-        except OSError as error:
-            cause = f"the default journal {file} cannot be made: {error.strerror}"
-            raise JournalError(f"{cause}. {_FIXES}") from None
-        return SQLite(file.resolve(), for_guard=True)
-
-    # Otherwise each working folder would have a budget of its own.
-    if not file.is_absolute():
-        raise JournalError(f"this user has no state folder for the default journal. {_FIXES}")
-    journal = DurableJournal(Database(f"sqlite:///{file}", reach, for_guard=True))
-    journal.is_default = True
     return journal
 
 
@@ -128,13 +102,23 @@ def _is_on_event_loop() -> bool:
         return False
 
 
-def _durable(text: str, *, for_guard: bool) -> "DurableJournal":
-    """Checks the URL, and touches neither disk nor network."""
+def _durable(where: str | Path, *, for_guard: bool) -> "DurableJournal":
+    """From a URL, or the default file. It touches neither disk nor network."""
+    from sqlalchemy import URL
+
+    from episem_guard.journal.sql.database import Database
+    from episem_guard.journal.sql.durable import DurableJournal
+
+    is_default = isinstance(where, Path)
+    url = URL.create("sqlite", database=str(where)) if is_default else _checked(str(where))
+    name = url.set(query={}).render_as_string(hide_password=True)
+    reach = partial(_backend, url, for_guard, is_default)
+    return DurableJournal(Database(name, reach, for_guard=for_guard), is_default=is_default)
+
+
+def _checked(text: str) -> "URL":
     from sqlalchemy import make_url
     from sqlalchemy.exc import ArgumentError
-
-    from episem_guard.journal.database import Database
-    from episem_guard.journal.durable import DurableJournal
 
     try:
         url = make_url(text)
@@ -153,17 +137,16 @@ def _durable(text: str, *, for_guard: bool) -> "DurableJournal":
         raise JournalError("the journal's URL has a second @; in a password, write it as %40")
     elif find_spec("psycopg") is None:
         raise JournalError(_NO_DRIVER)
-    name = url.set(query={}).render_as_string(hide_password=True)
-    return DurableJournal(Database(name, partial(_backend, url, for_guard), for_guard=for_guard))
+    return url
 
 
-def _backend(url: "URL", for_guard: bool) -> "Backend":
+def _backend(url: "URL", for_guard: bool, is_default: bool) -> "Backend":
     if url.drivername.startswith("sqlite"):
-        from episem_guard.journal.sqlite import SQLite
+        from episem_guard.journal.sql.sqlite import SQLite
 
-        return SQLite(Path(str(url.database)).resolve(), for_guard=for_guard)
+        return SQLite(Path(str(url.database)).resolve(), for_guard=for_guard, is_default=is_default)
     try:
-        from episem_guard.journal.postgresql import backend_for
+        from episem_guard.journal.sql.postgresql import backend_for
     except ImportError as error:
         raise JournalError(_NO_DRIVER) from error
     return backend_for(url, for_guard=for_guard)

@@ -8,6 +8,10 @@ from platformdirs import user_state_path
 
 from episem_guard.journal.base import digest
 
+FIXES = (
+    "Name a journal with `journal=`, `--journal` or EPISEM_JOURNAL, or set XDG_STATE_HOME to a"
+    " folder that can be written. In tests, use memory://"
+)
 _DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d")
 
 

@@ -13,8 +13,8 @@ from episem_guard.cli.progress import progress
 from episem_guard.data.text import printable
 
 if TYPE_CHECKING:
-    from episem_guard.journal.durable import DurableJournal
     from episem_guard.journal.receipt import Receipt
+    from episem_guard.journal.sql.durable import DurableJournal
 
 
 @contextmanager

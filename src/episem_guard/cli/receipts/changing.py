@@ -19,11 +19,12 @@ from episem_guard.cli.receipts.options import (
     Url,
     Yes,
 )
-from episem_guard.data.text import counted
+from episem_guard.data.text import counted, printable
 
 if TYPE_CHECKING:
-    from episem_guard.journal.durable import DurableJournal
-    from episem_guard.journal.retention import Dropped
+    from episem_guard.journal.edits import ScopeChange
+    from episem_guard.journal.sql.durable import DurableJournal
+    from episem_guard.journal.sql.retention import Dropped
 
 
 def settle(
@@ -48,7 +49,7 @@ def settle(
 def prune(url: Url, before: Before, by: By = None, yes: Yes = False) -> None:
     """Drop the contents of old receipts. The journal still verifies."""
     from episem_guard.audit.wording import when
-    from episem_guard.journal import retention
+    from episem_guard.journal.sql import retention
 
     with opened(url) as journal:
         drop = partial(retention.prune, journal, before, by=by or _login())
@@ -65,7 +66,7 @@ def erase(
 ) -> None:
     """Drop one conversation's arguments, facts and replies, wherever the journal holds them."""
     from episem_guard.audit.wording import shown
-    from episem_guard.journal import retention
+    from episem_guard.journal.sql import retention
 
     with opened(url) as journal:
         drop = partial(retention.erase, journal, thread, by=by or _login())
@@ -75,13 +76,19 @@ def erase(
 def accept_scope(
     url: Url,
     policy: Annotated[Path, typer.Argument(help="The policy file, with its new scopes.")],
+    renamed: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="OLD=NEW", help="A commit's new name, under which its history goes on."
+        ),
+    ] = None,
     by: By = None,
     yes: Yes = False,
 ) -> None:
-    """Accept that a policy has changed a commit's scope, so that its history starts afresh."""
+    """Accept that a policy has changed a commit's scope or name, which hides its history."""
     from episem_guard.api import rulebook_of
     from episem_guard.audit.wording import rescoped
-    from episem_guard.journal.scoping import accept_scopes, changed_scopes
+    from episem_guard.journal.sql.scoping import accept_scopes, changed_scopes, check_renames
     from episem_guard.policy.errors import PolicyError
 
     try:
@@ -89,23 +96,43 @@ def accept_scope(
     except PolicyError as error:
         refuse(error)
     by = by or _login()
+    pairs = [pair.partition("=")[::2] for pair in renamed or ()]
+    names = dict(pairs)
+    if len(names) < len(set(pairs)) or not all(old and new for old, new in pairs):
+        refuse("write --renamed OLD=NEW, once for each commit that has a new name")
     with opened(url) as journal:
-        changes = changed_scopes(journal, rulebook)
+        if journal.needs_upgrade:
+            _confirm(journal, yes=yes)
+            journal.upgrade()
+        changes = changed_scopes(journal.archive, rulebook)
+        check_renames(changes, names)
         if not changes:
-            typer.echo("No scope in this policy differs from the journal's.")
+            typer.echo("No scope or name in this policy differs from the journal's.")
             return
         for change in changes:
             typer.echo(rescoped(change))
-        typer.echo("Earlier commits will not count in the new scope: its budgets start afresh.")
+            typer.echo(printable(f"  {_consequence(change, names)}"))
         _confirm(journal, yes=yes)
-        accepted = accept_scopes(journal, rulebook, by=by)
-    typer.echo(f"Accepted {counted(len(accepted), 'changed scope')}.")
+        accepted = accept_scopes(journal.archive, rulebook, by=by, renamed=names)
+    typer.echo(f"Accepted {counted(len(accepted), 'change')}.")
+
+
+def _consequence(change: "ScopeChange", renamed: dict[str, str]) -> str:
+    tool, was, now, former = change
+    if former is None:
+        return "Earlier commits will not count in the new scope: its budgets start afresh."
+    if renamed.get(former) != tool:
+        return (
+            f"Its budgets start afresh. To count the earlier calls, add --renamed {former}={tool}."
+        )
+    moved = "" if was == now else " Its scope has changed too, and they do not count in a new one."
+    return f"Earlier calls of {former} will count as calls of {tool}.{moved}"
 
 
 def upgrade(url: Url, yes: Yes = False) -> None:
     """Bring a journal to this release's format, where workers have no right to do so."""
     with opened(url) as journal:
-        if journal.archive.is_old:
+        if journal.needs_upgrade:
             _confirm(journal, yes=yes)
             journal.upgrade()
     typer.echo("The journal is in this release's format.")
@@ -125,7 +152,7 @@ def _drop(
                 " good if it has none."
             )
         _confirm(journal, yes=yes)
-    elif journal.archive.is_old:
+    elif journal.needs_upgrade:
         typer.echo(f"There is nothing {which} to drop.")
         return planned
     # With nothing left to drop, this finishes a run that was interrupted.
@@ -148,8 +175,8 @@ def _contents(dropped: "Dropped") -> str:
 
 
 def _confirm(journal: "DurableJournal", *, yes: bool) -> None:
-    if journal.archive.is_old:
-        typer.echo("This upgrades the journal, after which workers of release 0.1 withhold.")
+    if journal.needs_upgrade:
+        typer.echo("This upgrades the journal, after which workers of older releases withhold.")
     try:
         if yes or typer.confirm("Go ahead?"):
             return

@@ -88,7 +88,7 @@ def report(
 ) -> None:
     """Verify the journal, and write one HTML page: what needs attention, totals and receipts."""
     from episem_guard.audit.report import render
-    from episem_guard.journal.archive import Selection
+    from episem_guard.journal.sql.archive import Selection
 
     selection = Selection(thread, tool, verdict, outcome, since, until, limit)
     with opened(url) as journal, progress() as report:

@@ -55,7 +55,7 @@ def list_receipts(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line each.")] = False,
 ) -> None:
     """List attempted commits and withheld reads, oldest first."""
-    from episem_guard.journal.archive import Selection
+    from episem_guard.journal.sql.archive import Selection
 
     selection = Selection(thread, tool, verdict, outcome, since, until, limit)
     count = 0
@@ -98,7 +98,7 @@ def summary(
 ) -> None:
     """Give totals by tool, outcome, refusing rule, missing fact and approval."""
     from episem_guard.audit.summary import Summary
-    from episem_guard.journal.archive import Selection
+    from episem_guard.journal.sql.archive import Selection
 
     selection = Selection(thread, tool, verdict, outcome, since, until, limit)
     with opened(url) as journal:

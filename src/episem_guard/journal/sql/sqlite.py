@@ -1,5 +1,6 @@
 """A journal in one SQLite file, shared by the processes of one host."""
 
+import logging
 import os
 import sqlite3
 import threading
@@ -9,27 +10,24 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+import sqlalchemy as sa
 from sqlalchemy import Connection, NullPool, create_engine
+from sqlalchemy.dialects.sqlite import dialect, insert
 
-from episem_guard.journal.backend import Backend, Mode, RefusedError, Rows, Step, bound
 from episem_guard.journal.base import JournalError
-from episem_guard.journal.stored import link
+from episem_guard.journal.private import FIXES
+from episem_guard.journal.sql.backend import Backend, Mode, RefusedError
+from episem_guard.journal.sql.records import link
+from episem_guard.journal.sql.tables import Dialect, Rows, Step, given
 
 _BUSY_SECONDS, _OPERATOR_SECONDS = 5.0, 60.0
 _ABANDONED_SECONDS = 60
-_NOW = "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000)"
+_DIALECT = Dialect(dialect(paramstyle="qmark"), insert)
+_NAMES = sa.table("sqlite_master", sa.column("name"))
+_HAS_TABLE = sa.select(_NAMES).where(_NAMES.c.name == given("name"))
 _creating = threading.Lock()
 _locked_here: dict[int, str] = {}
 """The file of each worker in this process."""
-
-
-def create(path: Path) -> bool:
-    """Make an empty file for its owner alone, unless it exists. SQLite's side files follow it."""
-    # Closing a file drops all of this process's locks on it, so no other thread may open it yet.
-    with _creating, suppress(FileExistsError):
-        path.touch(0o600, exist_ok=False)
-        return True
-    return False
 
 
 class SQLite(Backend):
@@ -37,34 +35,34 @@ class SQLite(Backend):
 
     driver_error = sqlite3.Error
 
-    def __init__(self, path: Path, *, for_guard: bool) -> None:
+    def __init__(self, path: Path, *, for_guard: bool, is_default: bool) -> None:
         super().__init__()
-        self._path, self._create = path, for_guard
+        self._path, self._create, self._is_default = path, for_guard, is_default
         self._seconds = _BUSY_SECONDS if for_guard else _OPERATOR_SECONDS
         self._workers = Path(f"{path}-workers")
         self._turn = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         if not for_guard and not path.is_file():
             raise JournalError(f"there is no journal at {path}")
-        if not path.parent.is_dir():
+        if not is_default and not path.parent.is_dir():
             raise JournalError(f"the journal's folder {path.parent} does not exist; create it")
         self.watch_forks()
 
-    def run(self, mode: Mode, steps: Sequence[Step]) -> list[Rows]:
+    def run(self, mode: Mode, steps: Sequence[Step], then: Sequence[Step] = ()) -> list[Rows]:
         with self._connected() as connection:
             try:
                 _begin(connection, mode)
-                results = [connection.execute(*bound(s, _translated)).fetchall() for s in steps]
+                bound = map(_DIALECT.bound, (*steps, *then))
+                results = [connection.execute(*step).fetchall() for step in bound]
                 connection.commit()
-                return results
+                return results[: len(steps)]
             except sqlite3.IntegrityError:
                 raise RefusedError from None
             finally:
                 connection.rollback()
 
     def has_table(self, name: str) -> bool:
-        query = "SELECT 1 FROM sqlite_master WHERE name = :name"
-        return bool(self.run("read", [(query, {"name": name})])[0])
+        return bool(self.run("read", [(_HAS_TABLE, {"name": name})])[0])
 
     @contextmanager
     def migrating(self) -> Iterator[Connection]:
@@ -79,10 +77,14 @@ class SQLite(Backend):
                     with suppress(FileNotFoundError):
                         Path(f"{self._path}{suffix}").chmod(0o600)
 
-    def wipe(self) -> None:
+    def wipe(self, *, thoroughly: bool) -> None:
         with self._connected() as connection:
-            connection.execute("VACUUM")
-            is_busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            # What is deleted is overwritten at once, but older releases left theirs behind.
+            connection.execute("VACUUM" if thoroughly else "PRAGMA busy_timeout = 100")
+            try:
+                is_busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            finally:
+                connection.execute(f"PRAGMA busy_timeout = {self._seconds * 1000:.0f}")
         if is_busy:
             raise TimeoutError("a reader keeps its write-ahead log from being emptied; try again")
 
@@ -118,12 +120,28 @@ class SQLite(Backend):
         finally:
             self._turn.release()
 
-    def _open(self) -> sqlite3.Connection:
+    def _make(self) -> None:
+        """An empty file for its owner alone. SQLite gives its side files the same mode."""
         try:
-            if self._create:
-                create(self._path)
+            if self._is_default:
+                self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            # Closing a file drops all this process's locks on it, so no thread may open it yet.
+            with _creating:
+                self._path.touch(0o600, exist_ok=False)
         except OSError as error:
-            raise JournalError(f"{self._path} cannot be made: {error.strerror}") from None
+            if not os.path.lexists(self._path):
+                raise self._unusable(f"cannot be made: {error.strerror}") from None
+        else:
+            if self._is_default:
+                log = logging.getLogger("episem_guard.journal")
+                log.warning("Starting a new journal, with no history, in %s", self._path)
+
+    def _unusable(self, cause: str) -> JournalError:
+        return JournalError(f"{self._path} {cause}" + f". {FIXES}" * self._is_default)
+
+    def _open(self) -> sqlite3.Connection:
+        if self._create:
+            self._make()
         connection = sqlite3.connect(
             f"{self._path.as_uri()}?mode=rw",
             uri=True,
@@ -132,10 +150,13 @@ class SQLite(Backend):
             check_same_thread=False,
         )
         try:
-            connection.create_function("LINK", 2, link)
-            connection.create_function("LEAST", 2, min)
-            connection.create_function("SERIALIZE", 1, bool)
-            connection.create_function("IS_ALIVE", 1, partial(_is_alive, self._workers))
+            # So that a statement reads the clock once, and can look the result up in an index.
+            connection.create_function("now", 0, _now, deterministic=True)
+            connection.create_function("least", 2, min, deterministic=True)
+            connection.create_function("greatest", 2, max)
+            connection.create_function("link", 2, link)
+            connection.create_function("take_turns", 1, bool)
+            connection.create_function("is_alive", 1, partial(_is_alive, self._workers))
             connection.executescript("PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")
             if self._create:
                 # A commit changes a little of many pages, so small ones are less to write and sync.
@@ -146,7 +167,7 @@ class SQLite(Backend):
             connection.close()
             if _is_busy(error):
                 raise
-            raise JournalError(f"{self._path} cannot be a journal: {error}") from None
+            raise self._unusable(f"cannot be a journal: {error}") from None
         self._create = False
         return connection
 
@@ -181,8 +202,8 @@ class SQLite(Backend):
         return drop
 
 
-def _translated(statement: str) -> str:
-    return statement.replace("NOW()", _NOW).replace(" FOR UPDATE", "").replace("$", "?")
+def _now() -> int:
+    return time.time_ns() // 1000
 
 
 def _begin(connection: sqlite3.Connection, mode: Mode) -> None:

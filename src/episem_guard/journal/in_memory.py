@@ -12,7 +12,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from episem_guard.evidence.replies import tick
-from episem_guard.journal import history
+from episem_guard.journal import edits, history
 from episem_guard.journal.base import (
     OVERTAKING,
     Bookmark,
@@ -32,6 +32,7 @@ from episem_guard.journal.base import (
 )
 from episem_guard.journal.history import Past, Timeline, microseconds
 from episem_guard.journal.receipt import Failure, Outcome, PastCommits, Receipt, Settlement
+from episem_guard.policy.model import Rulebook
 
 
 @dataclass(slots=True)
@@ -41,6 +42,7 @@ class _Row:
     past: Past
     reply: dict[str, Any] | None = None
     ended: int | None = None
+    """In the future while it lingers."""
 
 
 class MemoryJournal(Journal):
@@ -53,6 +55,8 @@ class MemoryJournal(Journal):
         self._by_key: dict[str, _Row] = {}
         self._by_scope: defaultdict[str, list[_Row]] = defaultdict(list)
         self._timelines: defaultdict[tuple[str, str], Timeline] = defaultdict(Timeline)
+        self._lingered: defaultdict[str, list[_Row]] = defaultdict(list)
+        self._usages: dict[tuple[str, tuple[str, ...]], tuple[edits.Usage, Rulebook]] = {}
         self._holds: WeakValueDictionary[str, _MemoryHold] = WeakValueDictionary()
         self._logs: defaultdict[str, dict[tuple[str, str], Event]] = defaultdict(dict)
         self._by_name: defaultdict[str, dict[str, dict[str, Event]]] = defaultdict(dict)
@@ -89,7 +93,17 @@ class MemoryJournal(Journal):
                 raise JournalError(f"the commit of receipt {receipt_id} is still running")
             settlement = Settlement(at=datetime.now(UTC), by=by, note=note)
             self._amend(row, "executed" if ran else "failed", settlement=settlement)
+            self.end(receipt_id)
             return row.receipt.model_copy(deep=True)
+
+    def end(self, receipt_id: str) -> None:
+        if (row := self._rows.get(receipt_id)) and row.ended is not None:
+            row.ended = min(row.ended, tick())
+
+    def count_in_doubt(self, policy_name: str) -> int:
+        with self._lock:
+            ended = (row.receipt for row in self._rows.values() if row.ended is not None)
+            return sum(r.outcome == "in_doubt" and r.policy.name == policy_name for r in ended)
 
     def append(
         self, thread_id: str, kind: str, key: str, body: dict[str, Any], *, replace: bool = False
@@ -162,6 +176,7 @@ class MemoryJournal(Journal):
             if bookmark := history.bookmark_of(entry, bookmark):
                 receipt = history.with_history(receipt, self._history_at(bookmark))
             past = Past(next(self._positions), microseconds(receipt.at), call)
+            past.bypassed = receipt.id if history.is_bypassed(receipt) else None
             row = self._rows[receipt.id] = _Row(receipt, entry.changes, past)
             if entry.run_key is not None:
                 self._by_key[entry.run_key] = row
@@ -184,18 +199,29 @@ class MemoryJournal(Journal):
     def _amend(self, row: _Row, outcome: Outcome, **fields: Any) -> None:
         row.receipt = row.receipt.model_copy(update={"outcome": outcome, **fields})
         row.past.learn(next(self._positions), outcome != "failed")
+        if outcome != "in_doubt":
+            row.past.bypassed = None
 
     def _changes(self, scope: str, after: int, since: float) -> list[Change]:
         def matters(row: _Row) -> bool:
             return row.past.position > after and (row.ended is None or row.ended >= since)
 
-        # A scope has one commit at a time, so they end in the order in which they began.
-        rows = takewhile(matters, reversed(self._by_scope.get(scope, ())))
-        return [
-            Change(r.past.position, r.receipt.id, r.receipt.policy.digest, r.changes, r.ended)
-            for r in rows
-            if r.receipt.outcome != "failed"
-        ][::-1]
+        # A scope has one commit at a time, so they end in order, but for those that lingered.
+        rows = [*takewhile(matters, reversed(self._by_scope.get(scope, ())))]
+        rows += filter(matters, self._lingered.get(scope, ()))
+        changes, now = {}, tick()
+        for row in (row for row in rows if row.receipt.outcome != "failed"):
+            lingers, receipt = (row.ended or 0) > now, row.receipt
+            about = receipt.id, receipt.policy.digest, row.changes, None if lingers else row.ended
+            changes[row.past.position] = Change(row.past.position, *about, lingers)
+        return sorted(changes.values())
+
+    def _edit_problem(self, claim: Claim, since: int) -> str | None:
+        def has_calls(tool: str) -> bool:
+            return bool(self._timelines[claim.own, tool].calls(since, history.FOREVER))
+
+        policies = dict(self._usages.values())
+        return edits.problem(claim, policies, since, policies.get, has_calls)
 
 
 def _copied(event: Event) -> Event:
@@ -203,11 +229,11 @@ def _copied(event: Event) -> Event:
 
 
 class _MemoryHold(Hold):
-    history_problem = None
     row: _Row | None = None
 
     def __init__(self, journal: MemoryJournal, claim: Claim) -> None:
-        self._journal, self._scopes = journal, claim.scopes
+        self._journal, self._scopes, self._rulebook = journal, claim.scopes, claim.rulebook
+        self._linger = claim.linger
         self._is_released = False
         self.recorded = next(filter(None, map(journal.recall, claim.run_keys)), None)
         self.changes = {
@@ -227,7 +253,9 @@ class _MemoryHold(Hold):
         for timeline in timelines.values():
             timeline.read_up_to = next(journal._positions)
         since = microseconds(claim.now or self.now()) - history.window_of(claim.commit)
-        self.history, self.bookmark = history.read(claim.own, since, timelines)
+        problem = history.bypass_problem(since, timelines) or journal._edit_problem(claim, since)
+        known = (None, None) if problem else history.read(claim.own, since, timelines)
+        self.history_problem, (self.history, self.bookmark) = problem, known
 
     def now(self) -> datetime:
         return datetime.now(UTC)
@@ -236,6 +264,10 @@ class _MemoryHold(Hold):
         if self._is_released:
             raise JournalError("the lock was lost while the call was being judged")
         self.row = self._journal._add(entry.as_intent(), self.bookmark, *self._scopes)
+        usage = edits.usage_of(self._rulebook, entry.receipt.tool, self.row.past.at)
+        with self._journal._lock:
+            earlier, _ = self._journal._usages.get(usage[:2], (usage, None))
+            self._journal._usages[usage[:2]] = max(earlier, usage), self._rulebook
 
     def finish(
         self,
@@ -243,6 +275,7 @@ class _MemoryHold(Hold):
         reply: dict[str, Any] | None,
         error: Failure | None = None,
         events: Sequence[NewEvent] = (),
+        linger: float = 0.0,
     ) -> None:
         try:
             if self.row is None or self._is_released:
@@ -251,7 +284,7 @@ class _MemoryHold(Hold):
                 for event in events:
                     self._journal._put(thread_of(self.row.receipt), *event)
                 self._journal._amend(self.row, outcome, error=error)
-                self.row.reply = reply
+                self.row.reply, self._linger = reply, linger
         finally:
             self.release()
 
@@ -270,7 +303,9 @@ class _MemoryHold(Hold):
 
     def _end(self) -> None:
         if self.row is not None and self.row.ended is None:
-            self.row.ended = tick()
+            self.row.ended = tick() + int(self._linger * 1e9)
+            for scope in self._scopes if self._linger else ():
+                self._journal._lingered[scope].append(self.row)
         self._is_released = True
 
     __del__ = _end

@@ -3,30 +3,50 @@
 What stays of a receipt still stops its call from running twice, and still counts in history.
 """
 
-import json
 import time
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from episem_guard.journal import chain, events, history, stored
-from episem_guard.journal.archive import UNREADABLE, Archive, DamagedError, Progress
-from episem_guard.journal.backend import RefusedError, Rows, Step
+from sqlalchemy import ColumnElement, delete, exists, func, null, select, update
+
+from episem_guard.journal import history
 from episem_guard.journal.base import JournalError, digest
-from episem_guard.journal.durable import IS_RUNNING, DurableJournal
 from episem_guard.journal.history import FOREVER, microseconds
 from episem_guard.journal.receipt import Receipt
-from episem_guard.journal.stored import GENESIS, Fields, Row, Trail
+from episem_guard.journal.sql import log, older, records, tables
+from episem_guard.journal.sql.archive import IS_RUNNING, Archive, DamagedError, Progress, Trail
+from episem_guard.journal.sql.backend import RefusedError
+from episem_guard.journal.sql.durable import DurableJournal
+from episem_guard.journal.sql.records import GENESIS, UNREADABLE, Row
+from episem_guard.journal.sql.tables import (
+    Step,
+    as_given,
+    contents,
+    events,
+    given,
+    matching,
+    receipts,
+)
 
 PAGE = 50
 
-_LASTING = ("kept", "spent", "restarted", "blanked")
+_LASTING = ("kept", "spent", "restarted", "blanked", "identity")
 """Pruning these would let a conversation start again with another value, or spend a yes twice."""
 
-_IS_UNCHANGED = "(SELECT count(*) FROM episem_records WHERE receipt_id = :name) = :count"
-_DROP = "DELETE FROM episem_contents WHERE position IN (:positions)"
-_REWRITE = "UPDATE episem_records SET body = :body WHERE position = :position"
+_COUNT = (
+    select(func.count()).where(matching(tables.records, "receipt_id")).select_from(tables.records)
+)
+_IS_UNCHANGED = records.require(_COUNT.scalar_subquery() == given("count"))
+_REWRITE = (
+    update(tables.records).where(matching(tables.records, "position")).values(as_given("body"))
+)
+_DROP = [
+    delete(contents).where(tables.among(contents.c.position, "positions")),
+    update(receipts).where(matching(receipts, "receipt_id")).values(caller=null()),
+    records.revising(args="null", changes="null"),
+]
 
 
 class Dropped(NamedTuple):
@@ -48,12 +68,12 @@ def prune(
 ) -> Dropped:
     """Drop the contents of what is older than a time, except for commits in doubt."""
     job = _Job(journal, "pruned", by, progress, dry_run)
-    old = {"before": microseconds(before), "lasting": list(_LASTING)}
+    limit = microseconds(before)
     # Going by the contents that are left spares a walk through all that was ever pruned.
-    whole = "" if journal.archive.is_old else "JOIN episem_contents USING (position)"
-    for trails in job.pages(f"episem_receipts {whole} WHERE at < :before", old):
+    is_whole = exists().where(contents.c.position == receipts.c.position)
+    for trails in job.pages((receipts.c.at < limit) & is_whole):
         job.drop(trails)
-    job.blank_events("at < :before AND kind NOT IN (:lasting)", old)
+    job.blank(events.c.kind.not_in(_LASTING), limit)
     return Dropped(**job.counts)
 
 
@@ -67,22 +87,21 @@ def erase(
 ) -> Dropped:
     """Drop one conversation's contents, wherever they are. Running it again finishes the job."""
     job, database = _Job(journal, "erased", by, progress, dry_run), journal.archive.database
-    its = {"thread": digest(thread_id), "before": FOREVER}
-    receipts = "episem_receipts WHERE thread = :thread"
-    if database.rows(f"SELECT 1 FROM {receipts} AND {IS_RUNNING}", **its):
+    is_its = receipts.c.thread == digest(thread_id)
+    if database.rows(select(receipts.c.position).where(is_its, IS_RUNNING)):
         raise JournalError("a commit of that conversation is running; try again when it has ended")
     copied: dict[str, int] = {}
-    for trails in job.pages(receipts, its):
+    for trails in job.pages(is_its):
         job.drop(trails)
         for name, rows in trails.items():
             position, header, _ = _trail(name, rows).records[0]
             if header["kind"] == "intent" and header["receipt"]["format"] == 1:
                 copied[header["receipt"]["at"]] = position
-    job.blank_events("thread = :thread AND kind <> 'blanked'", its)
+    job.blank((events.c.thread == digest(thread_id)) & (events.c.kind != "blanked"), FOREVER)
     if not dry_run:
         job.scrub(copied)
         with database.reporting():
-            database.backend.wipe()
+            database.backend.wipe(thoroughly=True)
     return Dropped(**job.counts)
 
 
@@ -107,16 +126,14 @@ class _Job:
         self._progress, self._dry_run = progress, dry_run
         self.counts: Counter[str] = Counter()
 
-    def pages(self, source: str, values: Fields) -> Iterator[dict[str, list[Row]]]:
+    def pages(self, condition: ColumnElement[bool]) -> Iterator[dict[str, list[Row]]]:
         """The records of the receipts that there are now."""
-        [(total, first, last)] = self._database.rows(
-            f"SELECT count(*), min(position), max(position) FROM {source}", **values
-        )
-        query = f"""
-        SELECT position, receipt_id FROM {source} AND position BETWEEN :first AND :last
-        ORDER BY position LIMIT {PAGE}"""
-        done = 0
-        while total and (rows := self._database.rows(query, first=first, last=last, **values)):
+        position = receipts.c.position
+        span = select(func.count(), func.min(position), func.max(position)).where(condition)
+        [(total, first, last)], done = self._database.rows(span), 0
+        query = select(position, receipts.c.receipt_id).order_by(position).limit(PAGE)
+        query = query.where(condition, position.between(given("first"), last or 0))
+        while total and (rows := self._database.rows(query, first=first)):
             yield self._archive.records_of([name for _, name in rows])
             first, done = rows[-1][0] + 1, done + len(rows)
             if self._progress is not None:
@@ -137,13 +154,13 @@ class _Job:
             counts["counted"] += self._is_counted(receipt)
             if not self._dry_run:
                 bodies = {
-                    record.position: stored.texts(record.header, None)[0]
+                    record.position: records.texts(record.header, None)[0]
                     for record in trail.records
                     if record.is_format_1
                 }
                 steps += self._amendment("drop", receipt.id, rows, bodies)
-                steps.append((_DROP, {"positions": [row.position for row in rows]}))
-                steps.append(chain.revise(receipt.id, "args = 'null', changes = 'null'"))
+                its = {"receipt_id": name, "positions": [row.position for row in rows]}
+                steps += [(statement, its) for statement in _DROP]
         if self._write(steps):
             self.counts += counts
         else:
@@ -151,32 +168,27 @@ class _Job:
 
     def scrub(self, copied: dict[str, int]) -> None:
         """Remove calls, given by their times, from the copies of history that format 1 kept."""
-        query = f"""
-        SELECT position, receipt_id, body FROM episem_records WHERE position > :after
-        ORDER BY position LIMIT {PAGE}"""
         after = min(copied.values(), default=FOREVER)
-        while page := self._database.rows(query, after=after):
+        while page := self._archive.chain(after + 1, FOREVER, PAGE):
             steps: list[Step] = []
-            for position, name, text in page:
+            for name, (position, _, text, _) in page:
                 if any(at in text for at in copied):
                     rows = self._archive.records_of([name])[name]
                     first = _trail(name, rows).records[0]
                     if first.position == position and first.is_format_1:
-                        body = _without(rows[0].body, copied)
+                        body = older.without_calls(rows[0].body, copied)
                         if body != rows[0].body:
                             change = {position: body}
                             steps += self._amendment("scrub", first.header["id"], rows, change)
             if self._write(steps):
-                after = page[-1][0]
+                after = page[-1][1].position
 
-    def blank_events(self, condition: str, values: Fields) -> None:
-        if self._archive.is_old:
-            return
-        source = f"FROM episem_memos WHERE body IS NOT NULL AND {condition}"
-        self.counts["events"] = self._database.rows(f"SELECT count(*) {source}", **values)[0][0]
-        query = f"SELECT thread, kind, key {source} LIMIT {PAGE}"
+    def blank(self, condition: ColumnElement[bool], before: int) -> None:
+        condition &= events.c.body.is_not(None) & (events.c.at < before)
+        [(self.counts["events"],)] = self._database.rows(select(func.count()).where(condition))
+        query = select(events.c.thread, events.c.kind, events.c.key).where(condition).limit(PAGE)
         for _ in range(0, 0 if self._dry_run else self.counts["events"], PAGE):
-            events.blank(self._database, self._database.rows(query, **values), values["before"])
+            self._database.run("durable", *log.blanking(self._database.rows(query), before))
 
     def _is_counted(self, receipt: Receipt) -> bool:
         rulebook = self._archive.rulebook(receipt.policy.digest)
@@ -193,19 +205,18 @@ class _Job:
         """A record that says what was done, and vouches for the new `bodies` of older ones."""
         seals = {}
         for row in (row for row in rows if row.position in bodies):
-            query = "SELECT hash FROM episem_records WHERE position = :position"
-            before: Rows = self._database.rows(query, position=row.position - 1)
-            previous = before[0][0] if before else GENESIS
+            before = self._archive.chain(row.position - 1, row.position - 1, 1)
+            previous = before[0][1].hash if before else GENESIS
             # A record that has been tampered with goes on failing `verify`.
-            if stored.is_linked(previous, row, rows):
-                seals[row.position] = stored.seal(previous, row.hash, bodies[row.position])
+            if records.is_linked(previous, row, rows):
+                seals[row.position] = records.seal(previous, row.hash, bodies[row.position])
         header = {"kind": kind, "id": receipt_id, **self._mark} | (
             {"seals": seals} if seals else {}
         )
-        as_read = {"name": stored.escaped(receipt_id), "count": len(rows) + 1}
+        as_read = {"receipt_id": records.escaped(receipt_id), "count": len(rows) + 1}
         return [
-            *chain.append(header),
-            chain.require(_IS_UNCHANGED, as_read),
+            *records.append(header),
+            (_IS_UNCHANGED, as_read),
             *(
                 (_REWRITE, {"position": position, "body": body})
                 for position, body in bodies.items()
@@ -225,12 +236,3 @@ class _Job:
         # Workers get the end of the chain for at least half of the time.
         time.sleep(time.monotonic() - started)
         return True
-
-
-def _without(text: str, times: dict[str, int]) -> str:
-    body = json.loads(text)
-    for calls in (body["receipt"]["inputs"]["history"] or {}).values():
-        for call in calls:
-            if call["at"] in times:
-                call.update(args={}, dropped=True)
-    return stored.as_json(body)

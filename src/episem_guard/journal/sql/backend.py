@@ -1,61 +1,20 @@
-"""What SQLite and PostgreSQL each supply: connections, a dialect of SQL, and a worker's lock.
-
-Statements are written once, with parameters as `:name`. Besides standard SQL they may use:
-
-    NOW()           microseconds since 1970 on the database's clock, exact to `CLOCK_STEP`
-    LINK(a, b)      `stored.link`
-    IS_ALIVE(id)    whether the presence with this id is still there
-    SERIALIZE(n)    waits for every other transaction that has called it with this number
-    LEAST(a, b), FOR UPDATE
-"""
+"""What SQLite and PostgreSQL each supply: transactions, and a worker's lock."""
 
 import os
-import re
 import secrets
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import lru_cache
-from itertools import count, islice
-from typing import Any, Literal
+from typing import Literal
 
 from sqlalchemy import Connection
 
-from episem_guard.journal.forks import ForkAware
-
-CLOCK_STEP = 1000
+from episem_guard.journal.sql.forks import ForkAware
+from episem_guard.journal.sql.tables import Rows, Step
 
 Mode = Literal["read", "snapshot", "write", "durable"]
 """Short reads; one consistent view; a write that a power cut may undo; one that it may not."""
-
-Step = tuple[str, Mapping[str, Any]]
-"""A statement and its parameters. A list stands for its items, with commas between."""
-Rows = list[tuple[Any, ...]]
-
-_PARAMETER = re.compile(r":([a-z_]+)")
-_names_in = lru_cache(maxsize=512)(_PARAMETER.findall)
-
-
-def bound(step: Step, dialect: Callable[[str], str]) -> tuple[str, list[Any]]:
-    """The statement in a dialect, from parameters such as `$1`, and their values."""
-    statement, given = step
-    values, sizes = [], []
-    for name in _names_in(statement):
-        if type(value := given[name]) is list:
-            values += value
-            sizes.append(len(value))
-        else:
-            values.append(value)
-            sizes.append(1)
-    return _numbered(statement, dialect, *sizes), values
-
-
-@lru_cache(maxsize=512)
-def _numbered(statement: str, dialect: Callable[[str], str], *sizes: int) -> str:
-    numbers = count(1)
-    marks = (", ".join(f"${number}" for number in islice(numbers, size)) for size in sizes)
-    return dialect(_PARAMETER.sub(lambda _: next(marks), statement))
 
 
 class RefusedError(Exception):
@@ -95,8 +54,12 @@ class Backend(ForkAware, ABC):
         self._presence: Presence | None = None
 
     @abstractmethod
-    def run(self, mode: Mode, steps: Sequence[Step]) -> list[Rows]:
-        """One transaction, in one round trip. Returns the rows of each statement."""
+    def run(self, mode: Mode, steps: Sequence[Step], then: Sequence[Step] = ()) -> list[Rows]:
+        """One transaction, in one round trip. Returns the rows of each of `steps`.
+
+        With `then`, `steps` may be committed first, and free their locks before they are on disk.
+        `then` must write a row, and waits for the disk on behalf of both.
+        """
 
     @abstractmethod
     def has_table(self, name: str) -> bool: ...
@@ -112,9 +75,8 @@ class Backend(ForkAware, ABC):
     def disconnect(self) -> None:
         """Close what is open. Later work opens it again."""
 
-    @abstractmethod
-    def wipe(self) -> None:
-        """Remove from the journal's own files what has been deleted from its tables."""
+    def wipe(self, *, thoroughly: bool) -> None:
+        """Remove from the journal's own files what has left its tables. A server has none."""
 
     @property
     def worker(self) -> int | None:

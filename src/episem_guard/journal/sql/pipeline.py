@@ -16,8 +16,9 @@ from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGresult
 from psycopg.waiting import Wait
 
-_TEXT = psycopg.postgres.types["text"].oid
-_TYPES = {int: psycopg.postgres.types["int8"].oid, bool: psycopg.postgres.types["bool"].oid}
+_NAMES = {int: "int8", bool: "bool", str: "text"}
+_TYPES = {kind: psycopg.postgres.types[name].oid for kind, name in _NAMES.items()}
+_INFERRED = 0
 _ONE_WRITE = 32_768
 
 
@@ -63,7 +64,7 @@ class Pipeline(psycopg.Connection[Any]):
                 syncs += 1
             name = self._statements.get(text)
             if name is None:
-                types = [_TYPES.get(type(value), _TEXT) for value in values]
+                types = [_TYPES.get(type(value), _INFERRED) for value in values]
                 name = b""
                 if prepare and not self.is_pooled:
                     name = self._statements[text] = b"episem_%d" % len(self._statements)

@@ -2,16 +2,19 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
-from episem_guard.journal.backend import Backend, Mode, Presence, Rows, Step
 from episem_guard.journal.base import JournalError
-from episem_guard.journal.forks import ForkAware
-from episem_guard.journal.stored import FORMAT
+from episem_guard.journal.sql import older
+from episem_guard.journal.sql.backend import Backend, Mode, Presence
+from episem_guard.journal.sql.forks import ForkAware
+from episem_guard.journal.sql.tables import FORMAT, Rows, Statement, Step, head
 
+_FORMAT = select(head.c.format)
 _SLOW_FAILURE = 1.0
 
 
@@ -42,14 +45,18 @@ class Database(ForkAware):
                 self._backend.users.add(self)
         return self._backend
 
-    def run(self, mode: Mode, *steps: Step, insist: bool = False) -> list[Rows]:
+    def run(
+        self, mode: Mode, *steps: Step, then: Sequence[Step] = (), insist: bool = False
+    ) -> list[Rows]:
         """With `insist`, tries even once closed, or while another caller waits on a stall."""
         with self.reporting(insist=insist):
             if self._format != FORMAT:
                 self._prepare(migrate=self._for_guard or mode in ("write", "durable"))
-            return self.backend.run(mode, steps)
+            if (format := self._format) != FORMAT:
+                steps = tuple((older.seen_in(format, query), values) for query, values in steps)
+            return self.backend.run(mode, steps, then)
 
-    def rows(self, statement: str, /, **parameters: object) -> Rows:
+    def rows(self, statement: Statement, /, **parameters: object) -> Rows:
         return self.run("snapshot", (statement, parameters))[0]
 
     def presence(self) -> Presence:
@@ -79,18 +86,17 @@ class Database(ForkAware):
         self._probe, self._making = threading.Lock(), threading.Lock()
 
     def _prepare(self, *, migrate: bool) -> None:
-        if self._format is not None or self.backend.has_table("episem_head"):
+        if self._format is not None or self.backend.has_table(head.name):
             self._read_format()
         elif not self._for_guard:
             raise JournalError(f"{self.name} holds no journal; give the URL that the guard uses")
         if migrate and self._format != FORMAT:
-            from episem_guard.journal.migrations import upgrade
-
-            upgrade(self.backend)
+            with self.backend.migrating() as connection:
+                older.upgrade(connection)
             self._read_format()
 
     def _read_format(self) -> None:
-        (found,) = self.backend.run("read", [("SELECT format FROM episem_head", {})])
+        (found,) = self.backend.run("read", [(_FORMAT, {})])
         if len(found) != 1:
             raise JournalError(f"the journal {self.name} is damaged: episem_head must have one row")
         if found[0][0] not in range(1, FORMAT + 1):

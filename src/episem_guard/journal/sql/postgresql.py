@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,15 +9,21 @@ from functools import lru_cache, partial
 from typing import Any, cast
 
 import psycopg
-from sqlalchemy import URL, Connection, NullPool, QueuePool, create_engine
+import sqlalchemy as sa
+from sqlalchemy import URL, Connection, NullPool, QueuePool, create_engine, func
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.dialects.postgresql.base import PGDialect
 from sqlalchemy.exc import ArgumentError, DisconnectionError
+from sqlalchemy.ext.compiler import compiles
 
-from episem_guard.journal.backend import Backend, Mode, RefusedError, Rows, Step, bound
 from episem_guard.journal.base import JournalError
-from episem_guard.journal.database import cause_of
-from episem_guard.journal.pipeline import Pipeline
+from episem_guard.journal.sql.backend import Backend, Mode, RefusedError
+from episem_guard.journal.sql.database import cause_of
+from episem_guard.journal.sql.pipeline import Pipeline
+from episem_guard.journal.sql.tables import Dialect, Function, Rows, Step, given
 
-_POOL_SIZE = 4
+_POOL_SIZE = 16
+"""A write keeps its connection until it is on disk, so this many of a process share a flush."""
 _STATEMENT_SECONDS, _OPERATOR_SECONDS = 5, 600
 _SCHEMA_LOCK = int.from_bytes(b"episem")
 _CLIENT_DEFAULTS = {
@@ -36,15 +41,23 @@ _KEEPALIVES = {
     "tcp_keepalives_count": "3",
     "tcp_user_timeout": "5000",
 }
-_FUNCTIONS = {
-    r"NOW\(\)": "CAST(extract(epoch FROM statement_timestamp()) * 1000000 AS bigint)",
-    r"LINK\((.*?), (.*?)\)": r"encode(sha256(convert_to(\1 || \2, 'UTF8')), 'hex')",
+_EPOCH = sa.extract("epoch", func.statement_timestamp())
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "now": lambda: sa.cast(_EPOCH * 1_000_000, sa.BigInteger),
+    "link": lambda a, b: func.encode(func.sha256(func.convert_to(a.concat(b), "UTF8")), "hex"),
     # Shared, so that two who ask at once do not take each other for the worker.
-    r"IS_ALIVE\((.*?)\)": r"(NOT pg_try_advisory_xact_lock_shared(\1))",
-    r"SERIALIZE\(": "pg_advisory_xact_lock(",
+    "is_alive": lambda worker: sa.Grouping(~func.pg_try_advisory_xact_lock_shared(worker)),
+    "take_turns": func.pg_advisory_xact_lock,
 }
+_DIALECT = Dialect(PGDialect(paramstyle="numeric_dollar"), insert)
+_HAS_TABLE = sa.select(func.to_regclass(given("name")).is_not(None))
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _shared: weakref.WeakValueDictionary[tuple[str, bool], "PostgreSQL"] = weakref.WeakValueDictionary()
+
+
+@compiles(Function, "postgresql")
+def _as_its_own(function: Function, compiler: Any, **options: Any) -> str:
+    return str(compiler.process(_FUNCTIONS[function.name](*function.clauses), **options))
 
 
 def backend_for(url: URL, *, for_guard: bool) -> "PostgreSQL":
@@ -73,13 +86,17 @@ class PostgreSQL(Backend):
         self._new_pool()
         self.watch_forks()
 
-    def run(self, mode: Mode, steps: Sequence[Step]) -> list[Rows]:
-        opening = _opening(mode, self._seconds)
-        statements = [bound(step, _translated) for step in steps]
+    def run(self, mode: Mode, steps: Sequence[Step], then: Sequence[Step] = ()) -> list[Rows]:
+        statements = [*_opening("write" if then else mode, self._seconds)]
+        statements += map(_DIALECT.bound, steps)
+        if then:
+            # The server's log is sequential, so flushing the second transaction flushes the first.
+            statements += [("COMMIT AND CHAIN", []), _opening(mode, self._seconds)[1]]
+            statements += map(_DIALECT.bound, then)
         borrowed = self._pool.connect()
         try:
             results = cast(Pipeline, borrowed.dbapi_connection).run(
-                [*opening, *statements, ("COMMIT", [])], prepare=mode != "snapshot"
+                [*statements, ("COMMIT", [])], prepare=mode != "snapshot"
             )
         except BaseException as error:
             borrowed.invalidate()
@@ -87,11 +104,10 @@ class PostgreSQL(Backend):
                 raise RefusedError from None
             raise
         borrowed.close()
-        return results[len(opening) : -1]
+        return results[2 : 2 + len(steps)]
 
     def has_table(self, name: str) -> bool:
-        query = "SELECT 1 WHERE to_regclass(:name) IS NOT NULL"
-        return bool(self.run("read", [(query, {"name": name})])[0])
+        return bool(self.run("read", [(_HAS_TABLE, {"name": name})])[0][0][0])
 
     @contextmanager
     def migrating(self) -> Iterator[Connection]:
@@ -107,9 +123,6 @@ class PostgreSQL(Backend):
             cast(Pipeline, connection.connection.dbapi_connection).patience = math.inf
             yield connection
 
-    def wipe(self) -> None:
-        """The files are the server's, which vacuums them in its own time."""
-
     def disconnect(self) -> None:
         self._pool.dispose()
         self._new_pool()
@@ -124,6 +137,7 @@ class PostgreSQL(Backend):
             cast(Any, self._open),
             pool_size=_POOL_SIZE,
             max_overflow=0,
+            use_lifo=True,
             timeout=self._seconds + 1,
             reset_on_return=None,
             events=[(_replace_if_dropped, "checkout")],
@@ -184,9 +198,3 @@ def _opening(mode: Mode, seconds: int) -> list[tuple[str, list[Any]]]:
         )
     begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if mode == "snapshot" else _BEGIN
     return [(begin, []), (setting, [])]
-
-
-def _translated(text: str) -> str:
-    for function, translation in _FUNCTIONS.items():
-        text = re.sub(function, translation, text)
-    return text

@@ -1,27 +1,47 @@
-"""Receipts as chained records, and the table rows that follow from those records.
+"""Receipts as chained records, the table rows that follow from them, and how both are appended.
 
 A receipt is one opening record (`intent` or `withheld`), then any `outcome`, `settlement`, `drop`
 and `scrub`. A record's header is chained. It has the digest of the record's contents, which are
 stored apart, so that they can be dropped and the chain still be checked. All text is ASCII, so any
 database stores whatever users' text holds.
+
+Whoever appends has the end of the chain until their transaction is over. The database computes
+each link, so a transaction never waits for its worker while it has the end.
 """
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from secrets import token_hex
 from typing import Any, NamedTuple
 
+from sqlalchemy import ColumnElement, Update, case, insert, null, select, update
+
 from episem_guard.data.stored import from_stored, to_stored
 from episem_guard.journal.base import Bookmark, Entry, digest
-from episem_guard.journal.history import microseconds
+from episem_guard.journal.edits import Usage
+from episem_guard.journal.history import is_bypassed, microseconds
 from episem_guard.journal.receipt import Receipt
+from episem_guard.journal.sql import tables
+from episem_guard.journal.sql.tables import (
+    FORMAT,
+    Function,
+    Step,
+    as_given,
+    commits,
+    given,
+    head,
+    matching,
+    receipts,
+    records,
+)
+from episem_guard.policy.compile import compile_policy
+from episem_guard.policy.errors import PolicyError
+from episem_guard.policy.model import Rulebook
 
-FORMAT = 2
 GENESIS = "0" * 64
-RUNNING = 2**62
-"""The `ended` of a commit that has not. Unlike null, it falls in the range "ended after"."""
+UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+"""What reading a record raises once it has been tampered with."""
 
 Fields = dict[str, Any]
 
@@ -67,11 +87,11 @@ def opening(
 ) -> tuple[Fields, Fields]:
     """The header and contents of a receipt's first record."""
     receipt = entry.receipt.model_dump(exclude={"inputs": {"history"}} if bookmark else None)
-    header, contents = _divided(kind, receipt, entry.run_key, scopes)
+    header, contents = divided(kind, receipt, entry.run_key, scopes)
     return header, contents | {"changes": entry.changes, "bookmark": bookmark}
 
 
-def _divided(
+def divided(
     kind: str, receipt: Fields, run_key: str | None, scopes: Sequence[str]
 ) -> tuple[Fields, Fields]:
     header = {
@@ -101,71 +121,6 @@ def is_linked(previous: str, row: Row, trail: Sequence[Row]) -> bool:
     return any(later.position > row.position and wanted in later.body for later in trail)
 
 
-class Record(NamedTuple):
-    position: int
-    header: Fields
-    contents: Fields | None
-
-    @property
-    def is_format_1(self) -> bool:
-        """If so, its contents are in its body."""
-        return "contents" not in self.header
-
-
-def record_of(row: Row) -> Record:
-    body = json.loads(row.body)
-    if "contents" in body:
-        return Record(row.position, body, decode(row.contents) if row.contents else None)
-    if "receipt" in body:
-        header, contents = _divided(body["kind"], body["receipt"], body["run_key"], body["scopes"])
-        return Record(row.position, header, contents | {"changes": body["changes"]})
-    body |= body.pop("settlement", {})
-    contents = {name: body.pop(name) for name in ("reply", "note") if name in body}
-    return Record(row.position, body, contents)
-
-
-@dataclass(frozen=True, slots=True)
-class Trail:
-    """All the records of one receipt, in order."""
-
-    records: Sequence[Record]
-
-    @classmethod
-    def of(cls, rows: Sequence[Row]) -> "Trail":
-        return cls([record_of(row) for row in rows])
-
-    def latest(self, *kinds: str) -> Record | None:
-        return next((r for r in reversed(self.records) if r.header["kind"] in kinds), None)
-
-    @property
-    def reply(self) -> dict[str, Any] | None:
-        end = self.latest("outcome", "settlement")
-        return end and (end.contents or {}).get("reply")
-
-    @property
-    def bookmark(self) -> Bookmark | None:
-        return (self.records[0].contents or {}).get("bookmark")
-
-    def receipt(self) -> Receipt:
-        """If the trail has a bookmark, its history is still to be filled in."""
-        _, header, contents = self.records[0]
-        fields = dict(header["receipt"])
-        if contents is None and (drop := self.latest("drop")):
-            inputs = {"now": fields["at"], "history": None}
-            fields |= {"args": {}, "rules": [], "facts": [], "missing": [], "inputs": inputs}
-            fields["dropped"] = drop.header
-        elif contents is not None:
-            fields |= contents["receipt"]
-            fields["inputs"] = {"history": {}} | fields["inputs"]
-        if outcome := self.latest("outcome"):
-            fields["error"] = (outcome.contents or {}).get("error")
-        if end := self.latest("outcome", "settlement"):
-            fields["outcome"] = end.header["outcome"]
-            if end.header["kind"] == "settlement":
-                fields["settlement"] = end.header | {"note": (end.contents or {}).get("note", "")}
-        return Receipt.model_validate(fields)
-
-
 def receipt_row(header: Fields, receipt: Receipt) -> Fields:
     """What `episem_receipts` repeats of a receipt, so that it can be looked up."""
     return {
@@ -173,6 +128,7 @@ def receipt_row(header: Fields, receipt: Receipt) -> Fields:
         "run_key": header["run_key"],
         "thread": None if receipt.thread_id is None else digest(receipt.thread_id),
         "tool": digest(receipt.tool),
+        "caller": None if receipt.caller is None else digest(receipt.caller),
         "verdict": receipt.verdict,
         "outcome": receipt.outcome,
         "at": microseconds(receipt.at),
@@ -190,4 +146,69 @@ def commit_row(contents: Fields | None, receipt: Receipt) -> Fields:
         "policy": receipt.policy.digest,
         "changes": encode(None if contents is None else contents["changes"]),
         "may_have_run": receipt.outcome != "failed",
+        "bypassed": is_bypassed(receipt) or None,
     }
+
+
+def usage_row(rulebook: Rulebook, usage: Usage) -> Fields:
+    return scoping_row(rulebook, usage[:2], usage.latest)
+
+
+def scoping_row(rulebook: Rulebook, about: Any, latest: int) -> Fields:
+    policy, scoping = digest(rulebook.name), as_json(about)
+    return {"key": digest(policy + scoping), "policy": policy, "scoping": scoping, "latest": latest}
+
+
+def rulebook_from(text: str | None, policy_digest: str) -> Rulebook | None:
+    """None if the stored text is gone or has been altered."""
+    try:
+        rulebook = compile_policy(json.loads(text or ""), "<stored policy>")
+    except (PolicyError, *UNREADABLE):
+        return None
+    return rulebook if rulebook.digest == policy_digest else None
+
+
+END = select(head.c.position).scalar_subquery()
+# A null breaks a constraint, and so undoes the whole batch.
+_ADVANCE = update(head).values(
+    position=case((head.c.format == FORMAT, head.c.position + 1)),
+    hash=Function("link", head.c.hash, given("body")),
+)
+_ADD_RECORD = insert(records).from_select(
+    records.c.keys(), select(head.c.position, given("receipt_id"), head.c.hash, given("body"))
+)
+_ADD_CONTENTS = insert(tables.contents).inline().values(position=END, text=given("text"))
+_ADD_RECEIPT = insert(receipts).inline().values(as_given(*receipts.c.keys()) | {"position": END})
+SET_OUTCOME = update(receipts).where(matching(receipts, "receipt_id")).values(as_given("outcome"))
+
+
+def require(condition: ColumnElement[bool]) -> Update:
+    """Unless this holds, the batch is refused. After an append, no other can change the answer."""
+    return update(head).where(~condition).values(position=null())
+
+
+def append(header: Fields, contents: Fields | None = None) -> list[Step]:
+    body, text = texts(header, contents)
+    record = {"receipt_id": escaped(header["id"]), "body": body, "text": text}
+    return [(_ADVANCE, record), (_ADD_RECORD, record), *[(_ADD_CONTENTS, record)] * bool(text)]
+
+
+def open_receipt(header: Fields, contents: Fields, receipt: Receipt) -> list[Step]:
+    return [*append(header, contents), (_ADD_RECEIPT, receipt_row(header, receipt))]
+
+
+def withholding(entry: Entry, bookmark: Bookmark | None) -> list[Step]:
+    return open_receipt(*opening("withheld", entry, (), bookmark), entry.receipt)
+
+
+def revising(**values: Any) -> Update:
+    """Changes a commit's rows. Their new position makes workers read them again."""
+    its_rows = update(commits).where(matching(commits, "receipt_id"))
+    return its_rows.values(change_position=END, **values)
+
+
+def concluding(**timing: Any) -> Update:
+    """Gives a commit's rows its outcome."""
+    outcome = given("outcome")
+    bypassed = case((outcome == "in_doubt", commits.c.bypassed))
+    return revising(may_have_run=outcome != "failed", bypassed=bypassed, **timing)

@@ -1,0 +1,116 @@
+"""Noticing an edit of a policy that would start a second budget: a new `scope`, or a new name.
+
+A scope's value cannot be worked out again for old commits. So a journal keeps, for each policy and
+tool, the expressions that its commits were recorded under, and when each set was last used.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from episem_guard.journal.base import Claim
+from episem_guard.policy.model import Commit, Rulebook
+
+_TOKEN = re.compile(r"""//.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+|\S""")
+
+
+class Usage(NamedTuple):
+    """The scopes that a tool's commits were recorded in, besides their thread, and until when."""
+
+    tool: str
+    scopes: tuple[str, ...]
+    latest: int
+
+
+class ScopeChange(NamedTuple):
+    """The scopes that a tool's commits were and are recorded in, besides their thread."""
+
+    tool: str
+    was: list[str]
+    now: list[str]
+    former: str | None = None
+    """A commit that has left the policy, of which this may be the new name."""
+
+
+LastPolicy = Callable[[Usage], Rulebook | None]
+"""The policy of a usage's latest commit. None if that cannot be told."""
+
+
+@lru_cache(maxsize=256)
+def _canonical(expression: str) -> str:
+    """The same whatever its spacing, comments and kind of quotes."""
+    text = ""
+    for token in _TOKEN.findall(expression):
+        if re.fullmatch(r'''"[^'"\\]*"''', token):
+            token = f"'{token[1:-1]}'"
+        if not token.startswith("//"):
+            text += " " * bool(re.fullmatch(r"\w\w|,.", text[-1:] + token[0])) + token
+    return text
+
+
+def _scopes(*commits: Commit) -> list[str]:
+    return sorted({_canonical(commit.scope.text) for commit in commits if commit.scope})
+
+
+def _recorded_in(rulebook: Rulebook, tool: str) -> list[str]:
+    commits = rulebook.commits.values()
+    return _scopes(*(c for c in commits if c.name == tool or tool in c.history_read))
+
+
+def usage_of(rulebook: Rulebook, tool: str, latest: int) -> Usage:
+    return Usage(tool, tuple(_recorded_in(rulebook, tool)), latest)
+
+
+def _is_moved(rulebook: Rulebook, reader: Commit, tool: str, was: Iterable[str]) -> bool:
+    return bool(reader.scope) and not set(was).issuperset(_scopes(reader, rulebook.commits[tool]))
+
+
+def _may_have_become(before: Rulebook | None, former: str, tool: str) -> bool:
+    if before is None:
+        return True
+    readers = (*before.commits.values(), *before.reads.values())
+    return tool not in before.commits and any(former in each.history_read for each in readers)
+
+
+def hidden_from(
+    rulebook: Rulebook, reader: Commit, usages: Iterable[Usage], since: int, policy_of: LastPolicy
+) -> Iterator[tuple[Usage, ScopeChange]]:
+    """The sets of commits that this one's rules may have to count, and cannot find."""
+    for usage in (usage for usage in usages if usage.latest >= since):
+        former = None if usage.tool in rulebook.commits else usage.tool
+        for tool in sorted(reader.history_read):
+            if former is None:
+                is_hidden = tool == usage.tool and _is_moved(rulebook, reader, tool, usage.scopes)
+            else:
+                is_hidden = _may_have_become(policy_of(usage), former, tool)
+            if is_hidden:
+                yield (
+                    usage,
+                    ScopeChange(tool, [*usage.scopes], _recorded_in(rulebook, tool), former),
+                )
+
+
+def problem(
+    claim: Claim,
+    usages: Iterable[Usage],
+    since: int,
+    policy_of: LastPolicy,
+    has_calls: Callable[[str], bool],
+) -> str | None:
+    """Why a claim's history is unknown. `has_calls` looks for a tool in its scope and window."""
+    rulebook, reader = claim.rulebook, claim.commit
+    for _, (tool, was, _, former) in hidden_from(rulebook, reader, usages, since, policy_of):
+        if former is None:
+            return (
+                f"history is unknown: earlier calls of {tool} were recorded under another"
+                " `scope` than the policy now has. An operator must restore the scope, or accept"
+                " the change with `episem-guard receipts accept-scope POLICY`"
+            )
+        if _is_moved(rulebook, reader, tool, was) or has_calls(former):
+            return (
+                f"history is unknown: {former} has left the policy, and {tool} may be its new name."
+                " An operator must run `episem-guard receipts accept-scope POLICY`, with"
+                f" `--renamed {former}={tool}` if it is"
+            )
+    return None

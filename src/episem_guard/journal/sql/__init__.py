@@ -1,0 +1,1 @@
+"""All that knows SQL: the journal in SQLite or PostgreSQL."""
