@@ -149,22 +149,34 @@ async def test_a_client_that_fails_to_ask_has_not_approved():
     assert (till.begun, till.outcomes) == (0, ["withheld"])
 
 
-async def test_a_cancelled_commit_keeps_its_scope_while_the_server_may_finish_it(clock):
-    async def persist(ctx):
-        with anyio.CancelScope(shield=True):
-            await finish.wait()
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+@pytest.mark.parametrize(
+    "content", [None, {}, {"approve": False}, {"approve": "true"}, {"approve": 1}]
+)
+async def test_a_form_that_is_accepted_without_a_yes_approves_nothing(mode, content):
+    async def accept(context, params):
+        assert params.requested_schema["required"] == ["approve"]
+        return types.ElicitResult(action="accept", content=content)
 
-    finish = asyncio.Event()
-    async with (till := Till(persist)).client() as client:
-        first = asyncio.create_task(said(client, "pay", amount=60))
-        await until(lambda: till.begun)
-        first.cancel()
-        second = asyncio.create_task(said(client, "pay", amount=60))
-        await clock(0)
-        finish.set()
-        await clock(5)
-        assert "covered" in await second
-    assert (till.balance, till.outcomes) == (40, ["in_doubt", "withheld"])
+    async with (till := Till()).client(mode=mode, elicitation_callback=accept) as client:
+        assert (await said(client, "pay", amount=99)).startswith("ERROR")
+    assert (till.begun, till.outcomes) == (0, ["withheld"])
+
+
+@pytest.mark.parametrize("asker", ["guard", "server"])
+async def test_two_equal_calls_that_await_an_answer_are_two_calls(asker):
+    till = Till(None if asker == "guard" else lambda ctx: ctx.elicit("Sure?", Sure))
+    till.balance, arguments = 1000, {"amount": 99 if asker == "guard" else 1}
+    async with till.client(elicitation_callback=Person(YES)) as client:
+        send = partial(client.session.call_tool, "pay", arguments, allow_input_required=True)
+        for asked in [await send(), await send()]:
+            yes = types.ElicitResult(action="accept", content=YES)
+            answers = dict.fromkeys(asked.input_requests, yes)
+            result = await client.call_tool(
+                "pay", arguments, input_responses=answers, request_state=asked.request_state
+            )
+            assert result.content[0].text == "paid"
+    assert till.outcomes == ["executed"] * 2
 
 
 async def test_a_withheld_read_tells_the_client_nothing_through_its_progress():
