@@ -1,0 +1,303 @@
+"""`episem-guard proxy --listen`, with real tokens and real clients on loopback."""
+
+import asyncio
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("mcp.server.mcpserver", reason="the proxy itself needs SDK 2")
+
+import jwt
+from typer.testing import CliRunner
+
+from bench.faults.listening import (
+    AUDIENCE,
+    ISSUER,
+    Issuer,
+    client_of,
+    http_client,
+    listening_proxy,
+)
+from episem_guard.cli.main import app
+from episem_guard.hosts.mcp import listen, tokens
+from episem_guard.hosts.mcp.caller import CALL_ID
+from tests.mcp.clients import YES, Person, said, until
+from tests.mcp.conftest import Odd
+
+POLICY = """
+version: 2
+name: team
+facts:
+  order:
+    of: {id: string}
+    schema: {type: object, required: [owner]}
+    read_by: agent
+    from: [{tool: get_order, value: result}]
+reads:
+  get_order: {rules: {own: "args.id.startsWith(context.user + '-')"}}
+commits:
+  pay:
+    scope: context.claims.team
+    confirm:
+      - {by: user, when: args.amount == 7 || args.amount == 9}
+      - {when: args.amount == 8 || args.amount == 9}
+    rules: {budget: "sum(history.pay.map(p, p.args.amount) + [args.amount]) <= 100"}
+  cut: {rules: {seen: "order(context.user + '-1').owner == context.user"}}
+unguarded: [get_balance, ask, touch, "resource:docs://*"]
+"""
+OPENING = {"protocolVersion": "2025-11-25", "capabilities": {}}
+OPENING["clientInfo"] = {"name": "by hand", "version": "1"}
+INITIALIZE = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": OPENING}
+both_protocols = pytest.mark.parametrize("mode", ["legacy", "auto"])
+
+
+class Team:
+    def __init__(self, folder, **options):
+        self.folder, self.odd, self.issuer = folder, Odd(folder / "odd"), Issuer(folder / "keys")
+        self.policy, self.journal = folder / "team.yaml", f"sqlite:///{folder / 'journal.db'}"
+        self.policy.write_text(POLICY)
+        words = self.policy, "--journal", self.journal, *self.issuer.options
+        self.proxy = listening_proxy(*words, "--", *self.odd.command, **options)
+
+    def client(self, user, team=None, **options):
+        return client_of(self.proxy.url, self.issuer.token(user, team=team or user), **options)
+
+    async def post(self, token, body=INITIALIZE, **headers):
+        async with http_client(token) as http:
+            return await http.post(self.proxy.url, json=body, headers=headers)
+
+    def command(self, *words):
+        return CliRunner().invoke(app, [*words, "--journal", self.journal])
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory):
+    with (team := Team(tmp_path_factory.mktemp("team"))).proxy:
+        yield team
+
+
+async def test_a_bad_token_gets_a_401_that_says_where_to_log_in(team, tmp_path):
+    good, forger = team.issuer.token, Issuer(tmp_path / "keys")
+    forger.name = team.issuer.name
+    claims = jwt.decode(good("al"), options={"verify_signature": False})
+    bad = [
+        *(None, "junk", forger.token("al"), good(None), good(""), good(7)),
+        *(good("al", exp=time.time() - 2), good("al", exp=None), good("al", nbf=time.time() + 99)),
+        *(good("al", aud="other"), good("al", aud=None), good("al", iss=ISSUER[:-1])),
+        jwt.encode(claims, None, "none", {"kid": forger.name}),
+        jwt.encode(claims, "a secret of at least thirty-two bytes", "HS256", {"kid": forger.name}),
+    ]
+    for token in bad:
+        assert (refusal := await team.post(token)).status_code == 401, token
+        assert ("invalid_token" in refusal.headers["www-authenticate"]) == (token is not None)
+    async with http_client() as http:
+        address = refusal.headers["www-authenticate"].split('resource_metadata="')[1].rstrip('"')
+        about = (await http.get(address)).json()
+        assert (about["resource"], about["authorization_servers"]) == (team.proxy.url, [ISSUER])
+        assert (await http.get(team.proxy.url.replace("/mcp", "/healthz"))).text == "ok"
+    assert (await team.post(good("al", aud=["other", AUDIENCE]))).status_code == 200
+
+
+async def test_keys_rotate_and_an_outage_lets_nobody_new_in(tmp_path, monkeypatch):
+    monkeypatch.setattr(tokens, "_PAUSE", 0)
+    issuer = Issuer(tmp_path / "keys")
+    verify = tokens.Verifier(str(issuer.file), ISSUER, AUDIENCE).verify_token
+    assert (await verify(old := issuer.token("al"))).subject == "al"
+    issuer.rotate()
+    assert await verify(issuer.token("al")) and not await verify(old)
+    issuer.file.rename(tmp_path / "away")
+    assert not await verify(issuer.token("bo")) and await verify(issuer.token("al"))
+    (tmp_path / "away").rename(issuer.file)
+    assert await verify(issuer.token("bo"))
+    issuer.file.write_text('{"keys": []}')
+    assert not await verify(issuer.token("cy")) and not await verify(issuer.token("al"))
+
+
+async def test_a_foreign_page_and_a_huge_request_are_refused(team):
+    token = team.issuer.token("al")
+    assert (await team.post(token, origin="https://evil.example")).status_code == 403
+    assert (await team.post(token, origin="http://localhost:1")).status_code == 403
+    assert (await team.post(token, host="evil.example")).status_code == 421
+    assert (await team.post(token, {"a": "a" * listen.MAX_BODY})).status_code == 413
+
+
+async def test_a_session_is_its_users_and_their_idle_ones_make_room(team):
+    async def open_as(user):
+        return (await team.post(team.issuer.token(user))).headers["mcp-session-id"]
+
+    async def status(user, session):
+        ping = {"jsonrpc": "2.0", "id": 2, "method": "ping"}
+        headers = {"mcp-session-id": session}
+        return (await team.post(team.issuer.token(user), ping, **headers)).status_code
+
+    theirs, first = await open_as("quiet"), await open_as("busy")
+    assert [await status(user, first) for user in ("busy", "quiet")] == [200, 404]
+    for _ in range(listen.MAX_IDLE_SESSIONS_EACH + 1):
+        await open_as("busy")
+    assert [await status("busy", first), await status("quiet", theirs)] == [404, 200]
+
+
+@both_protocols
+async def test_a_thread_is_one_users_and_a_scope_is_shared(team, mode):
+    al, bo, once = f"al_{mode}", f"bo_{mode}", {"meta": {CALL_ID: "1"}}
+    async with team.client(al, mode, mode=mode) as client:
+        assert al in await said(client, "get_order", id=f"{al}-1")
+        assert not (await client.call_tool("pay", {"amount": 60}, **once)).is_error
+    async with team.client(bo, mode, mode=mode) as client:
+        assert "withheld" in await said(client, "get_order", id=f"{al}-1")
+        assert "Verdict: unknown" in await said(client, "cut")
+        assert (await client.call_tool("pay", {"amount": 60}, **once)).is_error
+    async with team.client(al, mode, mode=mode) as client:
+        assert "Thanks" in await said(client, "cut"), "what they read counts under a new token"
+        assert not (await client.call_tool("pay", {"amount": 60}, **once)).is_error
+    listed = team.command("receipts", "list", "--json", "--caller", al).stdout.splitlines()
+    assert [json.loads(line)["thread_id"] for line in listed] == [f"{ISSUER}#{al}"] * 2
+
+
+@both_protocols
+async def test_the_user_says_yes_and_a_reviewer_answers_from_elsewhere(team, mode):
+    def answer(*words):
+        lines = map(json.loads, team.command("questions", "list", "--json").stdout.splitlines())
+        (question,) = (each for each in lines if each["caller"] == user)
+        return team.command("questions", words[0], question["id"], *words[1:]).exit_code
+
+    user, person = f"asker_{mode}", Person(*[YES] * 4)
+    async with team.client(user, mode=mode, elicitation_callback=person) as client:
+        assert await said(client, "pay", amount=7) == "paid"
+        for _ in range(2):
+            assert "again" in await said(client, "pay", amount=8)
+        assert answer("approve", "--by", user) != 0 == answer("approve", "--by", "boss")
+        assert await said(client, "pay", amount=8) == "paid"
+        assert "again" in await said(client, "pay", amount=8), "an approval serves once"
+        assert answer("reject", "--by", "boss", "--note", "Not twice.") == 0
+        assert "Not twice." in await said(client, "pay", amount=8)
+        assert len(person.asked) == 1
+        assert "again" in await said(client, "pay", amount=9)
+        assert answer("approve", "--by", "boss") == 0
+        assert await said(client, "pay", amount=9) == "paid"
+    assert len(person.asked) == 2
+
+
+@both_protocols
+async def test_a_servers_question_that_could_be_anothers_is_put_to_nobody(team, mode):
+    al, bo, gate = Person({}), Person({}), f"gate {mode}"
+    async with (
+        team.client("al", mode=mode, elicitation_callback=al) as first,
+        team.client("bo", mode=mode, elicitation_callback=bo) as second,
+    ):
+        assert await said(first, "ask", text="Al?") == "accept"
+        waiting = asyncio.create_task(said(second, "ask", text=gate, after=gate))
+        await until(lambda: f"asking {gate}" in team.odd.log)
+        assert await said(first, "ask", text="Al again?") == "cancel"
+        team.odd.set(gate)
+        assert await waiting == "accept"
+    assert (al.asked, bo.asked) == (["Al?"], [gate])
+
+
+async def test_nobody_can_come_back_to_anothers_question(team):
+    options = {"elicitation_callback": Person({})}
+    async with team.client("al", **options) as al, team.client("bo", **options) as bo:
+        asked = await al.session.call_tool("pay", {"amount": 7}, allow_input_required=True)
+        answers = dict.fromkeys(asked.input_requests, {"action": "accept", "content": YES})  # noqa: RUF024
+        again = {"input_responses": answers, "request_state": asked.request_state}
+        stolen = await bo.session.call_tool(
+            "pay", {"amount": 7}, allow_input_required=True, **again
+        )
+        assert stolen.input_requests
+        assert not (await al.call_tool("pay", {"amount": 7}, **again)).is_error
+
+
+@pytest.mark.filterwarnings("ignore:resources/subscribe is removed")
+async def test_a_change_is_told_to_its_subscribers_alone(team):
+    def noting(user):
+        async def note(message):
+            heard.append((user, message.params.uri))
+
+        return {"mode": "legacy", "message_handler": note}
+
+    heard = []
+    async with team.client("al", **noting("al")) as al, team.client("bo", **noting("bo")) as bo:
+        await al.subscribe_resource("docs://a")
+        await bo.subscribe_resource("docs://b")
+        for uri in ("docs://a", "docs://b"):
+            await said(al, "touch", uri=uri)
+        await until(lambda: len(heard) >= 2)
+    assert sorted(heard) == [("al", "docs://a"), ("bo", "docs://b")]
+    await until(lambda: "resources/unsubscribe docs://a" in team.odd.log)
+
+
+async def test_a_hang_up_signal_reloads_and_a_stop_finishes_commits(tmp_path):
+    async def reload(text, logged):
+        team.policy.write_text(text)
+        team.proxy.process.send_signal(signal.SIGHUP)
+        await until(lambda: logged in log.read_text())
+
+    async def note(message):
+        heard.append(message.method)
+
+    heard, log = [], tmp_path / "proxy.log"
+    with log.open("w") as errors, (team := Team(tmp_path, stderr=errors)).proxy:
+        async with (
+            team.client("al", mode="legacy", message_handler=note) as old,
+            team.client("bo") as new,
+        ):
+            await reload(POLICY.replace("  cut:", "  cutt:"), "the old one stays")
+            assert await said(old, "pay", amount=1) == "paid"
+            team.odd.set("tools", [{"name": "fresh", "inputSchema": {"type": "object"}}])
+            await reload(POLICY.replace("[get_balance", "[fresh"), "policy was reloaded")
+            await until(lambda: "notifications/tools/list_changed" in heard)
+            assert await said(new, "fresh") == "done"
+
+            paying = asyncio.gather(*(said(c, "pay", amount=2, then="wait") for c in (old, new)))
+            await until(lambda: team.odd.log.count("waiting") == 2)
+            team.proxy.process.terminate()
+            await until(lambda: "stopping" in log.read_text())
+            assert (await team.post(team.issuer.token("cy"))).status_code == 503
+            team.odd.set("go")
+            assert await paying == ["paid", "paid"]
+        await until(lambda: team.proxy.process.poll() is not None)
+    assert team.proxy.process.returncode == 0 and "Traceback" not in log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--listen 0.0.0.0:8000", "without --jwks"),
+        ("--listen 8000", "HOST:PORT"),
+        ("--listen 127.0.0.1:0 --jwks keys", "together"),
+        (f"--jwks keys --issuer {ISSUER} --audience a", "with --listen"),
+        (f"--listen 127.0.0.1:0 --jwks absent --issuer {ISSUER} --audience a", "cannot be read"),
+        (f"--listen 127.0.0.1:0 --jwks ftp://localhost/k --issuer {ISSUER} --audience a", "https"),
+        ("--listen 127.0.0.1:0 --jwks keys --thread t", "their thread"),
+    ],
+)
+def test_a_team_server_that_would_not_be_safe_is_refused(tmp_path, words, cause):
+    (policy := tmp_path / "team.yaml").write_text(POLICY)
+    result = CliRunner().invoke(app, ["proxy", str(policy), *words.split(), "--", "server"])
+    assert result.exit_code == 2 and cause in result.stderr
+
+
+def test_a_team_works_on_while_a_proxy_is_killed_and_servers_restart(postgres_url):
+    if not shutil.which("mcp-server-filesystem"):
+        pytest.skip("mcp-server-filesystem is not on the PATH; .ci/servers installs it")
+    script = Path(__file__).parents[2] / "bench" / "faults" / "team.py"
+    command = [
+        sys.executable,
+        script,
+        "--postgres",
+        postgres_url,
+        "--users",
+        "20",
+        "--timeout",
+        "8",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    found = json.loads(done.stdout)
+    assert min(found[key] for key in ("servers_restarted", "questions", "progress_notices")) > 1
