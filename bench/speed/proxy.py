@@ -19,6 +19,7 @@ sys.path.append(str(Path(__file__).parents[1] / "faults"))
 from listening import Issuer, Listener, client_of, http_client, listening_proxy
 
 SERVER = [sys.executable, __file__]
+POLICY = str(shipped_policy("payments"))
 GUARDED = [str(Path(sys.executable).with_name("episem-guard")), "proxy", "--journal", "memory://"]
 BARE = [sys.executable, str(Path(__file__).with_name("pass_through.py"))]
 

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 from contextlib import asynccontextmanager, nullcontext
+from datetime import UTC, datetime
 
 import pytest
 
@@ -13,12 +14,13 @@ pytest.importorskip("mcp.server.mcpserver", reason="the proxy itself needs SDK 2
 
 from mcp import MCPError, types
 
-from episem_guard import Policy
+from episem_guard import Edit, Policy
+from episem_guard.guard.questions import open_questions, record_answer
 from episem_guard.guard.settings import Options, set_up
 from episem_guard.hosts.mcp.caller import CALL_ID
 from episem_guard.hosts.mcp.config import ServerConfig
 from episem_guard.hosts.mcp.proxy import Setup
-from tests.mcp.clients import PROXY, said, until
+from tests.mcp.clients import PROXY, Person, said, until
 from tests.mcp.conftest import Odd
 from tests.mcp.in_process import fronting
 
@@ -50,7 +52,7 @@ def front(odd, tmp_path):
     @asynccontextmanager
     async def front(policy=POLICY, *, others={}, **options):  # noqa: B006
         journal = f"sqlite:///{tmp_path / 'journal.db'}"
-        shared = set_up(Policy.parse(policy), Options(), journal, {})
+        shared = set_up(Policy.parse(policy), Options(linger=60), journal, {})
         entries = {"odd": odd.entry, **others}
         configs = {name: ServerConfig.model_validate(entry) for name, entry in entries.items()}
         front.journal = shared.journal
@@ -186,6 +188,17 @@ async def test_a_signal_in_the_middle_of_a_commit_lets_nothing_overdraw(
         assert (status, b"paid" in printed, "Verdict: deny" in refusal) == (0, True, True)
     else:
         assert "Verdict: unknown" in refusal
+
+
+@both_protocols
+async def test_with_a_caller_the_clients_user_is_no_reviewer(front, odd, mode):
+    policy = POLICY.replace("    scope:", "    confirm: true\n    scope:") + "caller: \"'al'\""
+    async with front(policy, mode=mode, elicitation_callback=Person()) as client:
+        assert "again later" in await said(client, "pay", amount=50)
+        (question,) = open_questions(front.journal, now := datetime.now(UTC))
+        record_answer(front.journal, question.id, Edit({"amount": 5}, reviewer="bo"), now)
+        assert "reviewer" in await said(client, "pay", amount=50)
+    assert odd.paid == [5]
 
 
 @both_protocols

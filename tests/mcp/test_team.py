@@ -38,12 +38,14 @@ facts:
     of: {id: string}
     schema: {type: object, required: [owner]}
     read_by: agent
+    max_age: 1h
     from: [{tool: get_order, value: result}]
 reads:
   get_order: {rules: {own: "args.id.startsWith(context.user + '-')"}}
 commits:
   pay:
     scope: context.claims.team
+    changes: []
     confirm:
       - {by: user, when: args.amount == 7 || args.amount == 9}
       - {when: args.amount == 8 || args.amount == 9}
@@ -94,7 +96,8 @@ async def test_a_bad_token_gets_a_401_that_says_where_to_log_in(team, tmp_path):
         jwt.encode(claims, "a secret of at least thirty-two bytes", "HS256", {"kid": forger.name}),
     ]
     for token in bad:
-        assert (refusal := await team.post(token)).status_code == 401, token
+        refusal = await team.post(token)
+        assert refusal.status_code == 401, token
         assert ("invalid_token" in refusal.headers["www-authenticate"]) == (token is not None)
     async with http_client() as http:
         address = refusal.headers["www-authenticate"].split('resource_metadata="')[1].rstrip('"')
@@ -198,6 +201,18 @@ async def test_a_servers_question_that_could_be_anothers_is_put_to_nobody(team, 
         team.odd.set(gate)
         assert await waiting == "accept"
     assert (al.asked, bo.asked) == (["Al?"], [gate])
+
+
+async def test_a_client_cannot_answer_for_a_reviewer(team):
+    async with team.client("eager", elicitation_callback=Person()) as client:
+        once = {"meta": {CALL_ID: "c"}}
+        waiting = (await client.call_tool("pay", {"amount": 8}, **once)).content[0].text
+        question = waiting.partition("question ")[2].partition(")")[0]
+        answers = {"approval-": {"action": "accept", "content": YES}}
+        for state in (f"asked:{question}:c", "c"):
+            again = {"input_responses": answers, "request_state": state}
+            result = await client.call_tool("pay", {"amount": 8}, **again)
+            assert result.content[0].text == waiting
 
 
 async def test_nobody_can_come_back_to_anothers_question(team):

@@ -1,6 +1,7 @@
 """`episem-guard proxy`."""
 
 import logging
+import math
 import os
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
@@ -85,6 +86,7 @@ def proxy(
 
     from episem_guard.guard.settings import Options, set_up
     from episem_guard.hosts.mcp.config import ServerError, from_command, from_file
+    from episem_guard.hosts.mcp.connection import LEAST_LINGER
     from episem_guard.hosts.mcp.proxy import Setup
     from episem_guard.journal.base import JournalError
 
@@ -92,9 +94,12 @@ def proxy(
     logging.basicConfig(format="episem-guard: %(message)s")
     for part in ("hosts.mcp", "journal"):
         logging.getLogger(f"episem_guard.{part}").setLevel(logging.INFO)
+    if not math.isfinite(timeout):
+        refuse("--timeout must be a number of seconds")
     if jwks and (thread or given.keys() & {"user", "claims"}):
         refuse("a token gives each user their thread, `user` and `claims`; leave those out")
-    with ExitStack() as stack:
+    # The last metrics are read from the journal, so it is closed after their export.
+    with ExitStack() as outer, ExitStack() as stack:
         try:
             serve = _team_server(listen, jwks, issuer, audience, url) or stdio.serve
             servers = (
@@ -103,12 +108,13 @@ def proxy(
             options = Options(
                 on_unknown="ask" if ask else "withhold",
                 enforce=not shadow,
+                linger=max(timeout, LEAST_LINGER),
                 **stack.enter_context(exporting.providers()),
             )
             shared = set_up(policy, options, journal, _sources(sources))
         except (ServerError, JournalError, TypeError, ValueError) as error:
             refuse(printable(str(error)))
-        stack.callback(shared.journal.close)
+        outer.callback(shared.journal.close)
         try:
             asyncio.run(serve(Setup(shared, servers, timeout, given, thread)))
         except (ServerError, ValueError) as error:

@@ -6,6 +6,7 @@ keeps the work waiting in between, so that the rest of the proxy can simply `awa
 """
 
 import asyncio
+import re
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -27,6 +28,7 @@ CALL_ID = "episem-guard/call-id"
 PATIENCE = 600.0
 """Seconds that work waits for a person's answer to a server's question."""
 
+_ASKED = re.compile(r"asked:(\w+):(.+)", re.DOTALL)
 _MAX_WAITING = 256
 """Of one user's requests, how many may be under way or wait for an answer."""
 
@@ -43,7 +45,10 @@ class Caller:
         self, user: User, context: Context, params: types.InputResponseRequestParams
     ) -> None:
         self.user, self.context = user, context
-        given = params.request_state or (params.meta or {}).get(CALL_ID)
+        asked = _ASKED.fullmatch(params.request_state or "")
+        self.question_id = asked[1] if asked else None
+        """The guard's question that the request comes back to."""
+        given = asked[2] if asked else params.request_state or (params.meta or {}).get(CALL_ID)
         self.is_new = given in (None, "")
         self.id = uuid4().hex if self.is_new else str(given)
         self.answers = params.input_responses or {}
@@ -52,6 +57,10 @@ class Caller:
         """Those that wait for the client to come back."""
         self.is_asked = 0
         self.woken = asyncio.Event()
+
+    def state(self, question_id: str | None) -> str:
+        """For the client to send back. It only names things in the user's own thread."""
+        return f"asked:{question_id}:{self.id}"
 
     def can_ask(self, mode: str = "form") -> bool:
         declared = self.context.session.client_capabilities

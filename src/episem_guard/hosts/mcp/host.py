@@ -1,8 +1,9 @@
 """Hands the client's tool calls to the guard, and its outcomes back as MCP results."""
 
+import asyncio
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, Literal
@@ -15,6 +16,8 @@ from episem_guard.data.stored import for_display
 from episem_guard.data.values import plain, plain_arguments
 from episem_guard.evidence.context import read_context
 from episem_guard.evidence.returned import Returned
+from episem_guard.guard import messages
+from episem_guard.guard.questions import Approve, Reject
 from episem_guard.guard.direct import DirectHost
 from episem_guard.guard.effects import Effect, on_a_loop, run_async
 from episem_guard.guard.host import Outcome
@@ -39,7 +42,12 @@ _FORM = {
     "properties": {"approve": {"type": "boolean", "title": "Approve this call"}},
     "required": ["approve"],
 }
-_CANNOT_ASK = "which this MCP client cannot ask for: that needs elicitation. Tell the user."
+_NO_INBOX = "and no reviewer can reach a journal in memory. An operator must give the proxy another."
+_WAITING = (
+    "{tool} has not run: it is waiting for a reviewer's approval (question {id}). Tell the user."
+    " Make the same call again later, with the same arguments, to pick up the answer."
+)
+_NO_FORMS = "which this MCP client cannot ask for: that needs elicitation. Tell the user."
 _CLIMBS = re.compile(r"(^|[/\\:])\.\.($|[/\\?#])")
 
 
@@ -120,6 +128,9 @@ class GuardedServers:
 
     def reload(self) -> None:
         """Read the policy's files again. If that raises, the old policy stays."""
+        shared = self._shared.reloaded()
+        self._require_fit(shared.rulebook)
+        self._shared = shared
 
     def passes(self, kind: Literal["resource", "prompt"], name: str) -> bool:
         """A resource or a prompt could hold what a guarded read withholds."""
@@ -143,41 +154,62 @@ class GuardedServers:
     async def call(
         self, tool: ServerTool, arguments: dict[str, Any], caller: Caller
     ) -> types.CallToolResult | types.InputRequiredResult:
-        shared, user = self._shared, caller.user
+        shared, user, name = self._shared, caller.user, tool.listed.name
         current_context.set(user.context)
         # A guarded read may run before its verdict, and its progress could give the reply away.
-        is_quiet = tool.listed.name in shared.rulebook.reads and shared.options.enforce
+        is_quiet = name in shared.rulebook.reads and shared.options.enforce
         own = as_tool(tool, None if is_quiet else caller)
+        # The client's user is the caller, and so no reviewer where that matters.
+        has_inbox = self._servers.standing.is_shared or shared.rulebook.caller is not None
+        cannot_ask = {} if caller.can_ask() else {"user": _NO_FORMS, "reviewer": _NO_FORMS}
+        if has_inbox:
+            cannot_ask.pop("reviewer", None)
+            cannot_ask |= {} if shared.journal.is_durable else {"reviewer": _NO_INBOX}
 
-        async def attempt(answer: object, can_ask: bool) -> Outcome:
-            thread = shared.threads.of(user.thread_id, read_context(user.context))
-            cannot_ask = None if can_ask else dict.fromkeys(("user", "reviewer"), _CANNOT_ASK)
+        def attempt(answer: Approve | Reject | None) -> Awaitable[Outcome]:
             host = DirectHost(
                 shared,
-                thread,
+                shared.threads.of(user.thread_id, read_context(user.context)),
                 self._guards_tools(),
                 hears=False,
                 cannot_ask=cannot_ask,
+                caller=user.subject,
+                retry_scope=user.retry_scope,
                 elicits=True,
+                shares_questions=has_inbox,
             )
-            return await run_async(host.call(own, arguments, caller.id, _decision(answer)))
+            return run_async(host.call(own, arguments, caller.id, answer))
 
-        answers = (each for key, each in caller.answers.items() if key.startswith(_APPROVAL))
-        outcome = await attempt(next(answers, None), caller.can_ask())
+        given = (each for key, each in caller.answers.items() if key.startswith(_APPROVAL))
+        answer = _answer(next(given, None), caller.question_id)
+        if isinstance(answer, Approve) and has_inbox and not await self._is_for_user(answer):
+            answer = None
+        outcome = await attempt(answer)
         while outcome.question is not None:
+            if has_inbox and outcome.by == "reviewer":
+                return error_result(_WAITING.format(tool=name, id=outcome.question_id))
             form = types.ElicitRequestFormParams(message=outcome.question, requested_schema=_FORM)
-            if caller.is_modern:
-                # The question waits in the journal, so any proxy can take the answer.
-                key = _APPROVAL + digest(outcome.question)[:16]
-                asked = {key: types.ElicitRequest(params=form)}
-                return types.InputRequiredResult(input_requests={**asked}, request_state=caller.id)
-            try:
-                answer = await caller.ask(form)
-            except (MCPError, ValidationError) as error:
-                logger.warning("the client could not ask its user: %s", error)
-                answer = None
-            outcome = await attempt(answer, answer is not None)
-        return outcome.result or error_result(outcome.message)
+            if caller.is_modern and caller.can_ask():
+                # The question waits in the journal, so any proxy can take the answer. The key
+                # keeps a client from answering one text with the yes that was given to another.
+                asked = {_APPROVAL + digest(outcome.question)[:16]: types.ElicitRequest(params=form)}
+                state = caller.state(outcome.question_id)
+                return types.InputRequiredResult(input_requests={**asked}, request_state=state)
+            if (reply := await _reply_to(form, caller)) is None:
+                await attempt(Reject("The MCP client could not ask its user."))
+                return error_result(messages.cannot_ask(name, _NO_FORMS))
+            outcome = await attempt(_answer(reply, outcome.question_id))
+        return _as_result(outcome)
+
+    async def _is_for_user(self, answer: Approve) -> bool:
+        """Whether the question that it names is the user's. A client could name any."""
+        if answer.question_id is None:
+            return False
+        try:
+            asked = await asyncio.to_thread(self._shared.journal.find, "asked", answer.question_id)
+        except Exception:
+            return False
+        return bool(asked and asked.body and asked.body["by"] == "user")
 
     def _guards_tools(self) -> dict[str, Tool]:
         """For the guard's own reads, of which the client learns nothing."""
@@ -187,8 +219,26 @@ class GuardedServers:
         return self._tools
 
 
-def _decision(answer: object) -> dict[str, str] | None:
-    if not isinstance(answer, types.ElicitResult):
+async def _reply_to(form: types.ElicitRequestFormParams, caller: Caller) -> object:
+    try:
+        return await caller.ask(form) if caller.can_ask() else None
+    except (MCPError, ValidationError) as error:
+        logger.warning("the client could not ask its user: %s", error)
         return None
-    is_yes = answer.action == "accept" and (answer.content or {}).get("approve") is True
-    return {"type": "approve" if is_yes else "reject"}
+
+
+def _answer(reply: object, question_id: str | None) -> Approve | Reject | None:
+    if not isinstance(reply, types.ElicitResult):
+        return None
+    is_yes = reply.action == "accept" and (reply.content or {}).get("approve") is True
+    return Approve(question_id=question_id) if is_yes else Reject(question_id=question_id)
+
+
+def _as_result(outcome: Outcome) -> types.CallToolResult:
+    result: types.CallToolResult | None = outcome.result
+    if result is None:
+        return error_result(outcome.message)
+    if not outcome._notice:
+        return result
+    content = [types.TextContent(text=outcome._notice), *result.content]
+    return result.model_copy(update={"content": content})
