@@ -61,6 +61,7 @@ nav:
       - Expressions: expressions.md
       - withheld.md
       - The guard: guard.md
+      - asking.md
       - Python API: api.md
       - Commands: commands.md
       - Checking a policy: checking.md
@@ -108,6 +109,6 @@ plugins:
         Concepts: [concepts.md, guarantees.md, architecture.md]
         Recipes: [recipes/*.md]
         Reference:
-          [policy.md, replies.md, expressions.md, withheld.md, guard.md, api.md, commands.md,
+          [policy.md, replies.md, expressions.md, withheld.md, guard.md, asking.md, api.md, commands.md,
            checking.md, omission-testing.md, replay.md, journal.md, receipts.md, traces.md]
         Evidence: [airline.md, mcp-servers.md, benchmark*.md, speed.md]

@@ -7,6 +7,7 @@ import pytest
 
 from episem_guard import Approve, Edit, Guard, Ledger, Policy, PolicyError, Reject
 from episem_guard.guard import recovery
+from tests.guard.shop import FACTS
 
 ASKS, RUNS = "commits: {pay: {confirm: true}}", "commits: {pay: {}}"
 AGREED = """
@@ -67,11 +68,8 @@ def test_a_message_that_comes_while_the_call_is_judged_counts(shop):
         other.hear("Stop.")
         return {"paid": True}
 
-    facts = (
-        AGREED
-        + "  order: {schema: {type: object}, from: [{tool: get_order, value: result, args: {order_id: \"'A'\"}}]}"
-    )
-    body = "commits: {pay: {rules: {both: agreed() && order().paid}}}"
+    facts = AGREED + FACTS
+    body = "commits: {pay: {rules: {both: agreed() && order('A').paid}}}"
     tools = [get_order, shop.tools()[-1]]
     chat, other = (shop.chat(body, facts=facts, tools=tools) for _ in range(2))
     chat.hear("Go.")
@@ -138,7 +136,10 @@ def test_a_deny_rests_on_fresh_evidence(shop, monkeypatch):
 def test_a_judge_of_the_users_words_is_not_asked_until_it_agrees(shop, monkeypatch):
     facts = """
   words: {schema: {type: string}, from: [{user: last, when: "true", value: result}]}
-  keen: {of: {id: string}, schema: {type: boolean}, from: [{tool: profile, value: "!result.active"}]}
+  keen:
+    of: {id: string}
+    schema: {type: boolean}
+    from: [{tool: profile, value: "!result.active"}]
 """
     monkeypatch.setattr(recovery, "FRESH", timedelta(0))
     chat = shop.chat("commits: {pay: {rules: {keen: keen(words())}}}", facts=facts)
@@ -202,7 +203,11 @@ def test_a_read_that_the_log_lacks_makes_its_history_unknown(shop, loss):
 
 def test_a_reply_of_an_earlier_turn_is_still_seen_beside_a_new_read(shop):
     facts = """
-  seen: {of: {order_id: string}, schema: {type: object}, read_by: agent, from: [{tool: get_order, value: result}]}
+  seen:
+    of: {order_id: string}
+    schema: {type: object}
+    read_by: agent
+    from: [{tool: get_order, value: result}]
 """
     body = "commits: {cancel: {changes: [], rules: {seen: seen(args.order_id).total > 0.0}}}"
     chat, args, statuses = shop.chat(body, facts=facts), {"order_id": "A-1"}, []

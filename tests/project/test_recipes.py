@@ -11,13 +11,14 @@ from tests.project.pages import DOCS, blocks_of, follow
 # The server's recipe has a test of its own, and that of other frameworks shows tested examples.
 NOT_RUN_HERE = {"index", "langgraph-server", "other-frameworks"}
 RECIPES = sorted(page for page in DOCS.glob("recipes/*.md") if page.stem not in NOT_RUN_HERE)
-PAGES = [DOCS / "index.md", DOCS / "concepts.md", *RECIPES]
+PAGES = [DOCS / "index.md", DOCS / "concepts.md", DOCS / "asking.md", *RECIPES]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_a_page_does_what_it_shows(page, tmp_path, monkeypatch):
+def test_a_page_does_what_it_shows_twice(page, tmp_path, monkeypatch, state_folder):
     monkeypatch.chdir(tmp_path)
-    assert follow(blocks_of(page)) > 0
+    for _ in range(2):
+        assert follow(blocks_of(page)) > 0
     for policy in tmp_path.glob("*.yaml"):
         checked = CliRunner().invoke(app, ["check", policy.name])
         assert checked.exit_code == 0, checked.output

@@ -354,7 +354,9 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
     is_in_chat = by == "user" and not host.elicits
     texts = [text for text in dict.fromkeys(entry.text for entry in entries) if text]
     if by == "user":
-        description = messages.for_user(attempt.tool, texts, attempt.redactor(decision).args())
+        shown = attempt.redactor(decision).args()
+        chosen = {name: shown[name] for name in attempt.invocation.given if name in shown}
+        description = messages.for_user(attempt.tool, texts, chosen | shown)
     else:
         description = messages.for_reviewer(thread.rulebook, attempt.rules, decision, texts)
     sent, given = _plainly(attempt.sent.given), _plainly(attempt.invocation.given)

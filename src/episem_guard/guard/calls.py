@@ -19,13 +19,8 @@ def admit(host: Host, invocation: Invocation) -> Steps[Outcome]:
     """Run the call or withhold it, as the policy says. The tool's exception passes through."""
     rulebook, tool, enforce = host.shared.rulebook, invocation.tool, host.shared.options.enforce
     role = rulebook.role(tool, writes=invocation.declares_writes)
-    if rulebook.asks_user and host.hears:
-        try:
-            yield from chat.interrupt(host.thread)
-        except Exception as error:
-            without_journal(host, tool, error)
-            if enforce and not host.is_commit(invocation):
-                return withheld(messages.unrecorded(tool))
+    if not (yield from arrive(host, tool)) and enforce:
+        return withheld(messages.unrecorded(tool))
     if tool in host.shared.sources:
         return withheld(messages.guard_only(tool))
     # The tool may have appeared, or changed, since the host checked the policy against it.
@@ -47,6 +42,17 @@ def admit(host: Host, invocation: Invocation) -> Steps[Outcome]:
         if enforce:
             return withheld(message)
     return Outcome("ran", (yield invocation.run()))
+
+
+def arrive(host: Host, tool: str) -> Steps[bool]:
+    """End the user's open question, as any call does. False if the journal cannot be told."""
+    try:
+        if host.shared.rulebook.asks_user and host.hears:
+            yield from chat.interrupt(host.thread)
+    except Exception as error:
+        without_journal(host, tool, error)
+        return False
+    return True
 
 
 def unclassified(shared: Shared, tool: str) -> str:

@@ -13,7 +13,7 @@ from episem_guard.evidence.events import key_of
 from episem_guard.evidence.secrets import Storable
 from episem_guard.guard import messages
 from episem_guard.guard.attempt import argument_problem
-from episem_guard.guard.calls import admit
+from episem_guard.guard.calls import admit, arrive
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.host import Host, Outcome, Watch, withheld
 from episem_guard.guard.invocation import Invocation, Parameters
@@ -60,24 +60,33 @@ class DirectHost(Host):
         found = tool if isinstance(tool, Tool) else self._tools.get(tool)
         if found is None:
             cause = f"it is not one of the agent's tools.{hint(str(tool), self._tools)}"
-            return withheld(f"{messages.quoted(tool)} was withheld and did not run: {cause}")
-        invocation = self.receive(found, args, call_id)
-        self._answers = [] if answer is None else [answer]
-        if not self.is_commit(invocation):
-            if answer is not None:
-                # A deploy has made a read of it since it was asked about. The answer still binds.
-                with suppress(AnswerError):
-                    ruling = understand(answer, found.name, args, self.shared.options.now())
-                    if ruling.decision == "reject":
-                        return withheld(messages.rejected(found.name, ruling.message))
-                    if ruling.edited_args is not None:
-                        return (yield from self.call(found, ruling.edited_args, call_id))
-            try:
-                if found.name not in self.shared.rulebook.reads:
-                    invocation.args()
-            except Exception as error:
-                return withheld(messages.unusable(found.name, argument_problem(error)))
-        return replace((yield from admit(self, invocation)), call_id=call_id)
+            refusal: str | None = f"{messages.quoted(tool)} was withheld and did not run: {cause}"
+        else:
+            self._answers = [] if answer is None else [answer]
+            invocation, refusal = self.receive(found, args, call_id), None
+            if not self.is_commit(invocation):
+                invocation, refusal = self._as_read(invocation)
+            if refusal is None:
+                return replace((yield from admit(self, invocation)), call_id=call_id)
+        yield from arrive(self, found.name if found else str(tool))
+        return withheld(str(refusal))
+
+    def _as_read(self, invocation: Invocation) -> tuple[Invocation, str | None]:
+        """The call to run, or why not. It may have been a commit when it was asked about."""
+        tool, shared = invocation.tool, self.shared
+        for answer in self._answers:
+            with suppress(AnswerError):
+                ruling = understand(answer, tool, invocation.given, shared.options.now())
+                if ruling.decision == "reject":
+                    return invocation, messages.rejected(tool, ruling.message)
+                if ruling.edited_args is not None:
+                    invocation = invocation.edited(ruling.edited_args)
+        try:
+            if tool not in shared.rulebook.reads:
+                invocation.args()
+        except Exception as error:
+            return invocation, messages.unusable(tool, argument_problem(error))
+        return invocation, None
 
     def receive(self, tool: Tool, args: Mapping[str, Any], call_id: str) -> Invocation:
         self._sent = tool.invocation(args, call_id)
