@@ -258,3 +258,74 @@ def test_an_unguarded_tool_that_starts_sub_agents_is_advised_against(check):
     by_name = check(planted("NAME", "task", policy))
     by_signature = check(planted("NAME", "delegate", policy), "--tools", f"{HERE}:DELEGATING")
     assert codes(by_name) == codes(by_signature) == [("advice", "unguarded-sub-agent")]
+
+
+OBSERVED = """\
+version: 2
+name: phones
+facts:
+  overdue:
+    of: {customer_id: string}
+    schema: {type: boolean}
+    from: [{tool: by_phone, match: subset, when: result.id == customer_id, value: result.overdue}]
+commits:
+  resume: {rules: {paid: "!overdue(args.customer_id)"}}
+"""
+PHONES = [declared("by_phone", ["phone_number"]), declared("resume", ["customer_id"])]
+BY_ID = [declared("by_phone", ["id", "region"]), PHONES[1]]
+
+
+def test_a_source_that_only_observes_is_sound_and_no_fix_invents_an_argument(check):
+    assert check(OBSERVED, "--tools", f"{HERE}:PHONES") == []
+    exact = planted("match: subset, ", "", OBSERVED)
+    (found,) = check(exact, "--tools", f"{HERE}:PHONES")
+    assert "phone_number" not in found["fix"] and "`match: subset`" in found["fix"]
+    regional = planted("{customer_id: string}", "{customer_id: string, region: string}", exact)
+    regional = planted("(args.customer_id)", "(args.customer_id, 'eu')", regional)
+    (found,) = check(regional, "--tools", f"{HERE}:BY_ID")
+    mended = planted("by_phone,", f"by_phone, {found['fix'].split('`')[1]},", regional)
+    assert check(mended, "--tools", f"{HERE}:BY_ID") == []
+
+
+SECRETS = """\
+version: 2
+name: secrets
+facts:
+  saw: {schema: {}, read_by: agent, from: [{tool: read_secret, when: true, value: true}]}
+commits:
+  send: {rules: {clean: "RULE"}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [("!saw()", ["never-true"]), ("!saw() || args.inside", ["never-true"]), ("saw()", [])],
+)
+def test_a_rule_cannot_ask_that_a_fact_be_missing(check, rule, expected):
+    assert [found["code"] for found in check(planted("RULE", rule, SECRETS))] == expected
+    mended = (
+        "reads: {read_secret: {}}\ncommits: {send: {rules: {a: size(history.read_secret) == 0}}}"
+    )
+    assert check(f"version: 2\nname: secrets\n{mended}") == []
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (r"when: result.matches(r'(?i)^sí\b')", ["ascii-pattern"]),
+        (r"when: result.matches('^да' + r'\b')", ["ascii-pattern"]),
+        (r"when: true, parse: {regex: '(?P<a>né\w+)'}", ["ascii-pattern"]),
+        (r"when: result.matches(r'(?i)^sí($|\PL)')", []),
+        (r"when: result.matches(r'(?i)^yes\b')", []),
+    ],
+)
+def test_a_word_boundary_beside_another_script_is_advised_against(check, source, expected):
+    fact = f"{{schema: {{}}, from: [{{user: any, value: true, {source}}}]}}"
+    policy = f"version: 2\nname: p\nfacts: {{a: {fact}}}\ncommits: {{b: {{rules: {{c: a()}}}}}}"
+    assert [found["code"] for found in check(policy)] == expected
+
+
+def test_a_gap_in_a_let_is_reported_where_it_was_written(check):
+    policy = planted("facts:", "let:\n  marked(t): t.contains('X')\nfacts:", FILES)
+    (found,) = check(planted("RULE", "!marked(text())", policy))
+    assert (found["code"], found["line"]) == ("partial-text", 4)

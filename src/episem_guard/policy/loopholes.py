@@ -5,7 +5,7 @@ Each is found here once: `check` reports it, the guard logs it, and no verdict r
 
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -39,13 +39,10 @@ def close_loopholes(rulebook: Rulebook) -> Rulebook:
             outcome = "as proof that nothing happened, though the tool may have acted first"
             found += _narrowed(commit.failed_on_error, outcome)
         found += _in_scope(rulebook, commit)
-        if commit.changes is not None and (unspent := _unspent(rulebook, commit)):
-            spent = (ChangedFact(fact, None) for fact in unspent)
+        if commit.changes is not None:
+            spent = (ChangedFact(fact, None) for fact in _unspent(rulebook, commit, lambda _: True))
             commits[name] = replace(commit, changes=(*commit.changes, *spent))
-            names = ", ".join(unspent)
-            cause = f"this leaves out {names}, but one message from the user covers only one call"
-            fix = f"Add {names} to `changes`. For words that last, use `said` or `user: any`."
-            found.append(Loophole(("commits", name, "changes"), "unspent-consent", cause, fix))
+            found += _in_changes(rulebook, commit)
     return replace(rulebook, commits=commits, loopholes=tuple(dict.fromkeys(found)))
 
 
@@ -113,7 +110,17 @@ def _if_narrow(test: Program, frame: Frame) -> Any:
     return TOO_BROAD if is_broad else test(frame)
 
 
-def _unspent(rulebook: Rulebook, commit: Commit) -> list[str]:
+def _in_changes(rulebook: Rulebook, commit: Commit) -> Iterator[Loophole]:
+    location, origin = ("commits", commit.name, "changes"), rulebook.document.origin
+    # A child's rule is no mistake of the base's `changes`, which the child cannot add to.
+    known = origin(location).layer.lineage
+    if names := ", ".join(_unspent(rulebook, commit, lambda e: origin(e.location).layer in known)):
+        cause = f"this leaves out {names}, but one message from the user covers only one call"
+        fix = f"Add {names} to `changes`. For words that last, use `said` or `user: any`."
+        yield Loophole(location, "unspent-consent", cause, fix)
+
+
+def _unspent(rulebook: Rulebook, commit: Commit, counts: Callable[[Expression], bool]) -> list[str]:
     """The `user: last` facts of which it may read a subject that its `changes` leave out."""
     deciding = [*commit.lets.values(), *(rule.require for rule in commit.rules)]
     deciding += (confirm.when for confirm in commit.confirms)
@@ -121,9 +128,9 @@ def _unspent(rulebook: Rulebook, commit: Commit) -> list[str]:
     listed_whole = {change.fact for change in commit.changes or () if change.subject is None}
     read = {
         node.name
-        for expression in deciding
+        for expression in filter(counts, deciding)
         for node in expression.tree.walk()
-        if node.kind == "call" and node.name in rulebook.facts and node not in listed
+        if expression.names.is_fact(node) and node not in listed
     }
     facts = (rulebook.facts[name] for name in sorted(read - listed_whole))
     return [f.name for f in facts if not f.spec.keep and any(s.user == "last" for s in f.sources)]

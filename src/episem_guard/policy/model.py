@@ -271,10 +271,12 @@ class Rulebook:
     def hears(self) -> bool:
         """Whether it reads the user's words, through a `user` source or `said`."""
         guarded = (*self.commits.values(), *self.reads.values())
-        nodes = (node for each in guarded for part in each.expressions for node in part.tree.walk())
-        asks = any(node.kind == "call" and node.name == "said" for node in nodes)
-        sources = (source for fact in self.facts.values() for source in fact.sources)
-        return (asks and "said" not in self.facts) or any(source.user for source in sources)
+        return any(source.user for fact in self.facts.values() for source in fact.sources) or any(
+            node.kind == "call" and node.name == "said" and not part.names.is_fact(node)
+            for each in guarded
+            for part in each.expressions
+            for node in part.tree.walk()
+        )
 
     @cached_property
     def asks_user(self) -> bool:

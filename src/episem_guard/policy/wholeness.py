@@ -189,7 +189,7 @@ class Wholeness:
         signs = {"!_": [-sign], "_&&_": [sign] * 2, "_||_": [sign] * 2, "_?_:_": [0, sign, sign]}
         given = zip(node.children, signs.get(name, [0] * len(node.children)), strict=True)
         operands = [self._visit(at, child, bound, its_sign) for child, its_sign in given]
-        if node.kind == "call" and name in self._facts:
+        if at.names.is_fact(node):
             return (_of_fact(self._facts[name]),)
         if node.kind in ("list", "map"):
             return _held(_either(*operands))

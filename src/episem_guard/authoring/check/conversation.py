@@ -1,7 +1,11 @@
 """Facts that come from the conversation, and calls that only read."""
 
+from dataclasses import replace
+
 from episem_guard.authoring.check.findings import Reporter
+from episem_guard.authoring.check.structure import facts_read, guarded_tools
 from episem_guard.evidence.reading import arguments
+from episem_guard.evidence.supposing import can_help
 from episem_guard.expression.flow import free_names
 from episem_guard.policy.model import Commit, Rulebook, Source
 
@@ -10,6 +14,8 @@ def check_conversation(reporter: Reporter, rulebook: Rulebook) -> None:
     for commit in rulebook.commits.values():
         if commit.changes is not None:
             _check_changes(reporter, rulebook, commit)
+    for commit in guarded_tools(rulebook):
+        _check_absences(reporter, rulebook, commit)
     for fact in rulebook.facts.values():
         for source in fact.sources:
             if not source.is_commit and _always_writes(source):
@@ -28,8 +34,26 @@ def _check_changes(reporter: Reporter, rulebook: Rulebook, commit: Commit) -> No
     for position, name in enumerate(changed):
         if rulebook.facts[name].spec.keep:
             cause = f"{name} has `keep: first`, so it never goes stale"
-            fix = "Take it out of `changes`, or remove `keep`."
+            fix = "Take it out of `changes`."
             reporter.advise((*location, position), "kept-fact", cause, fix)
+
+
+def _check_absences(reporter: Reporter, rulebook: Rulebook, commit: Commit) -> None:
+    """A fact that nobody has read is unknown, so a rule cannot ask that it be missing."""
+    for name in sorted(facts_read([commit]) & rulebook.facts.keys()):
+        fact = rulebook.facts[name]
+        for rule in commit.rules:
+            if can_help(replace(commit, rules=(rule,)), fact):
+                continue
+            tool = fact.sources[0].tool
+            fix = f"Have the source's `value` give each answer that {name} can have."
+            if fact.spec.read_by:
+                fix = (
+                    f"To require that the model has not called {tool}, list it under `reads` and"
+                    f" write size(history.{tool}) == 0."
+                )
+            cause = f"{name} has one value, which never makes this true, and is otherwise unknown"
+            reporter.advise(rule.require.location, "never-true", cause, fix)
 
 
 def _always_writes(source: Source) -> bool:

@@ -9,9 +9,11 @@ from episem_guard.authoring.check.inference import Inference
 from episem_guard.authoring.check.operations import Site
 from episem_guard.authoring.check.shapes import Shape, list_of
 from episem_guard.authoring.check.structure import evaluated, guarded_tools, messages_of
+from episem_guard.authoring.check.texts import check_pattern
 from episem_guard.authoring.signatures import Signature
 from episem_guard.expression.flow import free_names
 from episem_guard.policy.model import Commit, Expression, Fact, Rulebook, Source
+from episem_guard.policy.spec import RegexSpec
 
 _Tools = Mapping[str, Signature]
 _STORED_AS = {"integer": "number", "timestamp": "string"}
@@ -64,6 +66,8 @@ def _check_commit(inference: Inference, commit: Commit) -> None:
 def _check_source(reporter: Reporter, fact: Fact, source: Source, tools: _Tools) -> None:
     subject = {name: Shape({"type": kind}, label=name) for name, kind in fact.spec.of.items()}
     returns = _result_schema(source, tools)
+    if isinstance(source.spec.parse, RegexSpec):
+        check_pattern(source.spec.parse.regex, Site(reporter, (*source.location, "parse")))
     result = Shape(returns, "reply", source.tool, "result")
     others = Inference(reporter, {**_NOW, **subject, "result": result})
     _check_fit(Site(reporter, source.value.location), fact, others.shape(source.value))

@@ -23,7 +23,8 @@ def check_structure(reporter: Reporter, rulebook: Rulebook) -> None:
                 'Add a source, or let a person decide with EvidenceGuard(on_unknown="ask").',
             )
     for commit in guarded_tools(rulebook):
-        _check_commit(reporter, commit)
+        is_counted = any(commit.name in other.reads_counted for other in guarded_tools(rulebook))
+        _check_commit(reporter, commit, is_counted=is_counted)
     _check_lets(reporter, rulebook)
     for position, pattern in enumerate(rulebook.spec.unguarded):
         if not pattern.strip("*"):
@@ -77,8 +78,8 @@ def _reached(commit: Commit) -> dict[str | int, Node]:
     return reached
 
 
-def _check_commit(reporter: Reporter, commit: Commit) -> None:
-    if commit.kind == "read" and not commit.rules:
+def _check_commit(reporter: Reporter, commit: Commit, *, is_counted: bool) -> None:
+    if commit.kind == "read" and not commit.rules and not is_counted:
         cause = "this read has no rules, so the model gets every reply"
         fix = "Add `rules`, or take it out of `reads`."
         reporter.advise(("reads", commit.name), "no-rules", cause, fix)

@@ -1,5 +1,6 @@
-"""Text that stands for a time without saying where."""
+"""Patterns that misread other scripts, and text that stands for a time without saying where."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,10 +16,25 @@ _WITH_ZONE = [text + zone for text in _WITHOUT_ZONE[1:] for zone in ("Z", "+00:0
 
 
 def check_text_use(node: Node, operands: list[Shape], site: Site) -> None:
+    if node.name in ("matches", "regex.extractAll") and len(operands) == 2:
+        constants = [part.value for part in node.children[1].walk() if part.kind == "constant"]
+        check_pattern("".join(map(str, [*constants, operands[1].schema.get("const", "")])), site)
     is_timed = node.name in _TIME_OPERATORS and "timestamp" in (side.kind for side in operands)
     if is_timed or node.name == "timestamp":
         for operand in operands:
             _check_zone(operand, site)
+
+
+def check_pattern(pattern: str, site: Site) -> None:
+    has_other_letters = any(letter.isalpha() and not letter.isascii() for letter in pattern)
+    if has_other_letters and {"b", "B", "w", "W"} & set(re.findall(r"\\(.)", pattern)):
+        site.reporter.advise(
+            site.location,
+            "ascii-pattern",
+            r"`\b` and `\w` know only ASCII, so next to another letter they match in the middle of"
+            " a word, and fail at its end",
+            r"Write ($|\PL) for the end of a word, (^|\PL) for its start, and \pL for a letter.",
+        )
 
 
 def rewritten(node: Node, operands: list[Shape]) -> Shape | None:

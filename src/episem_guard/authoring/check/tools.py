@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from episem_guard.authoring.check.findings import Reporter, Severity
+from episem_guard.authoring.check.findings import Reporter
 from episem_guard.authoring.check.structure import facts_read, guarded_tools, report_delegation
 from episem_guard.authoring.signatures import Signature
 from episem_guard.data.spelling import hint
+from episem_guard.expression.flow import free_names
 from episem_guard.policy.compose import NOT_TOOLS
 from episem_guard.policy.document import Location
 from episem_guard.policy.fit import misfits
 from episem_guard.policy.loopholes import unpaged
 from episem_guard.policy.model import Commit, Fact, Rulebook, Source
+
+_OBSERVE = "If only the model can make the call, give the source `match: subset` and `when`."
 
 
 @dataclass(frozen=True)
@@ -125,24 +128,24 @@ class ToolCheck:
             self.reporter.error(*loophole)
 
     def _call(self, fact: Fact, source: Source, tool: Signature) -> None:
-        """Whether the guard can make the call. With `subset`, the agent's own calls still count."""
-        if source.subset and (fact.spec.read_by or fact.spec.keep):
-            return  # As with a login, the model is meant to make it.
-        severity: Severity = "advice" if source.subset else "error"
+        """Whether the guard can make the call. A `subset` source may be there only to observe."""
+        if source.subset:
+            return
         given = list(fact.parameters if source.args is None else source.args)
         strays = [name for name in given if not tool.takes(name)]
         lacking = [name for name in tool.required if name not in given]
         if source.args is None and strays:
-            mapping = f"{{{lacking[0]}: {strays[0]}}}" if lacking else "{}"
             cause = f"by default the guard passes '{strays[0]}', which {tool.name} does not take"
-            fix = f"Say how to call it: `args: {mapping}`."
-            self.reporter.report(severity, source.location, "unknown-argument", cause, fix)
+            fix = f"If it can be asked about a given {strays[0]}, say how under `args`. {_OBSERVE}"
+            if args := _plain_arguments(source, given, strays, tool):
+                fix = f"Say how to call it: `args: {args}`."
+            self.reporter.error(source.location, "unknown-argument", cause, fix)
             return
         for name in lacking:
             if not hint(name, strays):
                 cause = f"{tool.name} requires '{name}', so the guard cannot call it"
                 fix = f"Give '{name}' under the source's `args`, or add it to the fact's `of`."
-                self.reporter.report(severity, source.location, "missing-argument", cause, fix)
+                self.reporter.error(source.location, "missing-argument", cause, f"{fix} {_OBSERVE}")
 
     def _unguarded(self, pattern: str, location: Location) -> None:
         matched = [tool for name, tool in self.tools.items() if fnmatchcase(name, pattern)]
@@ -177,6 +180,22 @@ class ToolCheck:
             f"Move it under `commits`, as `{tool.name}: {{changes: [{', '.join(facts)}]}}`, less"
             " any fact that it cannot change. It needs no rules.",
         )
+
+
+def _plain_arguments(source: Source, given: list[str], strays: list[str], tool: Signature) -> str:
+    """The source's `args`, where there is no doubt that they keep the reply about the subject."""
+    args = {name: name for name in given if name not in strays}
+    read = set().union(*(free_names(part.tree) for part in (source.when, source.value) if part))
+    for stray in strays:
+        # `id` may be `order_id`, but a customer's id is not their phone number.
+        words, free = set(stray.split("_")), tool.parameters.keys() - args.keys()
+        alike = [name for name in free if words <= set(name.split("_")) or name in words]
+        if len(alike) == 1 and (alike[0] in tool.required or stray not in read):
+            args[alike[0]] = stray
+        elif stray not in read:
+            return ""
+    pairs = ", ".join(f"{name}: {value}" for name, value in args.items())
+    return f"{{{pairs}}}" if args.keys() >= set(tool.required) else ""
 
 
 def _arguments(tool: Signature, wrong: str) -> str:
