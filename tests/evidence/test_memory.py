@@ -5,7 +5,7 @@ import pytest
 from episem_guard import PolicyError
 from episem_guard.api import rulebook_of
 from episem_guard.evidence.findings import Evidence
-from episem_guard.evidence.memory import ERASED_REPLY, Memory
+from episem_guard.evidence.memory import Kept, Memory
 from episem_guard.evidence.recording import Recording
 from episem_guard.evidence.replies import Moment, Reply
 from episem_guard.evidence.returned import NO_REPLY, capture
@@ -50,17 +50,17 @@ def test_each_subject_keeps_its_own_first_value():
     assert [scene.outcome(id=id) for id in "abc"] == ["allow", "deny", "unread"]
 
 
-def test_a_value_that_was_not_kept_does_not_count_and_is_read_again():
+def test_a_value_that_was_not_kept_does_not_count_and_its_call_is_not_advised():
     evidence = live({"customer": CUSTOMER}, Memory())
     evidence.add(Reply("find_user", {"email": "a"}, capture("u_1"), Moment.now()))
     evidence.absorb()
     finding = evidence.find(Need("customer", ()), START)
-    assert (finding.reason, finding.leads[0].call.args) == ("unread", {"email": "a"})
+    assert (finding.reason, finding.leads[0].call.args) == ("unread", {})
 
 
 def test_a_later_value_does_not_take_the_place_of_an_erased_one():
     later = Reply("find_user", {}, capture("u_2"), Moment.now())
-    evidence = live({"customer": CUSTOMER}, Memory(kept=[ERASED_REPLY, later]))
+    evidence = live({"customer": CUSTOMER}, Memory(kept=[Kept(None), Kept(later)]))
     finding = evidence.find(Need("customer", ()), START)
     assert (finding.records, finding.leads, "erased" in finding.detail) == ([], [], True)
 

@@ -211,7 +211,7 @@ def _gaps(
     missing = decision.missing
     if commit.kind == "read":
         # That a fact from the withheld reply is missing, or why, would say something of that reply.
-        missing = [fact for fact in missing if fact.name not in commit.secret_values]
+        missing = [fact for fact in missing if not _is_from_a_guarded_read(rulebook, fact)]
     lines = [_missing(rulebook, fact, redactor) for fact in missing[:_MAX_LISTED]]
     if len(missing) > _MAX_LISTED:
         lines.append(f"And {len(missing) - _MAX_LISTED} more missing facts.")
@@ -222,6 +222,10 @@ def _gaps(
         f"Cannot evaluate {rule.name}: {rule.error}." for rule in undecided_rules if rule.error
     ]
     return [*lines, f"Undecided rules: {', '.join(rule.name for rule in undecided_rules)}."]
+
+
+def _is_from_a_guarded_read(rulebook: Rulebook, fact: MissingFact) -> bool:
+    return any(source.tool in rulebook.reads for source in rulebook.facts[fact.name].sources)
 
 
 def _missing(rulebook: Rulebook, fact: MissingFact, redactor: Redactor | None) -> str:

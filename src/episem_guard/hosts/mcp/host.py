@@ -42,7 +42,9 @@ _FORM = {
     "properties": {"approve": {"type": "boolean", "title": "Approve this call"}},
     "required": ["approve"],
 }
-_NO_INBOX = "and no reviewer can reach a journal in memory. An operator must give the proxy another."
+_NO_INBOX = (
+    "and no reviewer can reach a journal in memory. An operator must give the proxy another."
+)
 _WAITING = (
     "{tool} has not run: it is waiting for a reviewer's approval (question {id}). Tell the user."
     " Make the same call again later, with the same arguments, to pick up the answer."
@@ -192,7 +194,9 @@ class GuardedServers:
             if caller.is_modern and caller.can_ask():
                 # The question waits in the journal, so any proxy can take the answer. The key
                 # keeps a client from answering one text with the yes that was given to another.
-                asked = {_APPROVAL + digest(outcome.question)[:16]: types.ElicitRequest(params=form)}
+                asked = {
+                    _APPROVAL + digest(outcome.question)[:16]: types.ElicitRequest(params=form)
+                }
                 state = caller.state(outcome.question_id)
                 return types.InputRequiredResult(input_requests={**asked}, request_state=state)
             if (reply := await _reply_to(form, caller)) is None:
