@@ -37,7 +37,7 @@ if __name__ == "__main__":
     guard = EvidenceGuard("refunds.yaml", enforce=sys.argv[1:] != ["shadow"])
     for _ in range(2):
         ask("Refund 50 on order A-1", shop.TOOLS, [guard])
-    for receipt in guard.receipts():
+    for receipt in guard.receipts()[-2:]:
         broken = [rule.name for rule in receipt.rules if rule.verdict != "allow"]
         print(receipt.verdict, receipt.outcome, receipt.args, *broken)
     print(*shop.sql("SELECT paid, refunded FROM orders WHERE order_id = 'A-1'"))

@@ -22,7 +22,7 @@ commits:
       bought: order(args.order_id)
     rules:
       positive: args.amount > 0
-      within_paid: sum([bought.refunded, args.amount]) <= bought.paid
+      within_paid: bought.refunded + args.amount <= bought.paid
       not_disputed:
         require: "!bought.disputed"
         message: The bank has opened a chargeback, so a refund would pay the customer twice.

@@ -170,3 +170,28 @@ def test_input_that_cannot_be_used_gets_a_message(cli, words, cause):
     Path("p.yaml").write_text(POLICY)
     result = cli("explain", "p.yaml", *words)
     assert (result.exit_code, result.stdout) == (2, "") and cause in result.stderr
+
+
+def test_each_question_is_shown_and_a_missing_caller_is_noticed(cli, tmp_path):
+    policy = tmp_path / "asking.yaml"
+    policy.write_text(
+        "version: 2\nname: asking\ncaller: context.user\n"
+        "every_commit: {confirm: {message: Approve it?, expires: 2h}}\n"
+        "commits: {pay: {confirm: {by: user}}}\n"
+    )
+    command = ("explain", policy, "pay", '{"amount": 5}', "--tools", f"{__name__}:PAYING")
+    as_ada = (*command, "--context", '{"user": "ada"}')
+    assert cli(*as_ada).stdout.splitlines()[-2:] == [
+        "The user must agree to it within 0:15:00.",
+        "A person must approve it within 2:00:00: Approve it?",
+    ]
+    confirmations = json.loads(cli(*as_ada, "--json").stdout)["confirmations"]
+    assert sorted(entry["expires"] for entry in confirmations) == [900, 7200]
+    assert "Verdict: unknown" in cli(*command).stdout
+
+
+def pay(amount: int) -> str:
+    raise AssertionError("explain never runs a commit")
+
+
+PAYING = [pay]

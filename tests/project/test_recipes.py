@@ -19,7 +19,7 @@ def test_a_page_does_what_it_shows_twice(page, tmp_path, monkeypatch, state_fold
     monkeypatch.chdir(tmp_path)
     for _ in range(2):
         assert follow(blocks_of(page)) > 0
-    for policy in tmp_path.glob("*.yaml"):
+    for policy in {*tmp_path.glob("*.yaml")} - {*tmp_path.glob("*.cases.yaml")}:
         checked = CliRunner().invoke(app, ["check", policy.name])
         assert checked.exit_code == 0, checked.output
         assert set(re.findall(r"advice\[(.+?)\]", checked.output)) <= {"unguarded-sub-agent"}

@@ -1,6 +1,7 @@
 """`episem-guard explain`."""
 
 import json
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -68,7 +69,7 @@ def explain(
         refuse(printable(str(error)))
     if as_json:
         decision = rehearsal.decision.model_dump()
-        typer.echo(json.dumps(for_display(decision), default=lambda moment: moment.isoformat()))
+        typer.echo(json.dumps(for_display(decision), default=_time_as_json))
     elif as_case:
         text, problem = case_file(loaded, request, rehearsal)
         typer.echo(text.encode(), nl=False)
@@ -81,3 +82,7 @@ def explain(
             typer.echo(printable(line))
     if rehearsal.decision.verdict != "allow":
         raise typer.Exit(FINDINGS)
+
+
+def _time_as_json(time: datetime | timedelta) -> str | float:
+    return time.total_seconds() if isinstance(time, timedelta) else time.isoformat()

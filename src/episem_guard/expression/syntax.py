@@ -59,12 +59,12 @@ class Parser:
     def __init__(self, variables: Iterable[str], facts: Mapping[str, Signature]) -> None:
         self._variables = list(variables)
         self._facts = facts
-        self._hiding = {name for name in facts if _is_builtin(name)}
+        self._hiding = {name for name in facts if is_builtin(name)}
         self._env = self._environment()
 
     def _environment(self, untyped: Sequence[str] = ()) -> cel.Env:
         own = {self._alias(name): signature for name, signature in self._facts.items()}
-        signatures = {**_OWN_FUNCTIONS, **own}
+        signatures = {**OWN_FUNCTIONS, **own}
         return environment(
             {
                 name: cel.Type.TIMESTAMP if name == "now" else cel.Type.DYN
@@ -156,7 +156,7 @@ _MIXED_COMPARISON = re.compile(
 _NUMBER_TYPE = re.compile(r"\b(u?int|double)\b")
 _DECIMAL_CALL = re.compile(r"\bdecimal\s*\(")
 _DOUBLE_LITERAL = re.compile(r"-?\s*([\d.]+([eE][-+]?\d+)?)")
-_OWN_FUNCTIONS: dict[str, Signature] = {
+OWN_FUNCTIONS: dict[str, Signature] = {
     "sum": (["array"], "number"),
     "decimal": (["any"], "number"),
     "json": (["string"], "any"),
@@ -205,7 +205,7 @@ def _declaration(name: str, parameters: Sequence[str], result: str) -> cel.Funct
 
 
 @lru_cache(maxsize=1024)
-def _is_builtin(function: str) -> bool:
+def is_builtin(function: str) -> bool:
     try:
         environment({}, [_declaration(function, [], "any")]).compile("true")
     except RuntimeError:

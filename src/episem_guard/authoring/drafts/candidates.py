@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from episem_guard.authoring.check.shapes import Shape
 from episem_guard.authoring.signatures import Signature
-from episem_guard.expression.syntax import is_builtin
+from episem_guard.expression.syntax import OWN_FUNCTIONS, is_builtin
 from episem_guard.policy.spec import Name
 
 _SUBJECT_TYPES = ("string", "integer", "boolean")
@@ -70,7 +70,7 @@ def is_name(text: str) -> bool:
 def _free_name(wanted: str, taken: Collection[str]) -> str:
     name = re.sub(r"[^A-Za-z0-9_]", "_", wanted)
     name = name if name[:1].isalpha() else f"the_{name}"
-    while not is_name(name) or name in (*taken, *_VARIABLES) or is_builtin(name):
+    while not is_name(name) or name in (*taken, *_VARIABLES, *OWN_FUNCTIONS) or is_builtin(name):
         name += "_"
     return name
 

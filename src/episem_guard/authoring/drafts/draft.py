@@ -22,6 +22,15 @@ _UNDECLARED = (
     "TODO: the tool does not say what its reply holds. Look at one, and give its type. If it is"
     " text and not JSON, add `parse` to the source, or say with `when` what an answer looks like."
 )
+_FOR_THE_WHOLE_FILE = (
+    "# What holds for the whole file is said once, here. For example:",
+    "# extends: company.yaml",
+    "# caller: context.user_id",
+    "# let:",
+    "#   owns(id): order(id).user_id == context.user_id",
+    "# every_commit:",
+    "#   confirm: {by: user}",
+)
 _COMMAND_PARAMETERS = {"command", "cmd", "sql", "statement", "query", "method"}
 
 
@@ -42,8 +51,14 @@ def draft_policy(name: str, options: str, tools: list[Signature], reads: Collect
         *comment(f"episem-guard check FILE {options}"),
         "version: 2",
         f"name: {flow(name)}",
-        *comment("A field of a reply that holds one of these counts as absent."),
+        *comment("A field of a reply that holds one of these is unknown."),
         f"placeholders: {flow(USUAL_PLACEHOLDERS)}",
+        "",
+        *_FOR_THE_WHOLE_FILE,
+        *section(
+            "replies",
+            [_replies(fact.tool) for fact in facts.values() if fact.schema.get("type") == "array"],
+        ),
         *section(
             "facts",
             [_read(f.tool, _fact(f), is_trusted=f.tool.name in trusted) for f in facts.values()],
@@ -69,6 +84,11 @@ def _read(tool: Signature, entry: list[str], *, is_trusted: bool) -> list[str]:
     return [*_heading(tool), *comment(_UNDECIDED), *switched_off(entry)]
 
 
+def _replies(tool: Signature) -> list[str]:
+    todo = "TODO: when does a reply hold the whole list? `true` if it always does."
+    return [*comment(todo), f"{flow(glob.escape(tool.name))}: {{complete: false}}"]
+
+
 def _fact(fact: Candidate) -> list[str]:
     lines = [f"of: {flow(fact.subject)}"] if fact.parameters else []
     if not fact.schema:
@@ -80,9 +100,6 @@ def _fact(fact: Candidate) -> list[str]:
     if fact.echoed:
         source.append(f"when: {' && '.join(f'result.{name} == {name}' for name in fact.echoed)}")
     source.append("value: result")
-    if fact.schema.get("type") == "array":
-        source += comment("TODO: when does a reply hold the whole list? `true` if it always does.")
-        source.append("complete: false")
     lines += ["from:", *indented([f"- tool: {flow(fact.tool.name)}", *indented(source)])]
     for field, schema in fact.schema.get("properties", {}).items():
         if schema.get("type") == "array":

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from episem_guard.audit.wording import call, shown
 from episem_guard.authoring.explain.rehearsal import Rehearsal
 from episem_guard.authoring.wording import fact_call, missing_fact, refusals
-from episem_guard.evidence.records import Decision
+from episem_guard.evidence.records import Confirmation, Decision
 from episem_guard.evidence.replies import Reply
 from episem_guard.evidence.returned import texts_in
 from episem_guard.policy.model import Rulebook
@@ -27,11 +27,17 @@ def explanation(rulebook: Rulebook, tool: str, rehearsal: Rehearsal) -> Iterator
             yield from ("", title, *(f"  {line}" for line in lines))
     yield from ("", f"Verdict: {decision.verdict}")
     if decision.verdict == "unknown":
-        yield "If it needs an earlier read, a yes or a context, add --after, --user or --context."
-    elif decision.confirm:
-        yield "A person must approve it" + (f": {decision.question}" if decision.question else ".")
+        yield "If it needs earlier reads, words or a context, add --after, --user or --context."
+    else:
+        yield from map(_question, sorted(decision.confirmations, key=lambda c: c.by != "user"))
     if tool in rulebook.commits and rulebook.commits[tool].history_read:
         yield "The rules saw an empty history, as for the first commit in a scope."
+
+
+def _question(entry: Confirmation) -> str:
+    asked = "The user must agree to it" if entry.by == "user" else "A person must approve it"
+    within = f" within {entry.expires}" if entry.expires else ""
+    return asked + within + (f": {entry.text}" if entry.text else ".")
 
 
 def _reply(reply: Reply) -> Iterator[str]:
