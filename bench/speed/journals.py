@@ -1,4 +1,4 @@
-"""What a journal costs: as a budget fills, over the memory journal, and under many conversations.
+"""What a journal costs: as a budget fills, over memory, in a crowd, and on a slow disk.
 
 PostgreSQL is measured if EPISEM_TEST_POSTGRES holds the URL of a server, in a schema that is then
 dropped. Run alone, it prints its rows: `python bench/speed/journals.py [PART...]`.
@@ -6,13 +6,16 @@ dropped. Run alone, it prints its rows: `python bench/speed/journals.py [PART...
 
 import asyncio
 import gc
+import multiprocessing
 import os
 import sqlite3
 import sys
 import tempfile
+import threading
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
 from functools import partial
@@ -36,7 +39,7 @@ from workload import (
     pay,
 )
 
-from episem_guard import EvidenceGuard, Policy
+from episem_guard import EvidenceGuard, Guard, Policy
 from episem_guard.api import rulebook_of
 from episem_guard.journal.base import Claim, Entry
 from episem_guard.journal.in_memory import MemoryJournal
@@ -55,6 +58,7 @@ commits:
 """)
 KINDS = ["memory", "SQLite", *["PostgreSQL"] * bool(os.environ.get("EPISEM_TEST_POSTGRES"))]
 _FEW, _MANY, _SAMPLE = 100, 10_000, 100
+_WORKERS, _COMMITS_EACH = 16, 25
 _EPISODES, _TOOL_SECONDS = 1000, 0.2
 
 
@@ -63,6 +67,7 @@ def measure() -> Iterator[Row]:
     yield from expired()
     yield from overhead()
     yield from crowd()
+    yield from slow_disk()
 
 
 @contextmanager
@@ -205,6 +210,60 @@ def _all_at_once(*middleware: Any) -> float:
     return seconds
 
 
+def slow_disk() -> Iterator[Row]:
+    """Workers in separate scopes, where a flush takes 100 ms. Setting that needs a superuser.
+
+    It slows the server's other clients too. The ratio is of the time for a commit.
+    """
+    if "PostgreSQL" not in KINDS:
+        return
+    with empty_journal("PostgreSQL") as plain:
+        url = make_url(plain)
+        options = f"{url.query['options']} -ccommit_delay=100000 -ccommit_siblings=0"
+        slow = url.update_query_dict({"options": options}).render_as_string(hide_password=False)
+        alone = _rate([_commit_in_own_scope(slow, threading.Barrier(1))])
+        if alone > 10:
+            raise SystemExit("the server does not wait for its disk; turn fsync on")
+        fork = multiprocessing.get_context("fork")
+        pools = {
+            "processes": partial(ProcessPoolExecutor, mp_context=fork),
+            "threads": ThreadPoolExecutor,
+        }
+        for kind, pool in pools.items():
+            with fork.Manager() as manager, pool(_WORKERS) as workers:
+                start = [manager.Barrier(_WORKERS)] * _WORKERS
+                rate = _rate(list(workers.map(partial(_commit_in_own_scope, slow), start)))
+            yield Row(
+                f"PostgreSQL with a 100 ms flush, {_WORKERS} {kind} against one",
+                f"{rate:.1f} commits a second against {alone:.1f}",
+                alone / rate,
+                1 / 8,
+            )
+
+
+def _commit_in_own_scope(url: str, start: Any) -> tuple[float, float]:
+    """When it began and ended."""
+
+    def pay(amount: int) -> str:
+        """Pay an amount."""
+        return "paid"
+
+    with closing(Guard(BUDGET, tools=[pay], journal=url)) as guard:
+        chat = guard.conversation(uuid4().hex, context={"org": uuid4().hex})
+        outcomes = [chat.call("pay", {"amount": 1})]
+        start.wait(120)
+        began = time.monotonic()
+        outcomes += [chat.call("pay", {"amount": 1}) for _ in range(_COMMITS_EACH)]
+        ended = time.monotonic()
+    assert all(outcome.status == "ran" for outcome in outcomes), outcomes
+    return began, ended
+
+
+def _rate(spans: list[tuple[float, float]]) -> float:
+    began, ended = zip(*spans, strict=True)
+    return len(spans) * _COMMITS_EACH / (max(ended) - min(began))
+
+
 def _slow(tool: Any) -> StructuredTool:
     async def wait_and_run(**args: Any) -> Any:
         await asyncio.sleep(_TOOL_SECONDS)
@@ -221,6 +280,7 @@ def _new_thread() -> dict[str, Any]:
 
 if __name__ == "__main__":
     parts = {"growth": growth, "expired": expired, "overhead": overhead, "crowd": crowd}
+    parts["slow_disk"] = slow_disk
     for part in sys.argv[1:] or parts:
         for row in parts[part]():
             print(f"{row.name}: {row.figures}, {row.ratio:.2f}{'' if row.is_met else ' MISSED'}")

@@ -10,6 +10,7 @@ import pytest
 from sqlalchemy import Index
 
 from episem_guard.audit.verification import Verification
+from episem_guard.journal.base import digest
 from episem_guard.journal.opening import open_existing, open_journal
 from episem_guard.journal.sql.tables import FORMAT, metadata
 from tests.journal.entries import dump, layout, listed, receipts, restored, sql, verified
@@ -94,3 +95,12 @@ def test_a_migration_that_is_killed_changes_nothing(durable_url, format):
     assert dump(durable_url) == before
     open_journal(durable_url).close()
     assert verified(durable_url).receipts == count
+
+
+def test_messages_that_format_2_blanked_go_back_to_their_place(durable_url):
+    add = "INSERT INTO episem_memos VALUES (:thread, 'said', '{}', {}, {}, {})"
+    # The clock stepped back before the last. The first two were pruned, which moved them.
+    memos = [("c", 3, "'{}'", 30), ("d", 4, "'{}'", 25), ("b", 5, "NULL", 20), ("a", 6, "NULL", 10)]
+    sql(restored(durable_url, 2), *(add.format(*memo) for memo in memos), thread=digest("t"))
+    with closing(open_journal(durable_url)) as journal:
+        assert [event.key for event in journal.events("t")] == ["a", "b", "c", "d"]

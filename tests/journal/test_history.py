@@ -1,12 +1,15 @@
 """History is read as it grows, and receipts refer to it."""
 
+import gc
 import json
 import pickle
 import random
 import time
+import tracemalloc
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 
 import pytest
 
@@ -149,3 +152,33 @@ def test_a_receipt_holds_no_copy_of_its_history(durable_url, opened):
         hold.begin(counting(hold))
         hold.finish("executed", None)
     assert str(dump(durable_url)).count("Rose Lane") == copies
+
+
+@pytest.mark.parametrize("rule", ["p.args.number == args.number", "p.args == args"])
+def test_a_worker_keeps_only_so_many_bytes_of_history(sqlite_url, monkeypatch, rule):
+    monkeypatch.setattr(timelines, "MAX_CACHED_BYTES", 2 * 2**20, raising=False)
+    commits = {"save": {"scope": "'all'", "rules": {"new": f"!history.save.exists(p, {rule})"}}}
+    policy = Policy.parse(json.dumps({"version": 2, "name": "files", "commits": commits}))
+
+    def save(number: int, text: str) -> str:
+        """Save a file."""
+        return "saved"
+
+    def saves(number):
+        args = {"number": number, "text": str(number % 10) * 2**19}
+        return guard.conversation(uuid4().hex).call("save", args).status == "ran"
+
+    with closing(Guard(policy, tools=[save], journal=sqlite_url)) as guard:
+        assert saves(0)
+        tracemalloc.start()
+        try:
+            assert all(map(saves, range(1, 16)))
+            gc.collect()
+            kept, _ = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+        assert kept < 4 * 2**20
+        assert not saves(7)
+        calls = guard.receipts()[-1].inputs.history["save"]
+        assert {len(call.args["text"]) for call in calls} == {2**19}
+    assert verified(sqlite_url).underived == 0

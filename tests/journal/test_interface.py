@@ -9,9 +9,10 @@ from decimal import Decimal
 import pytest
 
 from episem_guard.data.values import Unusable
+from episem_guard.evidence.records import RuleResult
 from episem_guard.evidence.replies import tick
 from episem_guard.journal.base import JournalError, digest
-from episem_guard.journal.receipt import Failure
+from episem_guard.journal.receipt import Failure, Inputs
 from tests.journal.entries import RULEBOOK, changes, claim, commit, entry, history, hold_soon
 
 
@@ -109,6 +110,62 @@ def test_a_commit_that_was_never_finished_ends_with_its_hold(journal):
     hold.release()
     (change,) = changes(journal)
     assert before <= change.ended <= tick()
+
+
+def test_a_commit_lingers_until_it_is_ended_or_settled(journal):
+    for name in ("answered late", "settled"):
+        hold = journal.claim(claim())
+        hold.begin(entry(id=name))
+        hold.finish("in_doubt", None, linger=3600)
+    commit(journal)
+    time.sleep(0.01)
+    for found in (changes(journal, within=0), journal.catch_up(None, 0, {"s": 0}, 0)[1]["s"]):
+        assert [(change.lingers, change.ended) for change in found][:2] == [(True, None)] * 2
+    assert (journal.count_in_doubt("open"), journal.count_in_doubt("another")) == (2, 0)
+    before = tick()
+    journal.end("answered late")
+    journal.settle("settled", ran=True, by="operations", note="")
+    ended = {change.receipt_id: change.ended for change in changes(journal)}
+    assert before <= ended["answered late"] <= ended["settled"] <= tick()
+    assert journal.count_in_doubt("open") == 1
+
+
+@pytest.mark.parametrize(("outcome", "lingers"), [(None, True), ("executed", False)])
+def test_a_commit_that_is_left_without_an_outcome_lingers(journal, outcome, lingers):
+    hold = journal.claim(claim(linger=3600))
+    hold.begin(entry())
+    assert journal.count_in_doubt("open") == 0
+    if outcome:
+        hold.finish(outcome, None)
+    del hold
+    gc.collect()
+    hold_soon(journal).release()
+    assert [change.lingers for change in changes(journal)] == [lingers]
+
+
+@pytest.mark.parametrize("ran", [True, False])
+def test_history_is_unknown_until_a_bypassed_commit_is_settled(journal, ran):
+    inputs = Inputs(now=datetime.now(UTC), history=None, evaluated=False)
+    rules = [RuleResult(name="bypassed", verdict="unknown")]
+    long_ago = datetime.now(UTC) - timedelta(hours=2)
+    made = commit(journal, outcome="in_doubt", inputs=inputs, rules=rules, at=long_ago)
+    hold = hold_soon(journal, tool="count")
+    hold.release()
+    assert (hold.history, f"settle {made.id}" in hold.history_problem) == (None, True)
+    assert history(journal, "other")["pay"] == history(journal, tool="count_recent")["pay"] == []
+    journal.settle(made.id, ran=ran, by="operations", note="")
+    assert len(history(journal)["pay"]) == ran
+
+
+def test_a_claim_finds_a_run_under_an_alias_and_takes_its_own_time(journal):
+    commit(journal, run_key="third")
+    made = commit(journal, run_key="second")
+    later = datetime.now(UTC) + timedelta(hours=2)
+    for now, count in ((later, 0), (None, 2), (later, 0)):
+        keys = {"run_key": "first", "aliases": ["second", "third"]}
+        hold = hold_soon(journal, tool="count_recent", now=now, **keys)
+        hold.release()
+        assert (hold.recorded.receipt.id, len(hold.history["pay"])) == (made.id, count)
 
 
 def test_a_hold_is_all_of_its_scopes_or_none(journal):

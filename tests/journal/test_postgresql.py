@@ -2,8 +2,9 @@
 
 import gc
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from functools import partial
 
 import psycopg
 import pytest
@@ -87,10 +88,44 @@ def test_guards_that_are_built_for_each_run_share_connections_and_leave_none(pos
     assert soon_none(postgres_url, sessions)
 
 
+def test_writers_wait_for_the_disk_together_and_none_goes_on_before_it(own_server, opened):
+    """A standby that never answers stands in for a disk that is as slow as the test needs."""
+
+    def wait_for(standby):
+        admin.execute(f"ALTER SYSTEM SET synchronous_standby_names = '{standby}'")
+        admin.execute("SELECT pg_reload_conf()")
+
+    def waiting():
+        query = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+        return admin.execute(query).fetchall()[0][0]
+
+    journal = opened(own_server.url)
+    holds = [journal.claim(claim([f"scope {number}"])) for number in range(6)]
+    for hold in holds[:2]:
+        hold.begin(entry())
+    writes = [partial(hold.finish, "executed", None) for hold in holds[:2]]
+    writes += [partial(hold.begin, entry()) for hold in holds[2:5]]
+    writes += [partial(holds[5].withhold, entry(outcome="withheld"))]
+    writes += [partial(journal.note, entry(outcome="withheld"))]
+    with psycopg.connect(own_server.url, autocommit=True) as admin, ThreadPoolExecutor(8) as pool:
+        wait_for("absent")
+        # The setting takes effect a moment later.
+        while not waiting():
+            wait([pool.submit(journal.append, "t", "k", "", {}, replace=True)], 0.2)
+        before, pending = waiting(), [pool.submit(write) for write in writes]
+        while waiting() < before + len(writes) and not any(write.done() for write in pending):
+            time.sleep(0.01)
+        assert not any(write.done() for write in pending)
+        assert journal.catch_up(None, 0, {"scope 0": 0}, 60)[1]["scope 0"][0].ended is None
+        wait_for("")
+        assert [write.result() for write in pending] == [None] * len(writes)
+    assert verified(own_server.url).records == 9
+
+
 def test_a_commit_takes_three_round_trips(postgres_url, opened, monkeypatch):
-    journal, trips, wait = opened(postgres_url), [], Pipeline.wait
+    journal, trips, trip = opened(postgres_url), [], Pipeline.wait
     count_and_commit(journal)
-    monkeypatch.setattr(Pipeline, "wait", lambda *args: trips.append(1) or wait(*args))
+    monkeypatch.setattr(Pipeline, "wait", lambda *args: trips.append(1) or trip(*args))
     hold = hold_soon(journal, ["s", "thread"], "count", run_key="k", watched={"s": 0, "other": 3})
     hold.begin(counting(hold))
     hold.finish("executed", {"content": "paid"})

@@ -9,10 +9,11 @@ import pytest
 
 from episem_guard.audit.verification import Verification
 from episem_guard.evidence.decision import judge
-from episem_guard.journal.base import JournalError
+from episem_guard.journal.base import JournalError, digest
 from episem_guard.journal.opening import open_existing
 from episem_guard.journal.receipt import DROPPED_ARGUMENTS, Failure
 from episem_guard.journal.sql import retention, sqlite
+from episem_guard.journal.sql.archive import Selection
 from episem_guard.journal.sql.retention import Dropped, erase, prune
 from episem_guard.policy.compile import compile_policy
 from tests.journal.entries import (
@@ -253,3 +254,30 @@ def test_contents_that_go_without_a_record_are_missed(sqlite_url, opened, statem
     assert problems(journal) == ""
     sql(sqlite_url, statement)
     assert finding in problems(journal)
+
+
+def test_a_caller_is_found_until_the_receipt_is_dropped(durable_url, journal):
+    made = [commit(journal, caller=caller) for caller in ("ana", "bo", None, "ana")]
+    hers = Selection(caller="ana")
+    assert [receipt.id for receipt in journal.archive.select(hers)] == [made[0].id, made[3].id]
+    erase(journal, "t", by="privacy")
+    assert journal.archive.count(hers) == 0
+    assert digest("ana") not in str(dump(durable_url))
+
+
+def test_a_journal_keeps_its_identity(durable_url, journal, opened):
+    identity = journal.identity()
+    assert prune(journal, LATER, by="operations") == Dropped()
+    assert opened(durable_url).identity() == identity != opened("memory://").identity()
+
+
+def test_a_question_that_is_replaced_leaves_the_file(sqlite_url, opened, tmp_path):
+    journal = opened(sqlite_url)
+    for key in "ab":
+        journal.append("t", "asked", key, {"card": f"{key} {SECRET}" * 1000})
+    journal.append("t", "asked", "a", {}, replace=True)
+    assert [is_stored(f"{key} {SECRET}", sqlite_url, tmp_path) for key in "ab"] == [False, True]
+    hold = journal.claim(claim())
+    hold.begin(entry())
+    hold.finish("executed", None, events=[("asked", "b", {})])
+    assert not is_stored(SECRET, sqlite_url, tmp_path)
