@@ -20,7 +20,7 @@ from listening import Issuer, Listener, client_of, http_client, listening_proxy
 
 SERVER = [sys.executable, __file__]
 POLICY = str(shipped_policy("payments"))
-GUARDED = [str(Path(sys.executable).with_name("episem-guard")), "proxy", "--journal", "memory://"]
+GUARDED = [*PROXY, POLICY, "--journal", "memory://", "--", *SERVER]
 BARE = [sys.executable, str(Path(__file__).with_name("pass_through.py"))]
 
 
