@@ -23,6 +23,7 @@ theme:
       toggle: {icon: lucide/moon, name: Switch to light mode}
 
 extra_css: [site.css]
+extra_javascript: [site.js]
 
 markdown_extensions:
   - admonition

@@ -2,10 +2,8 @@
 
 import re
 import shlex
-import shutil
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 from sqlalchemy import make_url
@@ -15,11 +13,6 @@ from episem_guard import Guard, Policy
 from episem_guard.cli.main import app
 from tests.audit.week import IBAN, TIMEOUT, payment, write
 from tests.journal.entries import listed, receipts
-
-CHROMIUM, DRIVER = shutil.which("chromium"), shutil.which("chromedriver")
-pytestmark = pytest.mark.skipif(
-    not (CHROMIUM and DRIVER), reason="the page is tested with chromium and chromedriver"
-)
 
 # Every word that is drawn, with whether it is split over lines, cut off, or hard to read.
 FLAWS = r"""
@@ -79,18 +72,6 @@ class Browser:
 
     def invoices(self):
         return [int(re.search(r"INV-(\d+)", row)[1]) for row in self.texts(".receipt .what")]
-
-
-@pytest.fixture(scope="module")
-def driver():
-    options = webdriver.ChromeOptions()
-    options.binary_location = CHROMIUM
-    offline = "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"
-    for flag in ("--headless", "--no-sandbox", "--hide-scrollbars", *offline):
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(DRIVER)) as driver:
-        yield driver
 
 
 @pytest.fixture

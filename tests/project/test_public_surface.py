@@ -4,6 +4,7 @@ import inspect
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from typer.main import get_command
@@ -144,5 +145,10 @@ def test_quick_commands_do_not_import_langchain(arguments):
 
 def test_the_state_diagram_is_drawn_from_the_compiled_graph():
     page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    drawn = machine.graph(is_async=False).get_graph().draw_mermaid(with_styles=False)
-    assert drawn.strip().replace("\t", "    ") in page
+    picture = ElementTree.parse(ROOT / "docs" / "states.svg")
+    graph = machine.graph(is_async=False).get_graph()
+    arrows = {(e.get("data-from"), e.get("data-to")) for e in picture.iterfind(".//*[@data-to]")}
+    assert arrows == {(edge.source.strip("_"), edge.target.strip("_")) for edge in graph.edges}
+    labels = {label.text for label in picture.iterfind(".//{*}text")}
+    assert labels == {name.strip("_") for name in graph.nodes}
+    assert "](states.svg)" in page
