@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from selenium.webdriver import ActionChains, Keys
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 
 from episem_guard import Guard, Policy
 from episem_guard.cli.main import app
+from tests.audit.test_questions import Desk
 from tests.audit.week import IBAN, TIMEOUT, payment, write
 from tests.journal.entries import listed, receipts
 
@@ -262,3 +264,19 @@ def test_users_text_is_never_run(browser, sqlite_url):
     assert (
         browser.driver.execute_script("return document.querySelectorAll('img, script').length") == 1
     )
+
+
+def test_it_opens_with_the_questions_and_their_commands_work_as_pasted(browser, sqlite_url):
+    desk = Desk(sqlite_url, clock=lambda: datetime.now(UTC) - timedelta(minutes=12))
+    desk.refund(memo="<img src=x>"), desk.refund(5, "u_2")
+    write(sqlite_url, [payment(0, outcome="in_doubt")])
+    assert browser.open(sqlite_url, width=360).texts("h3")[0] == "2 open questions"
+    assert browser.driver.execute_script(FLAWS) == []
+    first, _ = browser.texts(".question")
+    assert re.search(r"(?s)in order\?.*<img src=x>.*Waiting for 1[23] min.*caller u_1", first)
+    for command in browser.texts(".question .command")[:2]:
+        _, *arguments = shlex.split(command.replace("$REVIEWER", "finance"))
+        assert CliRunner().invoke(app, arguments).exit_code == 0
+    assert Desk(sqlite_url).refund(memo="<img src=x>").status == "ran"
+    others = browser.open(sqlite_url, "--thread", "chat-u_1").one("#questions").text
+    assert "1 of them is of another thread" in others

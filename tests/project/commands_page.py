@@ -22,6 +22,7 @@ GUIDES = {
     "schema": "[Editor support](checking.md#editor-support)",
     "replay": "[Replaying conversations](replay.md)",
     "proxy": "[The MCP proxy](proxy.md)",
+    "questions": "[Answering questions](receipts.md#answering-questions)",
     "receipts": "[Receipts and reports](receipts.md)",
     "bench": "[The benchmark](benchmark.md)",
 }

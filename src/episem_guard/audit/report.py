@@ -15,13 +15,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from episem_guard.audit import wording
+from episem_guard.audit.commands import Commands
 from episem_guard.audit.masking import Masker
-from episem_guard.audit.settling import Settling
 from episem_guard.audit.summary import OUTCOMES, TITLES, VERDICTS, Summary, counts_of
 from episem_guard.audit.tally import Key, Tally, heading
 from episem_guard.audit.verification import Problem, Verification
 from episem_guard.audit.views import view_of
 from episem_guard.data.text import counted, printable
+from episem_guard.guard.questions import open_questions
 from episem_guard.journal.receipt import Receipt
 from episem_guard.journal.sql.archive import Selection
 from episem_guard.journal.sql.durable import DurableJournal
@@ -51,13 +52,16 @@ def render(
             progress(doing, done, total)
             yield receipt
 
-    masker, summary = Masker(archive, progress, show_sensitive=show_sensitive), Summary(archive)
+    now = datetime.now(UTC)
+    waiting = open_questions(journal, now)
+    names = ("thread_id", "tool", "caller")
+    whose = {name: value for name, value in vars(selection).items() if name in names and value}
+    asked = [each for each in waiting if whose.items() <= vars(each).items()]
+    masker = Masker(archive, progress, waiting, show_sensitive=show_sensitive)
+    summary = Summary(archive)
     for receipt in read("Counting", replace(selection, limit=None)):
         summary.add(receipt)
-    in_doubt = replace(
-        selection, verdict=None, outcome="in_doubt", since=None, until=None, limit=None
-    )
-    doubts = list(map(masker.receipt, read("Reading", in_doubt)))
+    doubts = list(map(masker.receipt, read("Reading", Selection(outcome="in_doubt", **whose))))
     views = [view_of(archive, receipt, masker) for receipt in read("Reading", selection)]
     filters = {k: v for k, v in vars(selection).items() if v is not None and k != "limit"}
     latest = {view.rulebook.name: view.rulebook for view in views if view.rulebook}
@@ -72,7 +76,7 @@ def render(
         .get_template("report.html")
         .render(
             journal=archive.database.name,
-            written=datetime.now(UTC),
+            written=now,
             filters={name: masker.scrub(str(value)) for name, value in filters.items()},
             show_sensitive=show_sensitive,
             verification=verification,
@@ -81,7 +85,9 @@ def render(
             more_problems=more_problems,
             doubts=doubts,
             scope_changes=scope_changes,
-            settling=Settling(url),
+            commands=Commands(url),
+            questions=list(map(masker.question, asked)),
+            other_questions=len(waiting) - len(asked),
             summary=summary,
             by_fact=_by_fact,
             tallest=max((bar.verdicts.total() for bar in summary.timeline.bars()), default=0),
@@ -115,10 +121,10 @@ def _by_fact(missing: Tally) -> list[tuple[str, int, list[tuple[Key, int]]]]:
 
 
 def _wrappable(code: str) -> Markup:
-    """Lets a stretch that is wider than a phone wrap after a bracket, and not inside a word."""
+    """Lets a stretch that is wider than a phone wrap after a bracket or a slash, not in a word."""
     stretches = re.split(r"(\S{32,})", code)
     return Markup().join(
-        Markup("<wbr>").join(re.split(r"(?<=[(\[=])", part)) if number % 2 else part
+        Markup("<wbr>").join(re.split(r"(?<=[(\[=/])", part)) if number % 2 else part
         for number, part in enumerate(stretches)
     )
 
@@ -145,6 +151,7 @@ def _environment() -> Environment:
     ):
         environment.filters[name] = getattr(wording, name)
     environment.globals |= {
+        "age": wording.age,
         "call": wording.call,
         "provenance": wording.provenance,
         "counted": counted,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from episem_guard.data.values import NotStored, frozen, leaves
+from episem_guard.data.values import NOT_STORED, NotStored, frozen, leaves
 from episem_guard.evidence.decision import CONFIRM_RULE, NOT_READ, History, judge
 from episem_guard.evidence.merging import ConflictError, merged
 from episem_guard.evidence.records import Confirmation, Decision, MissingFact, RuleResult
@@ -110,7 +110,7 @@ def objections(rulebook: Rulebook, receipt: Receipt) -> Iterator[str]:
         yield "it ran although a person rejected it"
     elif receipt.verdict == "unknown" and not (reviewer and _covers(reviewer, receipt)):
         yield "it ran with neither an allow nor an approval that covers it"
-    elif unmet := [each for each in derived.confirmations if not _is_met(each, answers, receipt)]:
+    elif unmet := list(_unmet(derivation, derived, answers, receipt)):
         may_differ = derivation.lacks_inputs or receipt.format < _THIS_FORMAT
         if may_differ and all(each.when != "true" for each in unmet):
             yield UNDERIVED
@@ -178,12 +178,27 @@ def _keys(value: Any) -> Iterator[str]:
             yield from _keys(item)
 
 
-def _is_met(entry: Confirmation, answers: list[Approval], receipt: Receipt) -> bool:
-    return any(
-        answer.decision == "edit" or frozen(answer.args) == frozen(receipt.args)
-        for answer in answers
-        if answer.by == entry.by
-    )
+def _unmet(
+    derivation: Derivation, derived: Decision, answers: list[Approval], receipt: Receipt
+) -> Iterator[Confirmation]:
+    """The entries of `confirm` that applied, and that no answer of the right person's covers."""
+    fixed = {entry.message for entry in derivation.commit.confirms if not entry.message_expression}
+
+    def was_put(text: str | None, question: str) -> bool:
+        # A computed text may have had values masked, and a question may have lost a secret.
+        return not text or text not in fixed or NOT_STORED in question or text.strip() in question
+
+    for entry in derived.confirmations:
+        if not any(
+            answer.decision == "edit"
+            or (
+                frozen(answer.args) == frozen(receipt.args)
+                and was_put(entry.text, answer.description)
+            )
+            for answer in answers
+            if answer.by == entry.by
+        ):
+            yield entry
 
 
 def _covers(approval: Approval, receipt: Receipt) -> bool:

@@ -12,6 +12,7 @@ from episem_guard.cli import (
     explain,
     init,
     proxy,
+    questions,
     receipts,
     replay,
     schema,
@@ -32,6 +33,7 @@ app.command()(test.test)
 app.command()(schema.schema)
 app.command()(replay.replay)
 app.command()(proxy.proxy)
+app.add_typer(questions.app, name="questions")
 app.add_typer(receipts.app, name="receipts")
 app.add_typer(bench.app, name="bench")
 

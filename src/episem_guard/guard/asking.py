@@ -380,6 +380,8 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
         given=given,
         is_edited=review.is_edited,
         sensitive=attempt.rules.spec.sensitive,
+        sensitive_facts=sorted(attempt.rules.secret_values),
+        secret_subjects=sorted(attempt.rules.secret_subjects),
         has_secrets=any(frozen(storable.args(a)) != frozen(a) for a in (attempt.args, sent, given)),
         answers_before=len(host.answers()) if host.keeps_answers else 0,
         grounds=None

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from secrets import token_hex
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from episem_guard.data.text import printable
 from episem_guard.data.values import UnreadableError, plain
@@ -138,6 +138,9 @@ class Question(Frozen):
     """The same, after any edit."""
     is_edited: bool = False
     sensitive: list[str]
+    sensitive_facts: list[str] = Field(default_factory=list)
+    secret_subjects: list[str] = Field(default_factory=list)
+    """The rest of its policy's marks. A journal holds a policy only from its first receipt on."""
     has_secrets: bool = False
     """Whether it holds an argument that must not outlast it."""
     answers_before: int = 0

@@ -12,6 +12,7 @@ from episem_guard.cli.output import FINDINGS, refuse
 from episem_guard.cli.progress import progress
 from episem_guard.cli.receipts.access import opened
 from episem_guard.cli.receipts.options import (
+    Caller,
     Json,
     Limit,
     Outcome,
@@ -79,6 +80,7 @@ def report(
     ] = None,
     thread: Thread = None,
     tool: Tool = None,
+    caller: Caller = None,
     verdict: Verdict = None,
     outcome: Outcome = None,
     since: Since = None,
@@ -90,7 +92,7 @@ def report(
     from episem_guard.audit.report import render
     from episem_guard.journal.sql.archive import Selection
 
-    selection = Selection(thread, tool, verdict, outcome, since, until, limit)
+    selection = Selection(thread, tool, verdict, outcome, since, until, limit, caller)
     with opened(url) as journal, progress() as report:
         page, problems = render(
             journal, url, selection, show_sensitive=show_sensitive, progress=report

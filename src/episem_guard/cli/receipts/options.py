@@ -58,6 +58,7 @@ Sensitive = Annotated[
     bool, typer.Option("--show-sensitive", help="Show what the policy marks as sensitive.")
 ]
 Thread = Annotated[str | None, typer.Option(help="Only this thread.")]
+Caller = Annotated[str | None, typer.Option(help="Only this value of the policy's `caller`.")]
 Tool = Annotated[str | None, typer.Option(help="Only this tool.")]
 Verdict = Annotated[Literal["allow", "deny", "unknown"] | None, typer.Option(help="Only these.")]
 Outcome = Annotated[

@@ -9,6 +9,7 @@ from episem_guard.cli.output import console
 from episem_guard.cli.progress import tracked
 from episem_guard.cli.receipts.access import masker, opened, print_json, print_receipt
 from episem_guard.cli.receipts.options import (
+    Caller,
     Id,
     Json,
     Limit,
@@ -46,6 +47,7 @@ def list_receipts(
     url: Url,
     thread: Thread = None,
     tool: Tool = None,
+    caller: Caller = None,
     verdict: Verdict = None,
     outcome: Outcome = None,
     since: Since = None,
@@ -57,7 +59,7 @@ def list_receipts(
     """List attempted commits and withheld reads, oldest first."""
     from episem_guard.journal.sql.archive import Selection
 
-    selection = Selection(thread, tool, verdict, outcome, since, until, limit)
+    selection = Selection(thread, tool, verdict, outcome, since, until, limit, caller)
     count = 0
     with opened(url) as journal:
         found, mask = journal.archive.select(selection), masker(journal, show_sensitive)
@@ -89,6 +91,7 @@ def summary(
     url: Url,
     thread: Thread = None,
     tool: Tool = None,
+    caller: Caller = None,
     verdict: Verdict = None,
     outcome: Outcome = None,
     since: Since = None,
@@ -100,7 +103,7 @@ def summary(
     from episem_guard.audit.summary import Summary
     from episem_guard.journal.sql.archive import Selection
 
-    selection = Selection(thread, tool, verdict, outcome, since, until, limit)
+    selection = Selection(thread, tool, verdict, outcome, since, until, limit, caller)
     with opened(url) as journal:
         archive = journal.archive
         totals = Summary(archive)
