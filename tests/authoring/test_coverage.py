@@ -57,3 +57,26 @@ def test_it_is_a_report_and_fails_nothing(run_cases):
     assert "    no case shows this rule to be the deciding one: act.misspelt\n" in result.stdout
     assert "    no case makes this rule false: act.logged_in\n" in result.stdout
     assert result.stdout.count("act.misspelt") == 1
+
+
+def test_rules_on_a_reads_own_reply_its_history_and_the_users_words_can_be_shown(results):
+    rules = "{own: result.user == 1, twice: size(history.card) < 2, typed: said(args.id)}"
+    found = results(
+        """\
+version: 1
+user: Show me C-1.
+replies: {card: {args: {id: C-1}, result: {user: 1}, by: guard}}
+call: card
+args: {id: C-1}
+cases:
+  their own: {history: [{args: {id: C-1}, result: {user: 1}}], expect: allow}
+  another's: {set: {card.user: 2}, expect: deny, rule: own}
+  not typed: {user: Show me C-12., expect: deny, rule: typed}
+  a third time:
+    history: [&read {args: {id: C-1}, result: {user: 1}}, *read]
+    expect: deny
+    rule: twice
+""",
+        f"version: 2\nname: cards\nreads:\n  card:\n    rules: {rules}",
+    )
+    assert found["failures"] == found["never_deciding"] == found["never_allowed"] == []

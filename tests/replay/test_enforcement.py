@@ -31,7 +31,11 @@ facts:
 reads:
   get_order:
     rules: {own: order(args.order_id).user_id == customer()}
+  get_card:
+    rules: {own: result.user_id == customer(), twice: size(history.get_card) < 2}
 commits:
+  send:
+    rules: {typed: said(args.to)}
   cancel:
     rules:
       own: order(args.order_id).user_id == customer()
@@ -71,6 +75,21 @@ def test_a_guarded_read_is_judged_on_its_own_reply(folder):
     messages = [*LOGIN, *read("u_1"), *read("u_2", "B"), *read("u_2"), *read(None, "C")]
     assert folder.verdicts(messages) == ["allow", "deny", "deny", "unknown"]
     assert enforced(folder, messages) == ["run", "withhold", "withhold", "withhold"]
+
+
+def test_a_rule_reads_the_reply_as_result_and_counts_the_reads_that_were_shown(folder):
+    mine, theirs = (did("get_card", {"user_id": owner}) for owner in ("u_1", "u_2"))
+    messages = [*LOGIN, *mine, *theirs, *mine, *mine]
+    assert folder.verdicts(messages) == ["allow", "deny", "allow", "deny"]
+    assert 'result = {"user_id": "u_2"}' in replay(folder.policy, folder.lines(messages)).stdout
+    assert enforced(folder, [*LOGIN, asks(call("get_card"))]) == ["read_first"]
+
+
+def test_what_the_user_typed_is_shown_and_is_unknown_after_missing_turns(folder):
+    messages = [["user", "Send it to A-12"], *did("send", to="A-1")]
+    text = replay(folder.policy, folder.lines(messages)).stdout
+    assert "typed is false" in text and 'user said: "Send it to A-12"' in text
+    assert folder.verdicts({"input": messages, "previous_response_id": "r"}) == ["unknown"]
 
 
 def test_a_reads_own_reply_is_no_evidence_for_the_call_beside_it(folder):

@@ -43,26 +43,26 @@ def replay(
     from episem_guard.policy.errors import PolicyError
     from episem_guard.replay import listing
     from episem_guard.replay.causes import Causes
-    from episem_guard.replay.judging import Setting
+    from episem_guard.replay.judging import Circumstances
     from episem_guard.replay.masking import Masking
     from episem_guard.replay.run import Broken, Judged, Replay
     from episem_guard.replay.summary import Summary
 
     try:
         old = rulebook_of(against) if against else None
-        rulebook, setting = (
+        rulebook, circumstances = (
             rulebook_of(policy),
-            Setting(_clock(now), json_object(context, "--context"), {}),
+            Circumstances(_clock(now), json_object(context, "--context"), {}),
         )
         if sources is not None:
             from episem_guard.replay.sources import load_sources
 
-            loaded = load_sources(sources, setting.context, rulebook, old or rulebook)
-            setting = setting._replace(sources=loaded)
+            loaded = load_sources(sources, circumstances.context, rulebook, old or rulebook)
+            circumstances = circumstances._replace(sources=loaded)
     except (PolicyError, LoadError) as error:
         refuse(error)
-    masking = Masking([] if show_sensitive else filter(None, (rulebook, old)), setting)
-    run = Replay(rulebook, old, setting, masking)
+    masking = Masking([] if show_sensitive else filter(None, (rulebook, old)), circumstances)
+    run = Replay(rulebook, old, circumstances, masking)
     summary = Summary(comparing=old is not None)
     causes = Causes(rulebook)
     form = listing.as_json if as_json else listing.as_text

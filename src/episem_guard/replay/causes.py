@@ -28,7 +28,7 @@ class Causes:
         self._examples: dict[tuple[str, str, Obstacle], Judged] = {}
 
     def add(self, call: Judged) -> None:
-        for obstacle in call.ruling.obstacles if call.ruling else ():
+        for obstacle in call.forecast.obstacles if call.forecast else ():
             cause = call.request.tool, call.verdict, obstacle
             self._calls[cause] += 1
             self._examples.setdefault(cause, call)

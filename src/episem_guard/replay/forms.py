@@ -13,7 +13,9 @@ _KEYS_OF_A_RESPONSE = ("output", "outputs", "response", "choices", "content")
 _THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
 
 
-class Recording(NamedTuple):
+class Logged(NamedTuple):
+    """The messages of one conversation, as a record holds them."""
+
     messages: list[Any]
     unread: Sequence[Unread] = ()
     thread: str | None = None
@@ -40,19 +42,19 @@ def starts_a_conversation(entry: Any) -> bool:
     return _is_message(entry) or isinstance(entry, str | int | float)
 
 
-def recordings_in(record: Any) -> Iterator[Recording | OtherRun]:
+def recordings_in(record: Any) -> Iterator[Logged | OtherRun]:
     match record:
         case list():
-            yield Recording(record)
+            yield Logged(record)
         case dict() if _is_request(record) and isinstance(record.get("messages", []), list):
             yield _request(record)
         case {"values": {"messages": list() as messages} | (list() as messages)}:
             thread = record.get("thread_id") or _object(record, "checkpoint").get("thread_id")
             is_nested = _object(record, "checkpoint").get("checkpoint_ns")
-            yield Recording(messages, (), thread and str(thread), has_user=not is_nested)
+            yield Logged(messages, (), thread and str(thread), has_user=not is_nested)
             yield from _subgraphs(record)
         case {"values": {} | None} if not record["values"]:
-            yield Recording([])
+            yield Logged([])
         case {"inputs": _} | {"run_type": _}:
             yield _run(record)
             for child in _list(record, "child_runs"):
@@ -81,7 +83,7 @@ def _is_message(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], str)
 
 
-def _request(record: dict[str, Any]) -> Recording:
+def _request(record: dict[str, Any]) -> Logged:
     rest = {key: record[key] for key in _KEYS_OF_A_RESPONSE if key in record}
     if "messages" in record:
         messages = record["messages"]
@@ -95,7 +97,7 @@ def _request(record: dict[str, Any]) -> Recording:
             messages = [*messages, {"role": "assistant", "content": content}]
     unread = [Unread(f"its key '{key}'", {key: rest[key]}) for key in rest]
     holders = (record, _object(record, "request"), _object(record, "response"))
-    return Recording(messages, unread, missing=_continued(*holders))
+    return Logged(messages, unread, missing=_continued(*holders))
 
 
 def _continued(*requests: dict[str, Any]) -> Missing | None:
@@ -109,13 +111,13 @@ def _continued(*requests: dict[str, Any]) -> Missing | None:
     return None
 
 
-def _subgraphs(state: dict[str, Any]) -> Iterator[Recording | OtherRun]:
+def _subgraphs(state: dict[str, Any]) -> Iterator[Logged | OtherRun]:
     for task in _list(state, "tasks"):
         if "messages" in _object(_object(task, "state"), "values"):
             yield from recordings_in(task["state"])
 
 
-def _run(run: dict[str, Any]) -> Recording | OtherRun:
+def _run(run: dict[str, Any]) -> Logged | OtherRun:
     """A trace's root holds the agent's conversation, and each model call holds what it was sent."""
     metadata = _object(_object(run, "extra"), "metadata") or _object(run, "metadata")
     names = (*map(metadata.get, _THREAD_KEYS), run.get("trace_id"), run.get("id"))
@@ -138,7 +140,7 @@ def _run(run: dict[str, Any]) -> Recording | OtherRun:
     has_user = not is_nested and metadata.get("langgraph_node") != "tools"
     unread, is_unfinished = [Unread("its outputs", rest)], not outputs and kind == "chain"
     missing = _continued(inputs, outputs, _object(_object(run, "extra"), "invocation_params"))
-    return Recording(asked + answered, unread, thread or None, has_user, is_unfinished, missing)
+    return Logged(asked + answered, unread, thread or None, has_user, is_unfinished, missing)
 
 
 def _answer(outputs: dict[str, Any]) -> tuple[list[Any], Any]:

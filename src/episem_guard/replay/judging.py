@@ -1,19 +1,24 @@
 """Judges each commit and guarded read on the evidence that had arrived before it."""
 
+import math
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from episem_guard.data.values import plain
 from episem_guard.evidence.decision import ARGUMENTS_RULE, NOT_READ, Judgement, refusal
 from episem_guard.evidence.recording import FinishedCall, Recording, Running
 from episem_guard.evidence.records import Decision
-from episem_guard.evidence.replies import Call
+from episem_guard.evidence.replies import Call, Reply
 from episem_guard.evidence.returned import NO_REPLY, Returned, capture, capture_message
-from episem_guard.evidence.survey import Lead
 from episem_guard.expression.operators import as_doubt
 from episem_guard.expression.unknown import IN_REPLY, Need, Unknown
+from episem_guard.guard.effects import Steps, in_a_thread, run_blocking
+from episem_guard.guard.invocation import Parameters
+from episem_guard.guard.recovery import Recovery
 from episem_guard.policy.model import Commit, Rulebook
 from episem_guard.replay.calls import Answer, Missing, Words
 from episem_guard.replay.limits import BrokenRecordError
@@ -21,14 +26,25 @@ from episem_guard.replay.transcript import Exchange, Transcript
 
 MAX_COMMITS = 2_000
 """Rules over history make the cost grow with the square of this. It bounds guarded reads too."""
-MAX_QUERIES = 200
 LATEST = 10
-"""How many of the user's messages, and of each tool's earlier calls, a ruling keeps."""
+"""How many of the user's messages, and of each tool's earlier calls, a forecast keeps."""
 
 Enforcement = Literal["run", "ask", "read_first", "withhold"]
 
 
-class Setting(NamedTuple):
+_ANY_ARGUMENTS = Parameters(frozenset(), frozenset(), {}, takes_any=True)
+
+
+class _Limits(NamedTuple):
+    """As a guard's defaults, except that no verdict may depend on how long a source takes."""
+
+    recovery: str = "auto"
+    max_queries: int = 200
+    query_timeout: float = math.inf
+    recovery_timeout: float = math.inf
+
+
+class Circumstances(NamedTuple):
     """What every conversation is judged with."""
 
     now: datetime
@@ -45,7 +61,9 @@ class Obstacle(NamedTuple):
     """The facts that the guard cannot read, each with the reason that it is missing."""
 
 
-class Ruling(NamedTuple):
+class Forecast(NamedTuple):
+    """What a live guard would make of one call."""
+
     decision: Decision
     is_read: bool
     obstacles: list[Obstacle]
@@ -66,27 +84,31 @@ class Ruling(NamedTuple):
 
 
 def judge_transcript(
-    rulebook: Rulebook, transcript: Transcript, setting: Setting
-) -> dict[Exchange, Ruling]:
+    rulebook: Rulebook, transcript: Transcript, circumstances: Circumstances
+) -> dict[Exchange, Forecast]:
     tools = [exchange.request.tool for exchange in transcript.exchanges]
     for guarded, what in ((rulebook.commits, "commits"), (rulebook.reads, "guarded reads")):
         if sum(tool in guarded for tool in tools) > MAX_COMMITS:
             raise BrokenRecordError(f"it holds more than the limit of {MAX_COMMITS:,} {what}")
-    return dict(_Judge(rulebook, transcript, setting).rulings())
+    return dict(_Judge(rulebook, transcript, circumstances).forecasts())
 
 
 class _Judge:
-    def __init__(self, rulebook: Rulebook, transcript: Transcript, setting: Setting) -> None:
-        self._rulebook, self._transcript, self._setting = rulebook, transcript, setting
-        self._conversation = Recording(rulebook, setting.context)
+    def __init__(
+        self, rulebook: Rulebook, transcript: Transcript, circumstances: Circumstances
+    ) -> None:
+        self._rulebook, self._transcript, self._circumstances = rulebook, transcript, circumstances
+        self._conversation = Recording(rulebook, circumstances.context)
         self._said: deque[str | None] = deque(maxlen=LATEST)
-        self._signatures: dict[str, set[frozenset[str]]] = {}
+        self._always_given: dict[str, frozenset[str]] = {}
         for exchange in transcript.exchanges:
             tool, _, args, *_ = exchange.request
-            self._signatures.setdefault(tool, set()).add(frozenset(args))
+            self._always_given[tool] = frozenset(args).intersection(
+                self._always_given.get(tool, args)
+            )
 
-    def rulings(self) -> Iterator[tuple[Exchange, Ruling]]:
-        rulebook, conversation, now = self._rulebook, self._conversation, self._setting.now
+    def forecasts(self) -> Iterator[tuple[Exchange, Forecast]]:
+        rulebook, conversation, now = self._rulebook, self._conversation, self._circumstances.now
         running: dict[Exchange, Running] = {}
         for step in self._transcript.steps:
             if isinstance(step, Missing):
@@ -115,58 +137,71 @@ class _Judge:
                 if exchange in running:
                     conversation.end(running.pop(exchange))
 
-    def _rule(self, rules: Commit, exchange: Exchange, call: FinishedCall) -> Ruling:
+    def _rule(self, rules: Commit, exchange: Exchange, call: FinishedCall) -> Forecast:
         is_read, said = rules.kind == "read", tuple(self._said)
         if problem := exchange.request.problem:
             decision = refusal(ARGUMENTS_RULE, "deny", f"the arguments cannot be read: {problem}")
-            return Ruling(decision, is_read, [Obstacle(ARGUMENTS_RULE)], [], said, {})
+            return Forecast(decision, is_read, [Obstacle(ARGUMENTS_RULE)], [], said, {})
         own = call if is_read and exchange.answer else None
-        tried: set[Hashable] = set()
-        while True:
-            judgement = self._conversation.judge(rules, call.args, call.at, own)
-            reads = {need: self._reads(judgement, need, tried, own) for need in judgement.wanted}
-            ours = (q for each in reads.values() for q in each if q.tool in self._setting.sources)
-            query = next(ours, None)
-            if query is None or judgement.decision.verdict == "deny" or len(tried) == MAX_QUERIES:
-                break
-            tried.add(query.key)
-            returned = self._setting.sources[query.tool](query.args)
-            self._conversation.observe(
-                FinishedCall(query.tool, query.args, returned, call.at, None, by_guard=True)
-            )
+        judge = partial(self._conversation.judge, rules, call.args, call.at, own)
+        judgement = judge()
+        reads: dict[Need, list[Call]] = {}
+        if judgement.wanted:
+            # No reading ages here, so a deny is not read for again.
+            asking = self._recovery(rules, own, self._of_source)
+            while judgement.decision.verdict != "deny" and (calls := asking.plan(judgement)):
+                run_blocking(asking.query(calls))
+                judgement = judge()
+        if judgement.decision.verdict == "unknown":
+            plan = self._recovery(rules, own, self._of_agents_tool).plan
+            for need, finding in judgement.wanted.items():
+                reads[need] = plan(replace(judgement, wanted={need: finding}))
         decision, result = judgement.decision, judgement.frame.get("result")
         obstacles = list(_obstacles(rules, judgement, reads))
         would_read = []
         if decision.verdict == "unknown" and not obstacles:
             # With no fact to read, what is lacking is a guarded read's own reply.
-            first = {each[0].key: each[0] for each in reads.values() if each}
+            first = {read.key: read for each in reads.values() for read in each}
             would_read = [*first.values()] or [Call(call.tool, call.args, None)]
         result = None if isinstance(result, Unknown) else plain(result)
-        return Ruling(
+        return Forecast(
             decision, is_read, obstacles, would_read, said, _history(rules, judgement), result
         )
 
-    def _reads(
-        self, judgement: Judgement, need: Need, tried: set[Hashable], own: FinishedCall | None
-    ) -> list[Call]:
-        """The calls that a guard could make for a missing fact, in the order that it tries them."""
-        fact = self._rulebook.facts[need.fact].spec
-        return [
-            lead.call
-            for lead in judgement.wanted[need].leads
-            if not fact.read_by and not (fact.keep and lead.source.subset)
-            if lead.reply is None or lead.reason in ("stale", "failed", "conflict")
-            if lead.call.key not in tried and self._can_be_made(lead)
-            if own is None or (lead.call.tool, lead.call.args) != (own.tool, own.args)
-        ]
+    def _recovery(
+        self,
+        rules: Commit,
+        own: FinishedCall | None,
+        parameters: Callable[[str], Parameters | None],
+    ) -> Recovery:
+        thread = self._conversation.thread
+        recovery = Recovery(thread, rules, _Limits(), parameters, (), self._ask_sources)
+        recovery.own_call = own and thread.evidence.store.call(own.tool, own.args)
+        return recovery
 
-    def _can_be_made(self, lead: Lead) -> bool:
+    def _ask_sources(self, calls: list[Call], seconds: float) -> Steps[list[Reply]]:
+        for tool, args, _ in calls:
+            returned = yield in_a_thread(partial(self._circumstances.sources[tool], args))
+            finished = FinishedCall(
+                tool, args, returned, self._circumstances.now, None, by_guard=True
+            )
+            self._conversation.observe(finished)
+        return []
+
+    def _of_source(self, tool: str) -> Parameters | None:
+        return _ANY_ARGUMENTS if tool in self._circumstances.sources else None
+
+    def _of_agents_tool(self, tool: str) -> Parameters | None:
         """A search may need arguments that only the model has. Its recorded calls show which."""
-        tool, given = lead.call.tool, lead.call.args.keys()
-        if not lead.source.subset or tool in self._setting.sources:
-            return True
-        recorded = self._signatures.get(tool)
-        return any(names <= given for names in recorded) if recorded else bool(given)
+        readers = self._rulebook.readers.get(tool, ())
+        if tool in self._circumstances.sources:
+            return None
+        if not all(source.subset for _, source in readers):
+            return _ANY_ARGUMENTS
+        if tool in self._always_given:
+            return _ANY_ARGUMENTS._replace(required=self._always_given[tool])
+        has_subject = any(fact.parameters or source.args for fact, source in readers)
+        return _ANY_ARGUMENTS if has_subject else None
 
 
 def _obstacles(

@@ -16,16 +16,16 @@ _NOT_JUDGED = {"rules": (), "facts": (), "missing": ()}
 
 
 def line_of(call: Judged) -> Line:
-    place, request, ruling = call.place, call.request, call.ruling
+    place, request, forecast = call.place, call.request, call.forecast
     judged: dict[str, Any] = _NOT_JUDGED
-    if ruling:
+    if forecast:
         judged = {
-            **ruling.decision.model_dump(),
-            "enforcement": ruling.enforcement,
-            "would_read": [{"tool": read.tool, "args": read.args} for read in ruling.would_read],
-            "history": ruling.history,
-            "result": ruling.result,
-            "user_said": list(ruling.user_said),
+            **forecast.decision.model_dump(),
+            "enforcement": forecast.enforcement,
+            "would_read": [{"tool": read.tool, "args": read.args} for read in forecast.would_read],
+            "history": forecast.history,
+            "result": forecast.result,
+            "user_said": list(forecast.user_said),
         }
     return {
         "transcript": place.transcript,

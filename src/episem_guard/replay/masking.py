@@ -8,15 +8,15 @@ from episem_guard.evidence.reading import read
 from episem_guard.evidence.replies import Moment, Reply
 from episem_guard.evidence.secrets import MASK, Secrets, secret_arguments
 from episem_guard.policy.model import Rulebook
-from episem_guard.replay.judging import Ruling, Setting, returned_by
+from episem_guard.replay.judging import Circumstances, Forecast, returned_by
 from episem_guard.replay.transcript import Exchange
 
 
 class Masking:
     """Learns the secrets of every conversation first, and only then masks what is printed."""
 
-    def __init__(self, rulebooks: Iterable[Rulebook], setting: Setting) -> None:
-        self._rulebooks, self._setting = list(rulebooks), setting
+    def __init__(self, rulebooks: Iterable[Rulebook], circumstances: Circumstances) -> None:
+        self._rulebooks, self._circumstances = list(rulebooks), circumstances
         self._secrets = Secrets()
         facts = [f for each in self._rulebooks for f in each.facts.values() if f.spec.sensitive]
         guarded = [
@@ -30,20 +30,20 @@ class Masking:
         self._hides_reply = {source.tool for fact in facts for source in fact.sources}
         self.is_needed = bool(facts) or any(rules.spec.sensitive for rules in guarded)
 
-    def learn(self, exchanges: Iterable[Exchange], rulings: Iterable[Ruling]) -> None:
+    def learn(self, exchanges: Iterable[Exchange], forecasts: Iterable[Forecast]) -> None:
         if not self.is_needed:
             return
         for exchange in exchanges:
             tool, _, args, *_ = exchange.request
             self._secrets.add([args[name] for name in self._hidden(tool, args)])
             self._secrets.add(list(self._told(exchange)))
-        for ruling in rulings:
-            self._secrets.add([f.value for f in ruling.decision.facts if f.name in self._facts])
+        for forecast in forecasts:
+            self._secrets.add([f.value for f in forecast.decision.facts if f.name in self._facts])
 
     def _told(self, exchange: Exchange) -> Iterator[Any]:
         """The sensitive values in a reply, even if no rule came to ask for them."""
         tool, _, args, *_ = exchange.request
-        now, context, _ = self._setting
+        now, context, _ = self._circumstances
         pairs = (pair for each in self._rulebooks for pair in each.readers.get(tool, ()))
         for fact, source in pairs:
             if fact.spec.sensitive and exchange.answer:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from episem_guard.policy.model import Rulebook
 from episem_guard.replay.calls import Missing, Request
-from episem_guard.replay.forms import Recording, recordings_in
-from episem_guard.replay.judging import Ruling, Setting, judge_transcript
+from episem_guard.replay.forms import Logged, recordings_in
+from episem_guard.replay.judging import Circumstances, Forecast, judge_transcript
 from episem_guard.replay.limits import BrokenRecordError
 from episem_guard.replay.masking import Masking
 from episem_guard.replay.records import read_records
@@ -46,7 +46,7 @@ class Judged:
     message: int
     request: Request
     verdict: str
-    ruling: Ruling | None
+    forecast: Forecast | None
     """None if only the old policy judges the tool."""
     was: str | None
     """The old policy's verdict, when there is one to compare with."""
@@ -70,9 +70,13 @@ class Replayed:
 
 class Replay:
     def __init__(
-        self, rulebook: Rulebook, old: Rulebook | None, setting: Setting, masking: Masking
+        self,
+        rulebook: Rulebook,
+        old: Rulebook | None,
+        circumstances: Circumstances,
+        masking: Masking,
     ) -> None:
-        self._rulebook, self._old, self._setting = rulebook, old, setting
+        self._rulebook, self._old, self._circumstances = rulebook, old, circumstances
         self._commits = {*rulebook.commits, *(old.commits if old else ())}
         self._masking = masking
         self._repeats = Repeats()
@@ -111,39 +115,39 @@ class Replay:
     def _record(self, place: Place, record: Any) -> Iterator[Replayed | Broken]:
         try:
             for found in recordings_in(record):
-                if isinstance(found, Recording):
+                if isinstance(found, Logged):
                     yield self._recording(place, found)
                 elif found.tool and found.tool in self._commits:
                     self._tool_runs.setdefault((found.thread, found.tool), place)
         except BrokenRecordError as error:
             yield Broken(place.file, place.line, str(error))
 
-    def _recording(self, place: Place, recording: Recording) -> Replayed:
+    def _recording(self, place: Place, recording: Logged) -> Replayed:
         rulebook, old = self._rulebook, self._old
         transcript = read_transcript(recording, self._commits)
-        rulings = judge_transcript(rulebook, transcript, self._setting)
-        before = judge_transcript(old, transcript, self._setting) if old else {}
-        self._masking.learn(transcript.exchanges, (*rulings.values(), *before.values()))
+        forecasts = judge_transcript(rulebook, transcript, self._circumstances)
+        before = judge_transcript(old, transcript, self._circumstances) if old else {}
+        self._masking.learn(transcript.exchanges, (*forecasts.values(), *before.values()))
         continues = self._repeats.begin(recording.thread)
         calls, unclassified = [], []
         for exchange in transcript.exchanges:
-            request, verdict = exchange.request, _verdict(rulebook, exchange, rulings)
+            request, verdict = exchange.request, _verdict(rulebook, exchange, forecasts)
             was = _verdict(old, exchange, before) if old else None
-            is_judged = exchange in rulings or exchange in before
+            is_judged = exchange in forecasts or exchange in before
             is_unclassified = verdict == "unclassified" and not request.is_built_in
             if (is_judged or is_unclassified) and self._repeats.is_new(request, verdict, was):
                 if is_judged:
-                    ruling = rulings.get(exchange)
-                    is_read = (ruling or before[exchange]).is_read
+                    forecast = forecasts.get(exchange)
+                    is_read = (forecast or before[exchange]).is_read
                     at = exchange.message
-                    calls.append(Judged(place, at, request, verdict, ruling, was, is_read))
+                    calls.append(Judged(place, at, request, verdict, forecast, was, is_read))
                 if is_unclassified:
                     unclassified.append(request.tool)
         strays, missing = transcript.stray_replies, transcript.missing
         return Replayed(calls, unclassified, strays, continues, recording.is_unfinished, missing)
 
 
-def _verdict(rulebook: Rulebook, exchange: Exchange, rulings: dict[Exchange, Ruling]) -> str:
-    if exchange in rulings:
-        return rulings[exchange].decision.verdict
+def _verdict(rulebook: Rulebook, exchange: Exchange, forecasts: dict[Exchange, Forecast]) -> str:
+    if exchange in forecasts:
+        return forecasts[exchange].decision.verdict
     return "unclassified" if rulebook.role(exchange.request.tool) == "unclassified" else "unguarded"

@@ -53,14 +53,14 @@ class Summary:
         self._by_tool.add((tool,), call.verdict)
         if call.was and call.is_finding:
             self._by_flip.add((tool, call.was, call.verdict), "calls")
-        if ruling := call.ruling:
-            self._enforced[call.is_read][ruling.enforcement] += 1
-            for source in {read.tool for read in ruling.would_read}:
+        if forecast := call.forecast:
+            self._enforced[call.is_read][forecast.enforcement] += 1
+            for source in {read.tool for read in forecast.would_read}:
                 self._by_read.add((tool, source), "calls")
-            for rule in ruling.decision.rules:
+            for rule in forecast.decision.rules:
                 if rule.verdict != "allow":
                     self._by_rule.add((tool, rule.name), rule.verdict)
-            for fact in {(fact.name, fact.reason) for fact in ruling.decision.missing}:
+            for fact in {(fact.name, fact.reason) for fact in forecast.decision.missing}:
                 self._by_fact.add(fact, "calls")
 
     def tables(self) -> list[Table]:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from episem_guard.replay.calls import Answer, Event, Missing, Request, Words
-from episem_guard.replay.forms import Recording
+from episem_guard.replay.forms import Logged
 from episem_guard.replay.limits import BrokenRecordError
 from episem_guard.replay.messages import read_message
 from episem_guard.replay.unread import refuse_hidden_commits
@@ -45,7 +45,7 @@ class Transcript:
         return next((step for step in self.steps if type(step) is Missing), None)
 
 
-def read_transcript(recording: Recording, commits: Collection[str]) -> Transcript:
+def read_transcript(recording: Logged, commits: Collection[str]) -> Transcript:
     refuse_hidden_commits(recording.unread, commits)
     if len(recording.messages) > MAX_MESSAGES:
         raise BrokenRecordError(f"it holds more than the limit of {MAX_MESSAGES:,} messages")

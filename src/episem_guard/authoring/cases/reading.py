@@ -99,7 +99,10 @@ class _Reader:
             names = [tool.name for tool in self._guarded]
             self._expect(call, names, "a commit or a guarded read", (*location, "call"))
         if spec.user and not self.rulebook.hears:
-            self.document.fail((*location, "user"), "no fact has a `user` source; remove this")
+            self.document.fail(
+                (*location, "user"),
+                "no fact has a `user` source, and no rule calls `said`; remove this",
+            )
         said = tuple(UserMessage(message.text, message.age) for message in spec.user or ())
         history = [
             self._commit(entry, call, (*location, "history", position))
@@ -123,7 +126,8 @@ class _Reader:
         tool = spec.tool or call
         if not tool:
             self.document.fail(location, "say which commit ran; add `tool`")
-        self._expect(tool, self.rulebook.commits, "a commit", location)
+        tools = [each.name for each in self._guarded]
+        self._expect(tool, tools, "a commit or a guarded read", location)
         return PastCall(tool, spec.args, spec.result, spec.raised, spec.age)
 
     def _reply(self, name: str, spec: ReplySpec, outer: Situation, location: Location) -> PastCall:
@@ -140,7 +144,8 @@ class _Reader:
         commit = self.rulebook.commits.get(reply.tool)
         if commit and not commit.read_when:
             self.document.fail(location, f"'{reply.tool}' is a commit; move it to `history`")
-        self._expect(reply.tool or "", self.rulebook.readers, "the source of any fact", location)
+        tools = dict.fromkeys([*self.rulebook.readers, *self.rulebook.reads])
+        self._expect(reply.tool or "", tools, "the source of any fact, or a guarded read", location)
         return reply
 
     def _edited(self, situation: Situation, spec: Setting, location: Location) -> Situation:

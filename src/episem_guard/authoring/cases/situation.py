@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
-from episem_guard.api import Ledger, Policy
+from episem_guard.api import Ledger, Policy, rulebook_of
 from episem_guard.data.values import UnreadableError
 from episem_guard.evidence.parsing import data_of
 from episem_guard.evidence.records import Decision
@@ -58,7 +58,15 @@ class Situation:
 
     def decide(self, policy: Policy) -> Decision:
         ledger = Ledger()
-        events: list[PastCall | UserMessage] = [*self.history, *self.user, *self.replies.values()]
+        # A read in `history` counts if it was allowed, which may rest on a login or on the user.
+        reads = {call.tool for call in self.history} - rulebook_of(policy).commits.keys()
+        calls = [*self.history, *self.replies.values()]
+        events: list[PastCall | UserMessage] = [
+            *(call for call in self.history if call.tool not in reads),
+            *self.user,
+            *(reply for reply in self.replies.values() if reply.tool not in reads),
+            *(call for call in calls if call.tool in reads),
+        ]
         for event in sorted(events, key=lambda event: -event.age):
             at = self.now - event.age
             if isinstance(event, UserMessage):
