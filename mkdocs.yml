@@ -37,6 +37,7 @@ nav:
       - index.md
       - Tutorial: tutorial.md
       - The MCP proxy: proxy.md
+      - A proxy for a team: team.md
       - Upgrading: upgrading.md
   - Concepts:
       - Concepts: concepts.md
@@ -106,7 +107,7 @@ plugins:
         middleware, around plain Python functions, or as an MCP proxy.
       full_output: llms-full.txt
       sections:
-        Start: [index.md, tutorial.md, proxy.md, upgrading.md]
+        Start: [index.md, tutorial.md, proxy.md, team.md, upgrading.md]
         Concepts: [concepts.md, guarantees.md, architecture.md]
         Recipes: [recipes/*.md]
         Reference:

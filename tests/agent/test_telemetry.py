@@ -126,3 +126,19 @@ def test_an_error_status_is_on_the_span(bank, traces):
     attributes = traces.spans()["episem.commit pay"].attributes
     assert (attributes["error.type"], attributes["gen_ai.conversation.id"]) == ("tool_error", "t")
     assert "4111" not in traces.values()
+
+
+def test_an_outage_of_the_journal_is_counted_apart(bank, monkeypatch):
+    def values():
+        (scope,) = reader.get_metrics_data().resource_metrics[0].scope_metrics
+        return {m.name: getattr(m.data.data_points[0], "value", None) for m in scope.metrics}
+
+    provider = MeterProvider([reader := InMemoryMetricReader()])
+    guard(meter_provider=provider).close()
+    second = guard(meter_provider=provider)
+    bank.omit_limit()
+    bank.run([pay()], second)
+    assert (values()["episem.journal.failures"], values()["episem.commits.in_doubt"]) == (0, 0)
+    monkeypatch.setattr(type(second._shared.journal), "claim", lambda *_: 1 / 0)
+    bank.run([pay()], second)
+    assert values()["episem.journal.failures"] == 1

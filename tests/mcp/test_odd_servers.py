@@ -57,7 +57,7 @@ def front(odd, tmp_path):
         configs = {name: ServerConfig.model_validate(entry) for name, entry in entries.items()}
         front.journal = shared.journal
         try:
-            async with fronting(Setup(shared, configs, 60), **options) as client:
+            async with fronting(Setup(shared, configs, 60, {"user": "al"}), **options) as client:
                 yield client
             front.receipts = shared.journal.receipts()
             front.outcomes = [receipt.outcome for receipt in front.receipts]
@@ -192,7 +192,7 @@ async def test_a_signal_in_the_middle_of_a_commit_lets_nothing_overdraw(
 
 @both_protocols
 async def test_with_a_caller_the_clients_user_is_no_reviewer(front, odd, mode):
-    policy = POLICY.replace("    scope:", "    confirm: true\n    scope:") + "caller: \"'al'\""
+    policy = POLICY.replace("    scope:", "    confirm: true\n    scope:") + "caller: context.user"
     async with front(policy, mode=mode, elicitation_callback=Person()) as client:
         assert "again later" in await said(client, "pay", amount=50)
         (question,) = open_questions(front.journal, now := datetime.now(UTC))

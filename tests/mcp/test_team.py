@@ -1,19 +1,25 @@
 """`episem-guard proxy --listen`, with real tokens and real clients on loopback."""
 
 import asyncio
+import doctest
 import json
+import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
 
 import pytest
 
 pytest.importorskip("mcp.server.mcpserver", reason="the proxy itself needs SDK 2")
 
 import jwt
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from typer.testing import CliRunner
 
 from bench.faults.listening import (
@@ -27,8 +33,9 @@ from bench.faults.listening import (
 from episem_guard.cli.main import app
 from episem_guard.hosts.mcp import listen, tokens
 from episem_guard.hosts.mcp.caller import CALL_ID
-from tests.mcp.clients import YES, Person, said, until
+from tests.mcp.clients import YES, Person, free_port, said, until
 from tests.mcp.conftest import Odd
+from tests.project.pages import DOCS, blocks_of
 
 POLICY = """
 version: 2
@@ -170,8 +177,9 @@ async def test_the_user_says_yes_and_a_reviewer_answers_from_elsewhere(team, mod
         (question,) = (each for each in lines if each["caller"] == user)
         return team.command("questions", words[0], question["id"], *words[1:]).exit_code
 
-    user, person = f"asker_{mode}", Person(*[YES] * 4)
+    user, person = f"asker_{mode}", Person("decline", *[YES] * 3)
     async with team.client(user, mode=mode, elicitation_callback=person) as client:
+        assert "the user did not agree" in await said(client, "pay", amount=7)
         assert await said(client, "pay", amount=7) == "paid"
         for _ in range(2):
             assert "again" in await said(client, "pay", amount=8)
@@ -180,11 +188,11 @@ async def test_the_user_says_yes_and_a_reviewer_answers_from_elsewhere(team, mod
         assert "again" in await said(client, "pay", amount=8), "an approval serves once"
         assert answer("reject", "--by", "boss", "--note", "Not twice.") == 0
         assert "Not twice." in await said(client, "pay", amount=8)
-        assert len(person.asked) == 1
+        assert len(person.asked) == 2
         assert "again" in await said(client, "pay", amount=9)
         assert answer("approve", "--by", "boss") == 0
         assert await said(client, "pay", amount=9) == "paid"
-    assert len(person.asked) == 2
+    assert len(person.asked) == 3
 
 
 @both_protocols
@@ -316,3 +324,62 @@ def test_a_team_works_on_while_a_proxy_is_killed_and_servers_restart(postgres_ur
     assert done.returncode == 0, done.stdout + done.stderr
     found = json.loads(done.stdout)
     assert min(found[key] for key in ("servers_restarted", "questions", "progress_notices")) > 1
+
+
+async def test_the_metrics_of_the_manuals_alerts_reach_a_collector(tmp_path):
+    class Collector(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received[self.path] = self.rfile.read(int(self.headers["content-length"]))
+            self.send_response(200)
+            self.end_headers()
+
+    received = {}
+    with HTTPServer(("127.0.0.1", 0), Collector) as collector:
+        Thread(target=collector.serve_forever, daemon=True).start()
+        endpoint = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}"}
+        with (team := Team(tmp_path, env=os.environ | endpoint)).proxy:
+            async with team.client("al") as client:
+                for arguments in ({"amount": 101}, {"amount": 8}, {"amount": 1, "then": "die"}):
+                    await client.call_tool("pay", arguments)
+                await client.call_tool("environment")
+        collector.shutdown()
+    exported = ExportMetricsServiceRequest.FromString(received["/v1/metrics"])
+    points = {
+        (metric.name, *sorted(pair.value.string_value for pair in point.attributes)): point.as_int
+        for metric in exported.resource_metrics[0].scope_metrics[0].metrics
+        for point in (*metric.sum.data_points, *metric.gauge.data_points)
+    }
+    assert points == {
+        ("episem.commits", "allow", "enforce", "in_doubt", "pay", "team"): 1,
+        ("episem.commits", "allow", "enforce", "paused", "pay", "team"): 1,
+        ("episem.commits", "deny", "enforce", "pay", "team", "withheld"): 1,
+        ("episem.rules.unmet", "budget", "deny", "enforce", "pay", "team"): 1,
+        ("episem.calls.unclassified", "enforce", "environment", "team"): 1,
+        ("episem.journal.failures", "enforce", "team"): 0,
+        ("episem.questions.open", "team"): 1,
+        ("episem.commits.in_doubt", "team"): 1,
+    }
+    (alerts,) = (block.text for block in blocks_of(DOCS / "traces.md") if block.file)
+    named = set(re.findall(r"\((episem_\w+?)(?:_total)?[\[)]", alerts)) - {"episem_policy_name"}
+    assert len(named) == 3 and named <= {name.replace(".", "_") for name, *_ in points}
+    assert b"episem.commit pay" in received["/v1/traces"]
+
+
+def test_the_operators_page_does_what_it_shows(tmp_path):
+    if not (shutil.which("mcp-server-filesystem") and shutil.which("curl")):
+        pytest.skip("it needs curl, and mcp-server-filesystem, which .ci/servers installs")
+    script, shown, port = "trap 'kill $(jobs -p) || true' EXIT\n", "", str(free_port())
+    _installation, *blocks = blocks_of(DOCS / "team.md")
+    for language, file, text in blocks:
+        if file:
+            (tmp_path / file).write_text(text.replace("8000", port))
+        elif language == "sh":
+            script += text.replace("8000", port) + "echo\n"
+        else:
+            shown += text
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    options = {"cwd": tmp_path, "env": os.environ | path, "capture_output": True, "text": True}
+    done = subprocess.run(["bash", "-ec", script], **options)
+    leeway = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert doctest.OutputChecker().check_output(shown, done.stdout, leeway), done.stdout

@@ -109,7 +109,8 @@ def test_commands_and_flags():
         "test": "--json",
         "schema": "",
         "replay": "--against --context --json --now --sources",
-        "proxy": "--ask --config --context --journal --shadow --sources --thread --timeout",
+        "proxy": "--ask --audience --config --context --issuer --journal --jwks --listen --shadow"
+        " --sources --thread --timeout --url",
         "receipts list": "--journal --json --limit --outcome --show-sensitive --since --thread"
         " --tool --until --verdict",
         "receipts show": "--journal --json --show-sensitive",

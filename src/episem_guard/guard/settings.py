@@ -139,6 +139,7 @@ def set_up(
 ) -> Shared:
     rulebook = off_any_loop(lambda: rulebook_of(policy))
     telemetry, opened = _for_policy(rulebook, options, sources), journal_for(rulebook.name, journal)
+    telemetry.watch(opened)
     return Shared(rulebook, options, opened, sources, telemetry, Threads(rulebook, opened))
 
 
@@ -183,10 +184,12 @@ class BaseGuard:
         """Read the policy's files again. If they are invalid this raises, and the old one stays."""
         shared = self._shared.reloaded()
         self._check(shared)
+        shared.telemetry.watch(shared.journal)
         self._shared = shared
 
     def close(self) -> None:
         """Give back the journal's connections."""
+        Telemetry.unwatch(self._shared.journal)
         self._shared.journal.close()
 
     def _check(self, shared: Shared) -> None:

@@ -5,14 +5,18 @@ import logging
 import time
 from collections.abc import Callable
 from contextvars import Context, copy_context
-from functools import wraps
+from datetime import UTC, datetime
+from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
+from weakref import WeakKeyDictionary
 
 from opentelemetry import context, metrics, trace
 
 from episem_guard.data.stored import for_display
 from episem_guard.evidence.records import FactRecord, MissingFact
 from episem_guard.evidence.secrets import Redactor
+from episem_guard.guard.questions import open_questions
+from episem_guard.journal.base import Journal
 from episem_guard.journal.receipt import Receipt
 from episem_guard.policy.model import Rulebook
 
@@ -20,6 +24,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 _logger = logging.getLogger("episem_guard")
 _SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_WATCHED: "WeakKeyDictionary[Journal, Telemetry]" = WeakKeyDictionary()
+"""The journals that gauges read. A provider keeps only the first callback of each gauge."""
 
 
 def _harmless(method: Callable[P, T]) -> Callable[P, T | None]:
@@ -47,6 +53,7 @@ class Telemetry:
         self.rulebook, self.with_values = rulebook, with_values
         tracer = trace.get_tracer("episem_guard", tracer_provider=tracer_provider)
         self.start_span = _harmless(tracer.start_span)
+        self._provider = meter_provider
         meter = metrics.get_meter("episem_guard", meter_provider=meter_provider)
         self.commits = meter.create_counter(
             "episem.commits", "{commit}", "Attempted commits, by verdict and outcome."
@@ -75,6 +82,17 @@ class Telemetry:
             "Time from the arrival of a commit to its outcome.",
             explicit_bucket_boundaries_advisory=_SECONDS,
         )
+        for name, unit, description, count in _GAUGES:
+            observe = partial(_observe, meter_provider, count)
+            meter.create_observable_gauge(name, [observe], unit, description)
+
+    def watch(self, journal: Journal) -> None:
+        """Report what waits for a person in this journal, until `unwatch`."""
+        _WATCHED[journal] = self
+
+    @staticmethod
+    def unwatch(journal: Journal) -> None:
+        _WATCHED.pop(journal, None)
 
     @_harmless
     def unclassified(self, tool: str) -> None:
@@ -83,6 +101,41 @@ class Telemetry:
     @_harmless
     def journal_failed(self) -> None:
         self._failures.add(1, self.labels)
+
+
+def _count_questions(journal: Journal, policy: str) -> int:
+    return len(open_questions(journal, datetime.now(UTC), None, policy))
+
+
+def _count_doubts(journal: Journal, policy: str) -> int:
+    return journal.count_in_doubt(policy)
+
+
+_GAUGES = (
+    (
+        "episem.questions.open",
+        "{question}",
+        "Questions that wait for a reviewer.",
+        _count_questions,
+    ),
+    ("episem.commits.in_doubt", "{commit}", "Commits that wait to be settled.", _count_doubts),
+)
+
+
+def _observe(
+    provider: metrics.MeterProvider | None, count: Callable[[Journal, str], int], _: object
+) -> list[metrics.Observation]:
+    """Guards of one policy usually share a database, so the largest count stands for them all."""
+    counts: dict[str, int] = {}
+    usual = metrics.get_meter_provider()
+    for journal, telemetry in list(_WATCHED.items()):
+        if (telemetry._provider or usual) is (provider or usual):
+            policy = telemetry.rulebook.name
+            try:
+                counts[policy] = max(count(journal, policy), counts.get(policy, 0))
+            except Exception:
+                telemetry.journal_failed()
+    return [metrics.Observation(n, {"episem.policy.name": name}) for name, n in counts.items()]
 
 
 class Span:

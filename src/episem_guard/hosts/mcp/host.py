@@ -17,11 +17,11 @@ from episem_guard.data.values import plain, plain_arguments
 from episem_guard.evidence.context import read_context
 from episem_guard.evidence.returned import Returned
 from episem_guard.guard import messages
-from episem_guard.guard.questions import Approve, Reject
 from episem_guard.guard.direct import DirectHost
 from episem_guard.guard.effects import Effect, on_a_loop, run_async
 from episem_guard.guard.host import Outcome
 from episem_guard.guard.invocation import Invocation
+from episem_guard.guard.questions import Approve, Reject
 from episem_guard.guard.settings import Shared
 from episem_guard.guard.tools import Tool
 from episem_guard.hosts.mcp.caller import Caller
@@ -45,6 +45,7 @@ _FORM = {
 _NO_INBOX = (
     "and no reviewer can reach a journal in memory. An operator must give the proxy another."
 )
+_DECLINED = "{tool} has not run: the user did not agree to it. Ask them what they want instead."
 _WAITING = (
     "{tool} has not run: it is waiting for a reviewer's approval (question {id}). Tell the user."
     " Make the same call again later, with the same arguments, to pick up the answer."
@@ -132,6 +133,7 @@ class GuardedServers:
         """Read the policy's files again. If that raises, the old policy stays."""
         shared = self._shared.reloaded()
         self._require_fit(shared.rulebook)
+        shared.telemetry.watch(shared.journal)
         self._shared = shared
 
     def passes(self, kind: Literal["resource", "prompt"], name: str) -> bool:
@@ -240,6 +242,9 @@ def _answer(reply: object, question_id: str | None) -> Approve | Reject | None:
 
 def _as_result(outcome: Outcome) -> types.CallToolResult:
     result: types.CallToolResult | None = outcome.result
+    answer = outcome.receipt and outcome.receipt.approval
+    if outcome.receipt and answer and (answer.by, answer.decision) == ("user", "reject"):
+        return error_result(_DECLINED.format(tool=outcome.receipt.tool))
     if result is None:
         return error_result(outcome.message)
     if not outcome._notice:
