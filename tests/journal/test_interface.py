@@ -48,6 +48,14 @@ def test_a_run_key_is_taken_once(journal):
     assert history(journal, "other")["pay"] == []
 
 
+def test_an_intent_is_never_replaced_by_a_refusal(journal):
+    hold = journal.claim(claim())
+    hold.begin(entry(id="one"))
+    with pytest.raises(JournalError):
+        hold.withhold(entry(id="one", outcome="withheld"))
+    assert [receipt.outcome for receipt in journal.receipts()] == ["in_doubt"]
+
+
 def test_no_outcome_is_recorded_without_an_intent(journal):
     commit(journal, run_key="k")
     hold = journal.claim(claim())

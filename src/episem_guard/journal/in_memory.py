@@ -169,7 +169,7 @@ class MemoryJournal(Journal):
         receipt = entry.receipt
         call = {"args": deepcopy(receipt.args), "at": receipt.at}
         with self._lock:
-            if entry.run_key in self._by_key:
+            if entry.run_key in self._by_key or receipt.id in self._rows:
                 raise JournalError("this call is already in the journal")
             if self._conflicts(entry):
                 raise ConflictError

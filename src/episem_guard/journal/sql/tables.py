@@ -6,7 +6,7 @@ A statement is built once, in SQLAlchemy Core, and compiled once for each databa
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from operator import itemgetter
+from itertools import chain
 from typing import Any, cast
 
 import sqlalchemy as sa
@@ -148,21 +148,26 @@ class Dialect:
 
     def bound(self, step: Step) -> tuple[str, list[Any]]:
         statement, values = step
-        _, _, lists = self._compiled(statement)
-        text, slots = self._expanded(statement, *(len(values[name]) for name in lists))
-        return text, [slot(values) if callable(slot) else slot for slot in slots]
+        lists = [values[name] for name in self._compiled(statement)[1]]
+        text, order, constants, items = self._expanded(statement, *map(len, lists))
+        known = {**values, **constants}
+        known.update(zip(items, chain(*lists), strict=True))
+        return text, [*map(known.__getitem__, order)]
 
-    def _compile(self, statement: Statement) -> tuple[SQLCompiler, list[str], list[str]]:
+    def _compile(self, statement: Statement) -> tuple[SQLCompiler, list[str]]:
+        """With the names of the lists that it is given."""
         built = statement(self._insert) if callable(statement) else statement
         compiled = cast(SQLCompiler, built.compile(dialect=self._dialect))
-        wanted = {name: bind.expanding for name, bind in compiled.binds.items() if bind.required}
-        return compiled, list(wanted), [name for name, is_list in wanted.items() if is_list]
+        return compiled, [
+            n for n, bind in compiled.binds.items() if bind.required and bind.expanding
+        ]
 
-    def _expand(self, statement: Statement, *sizes: int) -> tuple[str, tuple[Any, ...]]:
-        """The text for lists of these sizes, and each value in it or a function that finds it."""
-        compiled, names, lists = self._compiled(statement)
-        slots: dict[str, Any] = {name: itemgetter(name) for name in names}
-        for name, size in zip(lists, sizes, strict=True):
-            slots[name] = [lambda values, name=name, n=n: values[name][n] for n in range(size)]
-        expanded = compiled.construct_expanded_state(slots)
-        return expanded.statement, expanded.positional_parameters
+    def _expand(self, statement: Statement, *sizes: int) -> tuple[str, Any, Any, list[str]]:
+        """For lists of these sizes: its text, parameters and constants, and the lists' items."""
+        compiled, lists = self._compiled(statement)
+        blanks: dict[str, Any] = {n: ... for n, bind in compiled.binds.items() if bind.required}
+        blanks |= {name: [...] * size for name, size in zip(lists, sizes, strict=True)}
+        state = compiled.construct_expanded_state(blanks)
+        constants = {name: value for name, value in state.parameters.items() if value is not ...}
+        items = [item for name in lists for item in state.parameter_expansion[name]]
+        return state.statement, state.positiontup, constants, items
