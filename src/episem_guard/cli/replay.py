@@ -46,7 +46,7 @@ def replay(
     from episem_guard.replay.judging import Circumstances
     from episem_guard.replay.masking import Masking
     from episem_guard.replay.run import Broken, Judged, Replay
-    from episem_guard.replay.summary import Summary
+    from episem_guard.replay.summary import ReplayTotals
 
     try:
         old = rulebook_of(against) if against else None
@@ -63,7 +63,7 @@ def replay(
         refuse(error)
     masking = Masking([] if show_sensitive else filter(None, (rulebook, old)), circumstances)
     run = Replay(rulebook, old, circumstances, masking)
-    summary = Summary(comparing=old is not None)
+    summary = ReplayTotals(comparing=old is not None)
     causes = Causes(rulebook)
     form = listing.as_json if as_json else listing.as_text
     held: list[Judged] = []

@@ -22,7 +22,7 @@ _TEXT_ARGUMENT = "__arg1"
 """LangChain's name for the input of a custom tool, which is free text."""
 
 
-class Request(NamedTuple):
+class ToolRequest(NamedTuple):
     tool: str
     call_id: str | None
     args: dict[str, Any]
@@ -40,7 +40,7 @@ class Answer(NamedTuple):
     is_error: bool = False
 
 
-class Words(NamedTuple):
+class UserTurn(NamedTuple):
     """A message in the user's role."""
 
     text: str | None
@@ -56,7 +56,7 @@ class Missing(NamedTuple):
     """What shows it."""
 
 
-Event = Request | Answer
+Event = ToolRequest | Answer
 
 
 def read_block(block: dict[str, Any]) -> list[Event] | None:
@@ -84,7 +84,7 @@ def missing_at(block: dict[str, Any]) -> Missing | None:
     return Missing(f"an item of type {kind}") if kind in _IN_PLACE_OF_TURNS else None
 
 
-def read_call(call: Any) -> Request:
+def read_call(call: Any) -> ToolRequest:
     fields = call.get("function") or call.get("custom") or call if isinstance(call, dict) else None
     if not isinstance(fields, dict) or not isinstance(fields.get("name"), str):
         raise BrokenRecordError("one of its tool calls has no name")
@@ -113,7 +113,7 @@ def as_content(content: Any) -> Any:
     ]
 
 
-def _server_call(block: dict[str, Any]) -> Request:
+def _server_call(block: dict[str, Any]) -> ToolRequest:
     if block.get("name") != "remote_mcp":
         return read_call(block)._replace(is_built_in=True)
     # LangChain moves the tool's name to `extras`, with arguments that it could not parse.
@@ -124,25 +124,25 @@ def _server_call(block: dict[str, Any]) -> Request:
     return read_call({"name": extras.get("tool_name"), "id": block.get("id"), "args": args})
 
 
-def _built_in_call(name: str, item: dict[str, Any]) -> Request:
+def _built_in_call(name: str, item: dict[str, Any]) -> ToolRequest:
     args = item.get("action") or {
         key: value for key, value in item.items() if key not in (*_BOOKKEEPING_KEYS, *_OUTPUT_KEYS)
     }
     return _request(name, _call_id(item), args)._replace(is_built_in=True)
 
 
-def _request(tool: str, call_id: str | None, args: Any) -> Request:
+def _request(tool: str, call_id: str | None, args: Any) -> ToolRequest:
     try:
         if isinstance(args, str):
             args = embedded_json(args or "{}", strict=False)
         if isinstance(args, dict):
-            return Request(tool, call_id, plain(args))
+            return ToolRequest(tool, call_id, plain(args))
         problem = "they are not a JSON object"
     except UnreadableError as error:
         problem = str(error)
     except (ValueError, RecursionError):
         problem = "they are not valid JSON"
-    return Request(tool, call_id, {}, problem)
+    return ToolRequest(tool, call_id, {}, problem)
 
 
 def _answer(block: dict[str, Any]) -> Answer:

@@ -20,9 +20,9 @@ from episem_guard.guard.effects import Steps, in_a_thread, run_blocking
 from episem_guard.guard.invocation import Parameters
 from episem_guard.guard.recovery import Recovery
 from episem_guard.policy.model import Commit, Rulebook
-from episem_guard.replay.calls import Answer, Missing, Words
+from episem_guard.replay.calls import Answer, Missing, UserTurn
 from episem_guard.replay.limits import BrokenRecordError
-from episem_guard.replay.transcript import Exchange, Transcript
+from episem_guard.replay.transcript import RecordedCall, Transcript
 
 MAX_COMMITS = 2_000
 """Rules over history make the cost grow with the square of this. It bounds guarded reads too."""
@@ -85,7 +85,7 @@ class Forecast(NamedTuple):
 
 def judge_transcript(
     rulebook: Rulebook, transcript: Transcript, circumstances: Circumstances
-) -> dict[Exchange, Forecast]:
+) -> dict[RecordedCall, Forecast]:
     tools = [exchange.request.tool for exchange in transcript.exchanges]
     for guarded, what in ((rulebook.commits, "commits"), (rulebook.reads, "guarded reads")):
         if sum(tool in guarded for tool in tools) > MAX_COMMITS:
@@ -107,14 +107,14 @@ class _Judge:
                 self._always_given.get(tool, args)
             )
 
-    def forecasts(self) -> Iterator[tuple[Exchange, Forecast]]:
+    def forecasts(self) -> Iterator[tuple[RecordedCall, Forecast]]:
         rulebook, conversation, now = self._rulebook, self._conversation, self._circumstances.now
-        running: dict[Exchange, Running] = {}
+        running: dict[RecordedCall, Running] = {}
         for step in self._transcript.steps:
             if isinstance(step, Missing):
                 conversation.lose(now)
                 continue
-            if isinstance(step, Words):
+            if isinstance(step, UserTurn):
                 self._said.append(step.text)
                 if rulebook.hears:
                     conversation.hear(step.text, now)
@@ -137,7 +137,7 @@ class _Judge:
                 if exchange in running:
                     conversation.end(running.pop(exchange))
 
-    def _rule(self, rules: Commit, exchange: Exchange, call: FinishedCall) -> Forecast:
+    def _rule(self, rules: Commit, exchange: RecordedCall, call: FinishedCall) -> Forecast:
         is_read, said = rules.kind == "read", tuple(self._said)
         if problem := exchange.request.problem:
             decision = refusal(ARGUMENTS_RULE, "deny", f"the arguments cannot be read: {problem}")

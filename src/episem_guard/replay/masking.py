@@ -9,7 +9,7 @@ from episem_guard.evidence.replies import Moment, Reply
 from episem_guard.evidence.secrets import MASK, Secrets, secret_arguments
 from episem_guard.policy.model import Rulebook
 from episem_guard.replay.judging import Circumstances, Forecast, returned_by
-from episem_guard.replay.transcript import Exchange
+from episem_guard.replay.transcript import RecordedCall
 
 
 class Masking:
@@ -30,7 +30,7 @@ class Masking:
         self._hides_reply = {source.tool for fact in facts for source in fact.sources}
         self.is_needed = bool(facts) or any(rules.spec.sensitive for rules in guarded)
 
-    def learn(self, exchanges: Iterable[Exchange], forecasts: Iterable[Forecast]) -> None:
+    def learn(self, exchanges: Iterable[RecordedCall], forecasts: Iterable[Forecast]) -> None:
         if not self.is_needed:
             return
         for exchange in exchanges:
@@ -40,7 +40,7 @@ class Masking:
         for forecast in forecasts:
             self._secrets.add([f.value for f in forecast.decision.facts if f.name in self._facts])
 
-    def _told(self, exchange: Exchange) -> Iterator[Any]:
+    def _told(self, exchange: RecordedCall) -> Iterator[Any]:
         """The sensitive values in a reply, even if no rule came to ask for them."""
         tool, _, args, *_ = exchange.request
         now, context, _ = self._circumstances

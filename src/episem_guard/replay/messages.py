@@ -19,8 +19,8 @@ from episem_guard.replay.calls import (
     Answer,
     Event,
     Missing,
-    Request,
-    Words,
+    ToolRequest,
+    UserTurn,
     as_content,
     as_identifier,
     missing_at,
@@ -50,7 +50,7 @@ class Message(NamedTuple):
     events: list[Event]
     """In order, since a provider that runs a tool puts its reply in the same message."""
     unread: list[Unread]
-    words: Words | None = None
+    words: UserTurn | None = None
     is_assistants: bool = False
     missing: Missing | None = None
 
@@ -79,7 +79,7 @@ def read_message(raw: Any) -> Message:
         unread += _unread_keys(fields, listed)
     # The host runs the listed calls once the message, with all that the provider ran, has ended.
     events += listed
-    if not is_assistants and any(isinstance(event, Request) for event in events):
+    if not is_assistants and any(isinstance(event, ToolRequest) for event in events):
         raise BrokenRecordError("it has tool calls, but is not the assistant's")
     words = _words(message, fields, events) if isinstance(message, HumanMessage) else None
     return Message(events, unread, words, is_assistants, _missing(message, fields))
@@ -108,15 +108,15 @@ def _was_cleared(message: BaseMessage) -> bool:
     return False
 
 
-def _words(message: HumanMessage, fields: dict[str, Any], events: list[Event]) -> Words | None:
+def _words(message: HumanMessage, fields: dict[str, Any], events: list[Event]) -> UserTurn | None:
     text = words_in(as_content(fields.get("content")))
     if events:
         # Anthropic's replies come in the user's role, and a host may put its own text beside them.
-        return None if text is None else Words(None)
+        return None if text is None else UserTurn(None)
     # Summaries, and what other middleware writes, name their source.
     if text is None or "lc_source" in message.additional_kwargs:
-        return Words(None)
-    return Words(text, may_be_a_tools="role" not in fields)
+        return UserTurn(None)
+    return UserTurn(text, may_be_a_tools="role" not in fields)
 
 
 def _converted(
@@ -151,7 +151,7 @@ def _may_lack_content(fields: dict[str, Any]) -> bool:
     )
 
 
-def _listed_calls(fields: dict[str, Any]) -> list[Request]:
+def _listed_calls(fields: dict[str, Any]) -> list[ToolRequest]:
     for holder in (fields, fields.get("additional_kwargs")):
         if isinstance(holder, dict):
             calls = [*_list(holder, "tool_calls"), *_list(holder, "invalid_tool_calls")]
@@ -169,7 +169,9 @@ def _list(holder: dict[str, Any], key: str) -> list[Any]:
     return entries
 
 
-def _read_blocks(fields: dict[str, Any], listed: list[Request], *, is_assistants: bool) -> Message:
+def _read_blocks(
+    fields: dict[str, Any], listed: list[ToolRequest], *, is_assistants: bool
+) -> Message:
     """LangChain keeps a provider's blocks beside its own list of the same calls."""
     known = {(request.tool, request.call_id) for request in listed}
     known_ids = {request.call_id for request in listed}
@@ -197,7 +199,7 @@ def _blocks(fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
                 yield block
 
 
-def _unread_keys(fields: dict[str, Any], listed: list[Request]) -> Iterator[Unread]:
+def _unread_keys(fields: dict[str, Any], listed: list[ToolRequest]) -> Iterator[Unread]:
     for key, value in fields.items():
         if key in _KNOWN_KEYS or not value:
             continue

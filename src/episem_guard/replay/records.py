@@ -29,7 +29,7 @@ _NOT_UTF8 = "this is not UTF-8 text; save the file as UTF-8"
 _DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
 
 
-class Record(NamedTuple):
+class FileRecord(NamedTuple):
     line: int
     value: Any = None
     problem: str | None = None
@@ -39,14 +39,14 @@ class _TooManyValuesError(Exception):
     """The record is skipped without being parsed."""
 
 
-def read_records(path: Path) -> Iterator[Record]:
+def read_records(path: Path) -> Iterator[FileRecord]:
     # Undecodable bytes are carried along, so that they cost only the record that holds them.
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
         yield from _records(_Window(file))
 
 
-def _records(window: "_Window") -> Iterator[Record]:
-    record = Record(0)
+def _records(window: "_Window") -> Iterator[FileRecord]:
+    record = FileRecord(0)
     while window.peek():
         start, cause = window.place, None
         # ijson cannot go on after an error, so it starts afresh at the unfinished record.
@@ -60,10 +60,12 @@ def _records(window: "_Window") -> Iterator[Record]:
         if window.place == start and not window.enter_array():
             yield (record := window.skip_broken(cause))
     if window.in_array and not record.problem:
-        yield Record(window.place[0], problem="the file ends before its array does; is it cut off?")
+        yield FileRecord(
+            window.place[0], problem="the file ends before its array does; is it cut off?"
+        )
 
 
-def _walk(window: "_Window") -> Iterator[Record]:
+def _walk(window: "_Window") -> Iterator[FileRecord]:
     depth, is_first_entry, values = 0, False, 0
     for event, _ in ijson.basic_parse(ijson.from_iter(window.outline()), multiple_values=True):
         if event == "map_key":
@@ -124,14 +126,14 @@ class _Window:
         self.in_array = False
         self._drop(len(self.peek()))
 
-    def take(self) -> Record:
+    def take(self) -> FileRecord:
         self.peek()
         line = self.place[0]
         value, end = self._decode()
         self._drop(end)
-        return Record(line, value)
+        return FileRecord(line, value)
 
-    def skip_broken(self, cause: str | None) -> Record:
+    def skip_broken(self, cause: str | None) -> FileRecord:
         """Go to the next line that is indented no further and closes nothing."""
         try:
             if cause is None:
@@ -152,7 +154,7 @@ class _Window:
                 last = self.place[0] + written.count("\n")
             self._drop(len(text))
         extent = f"; lines {line} to {last} were skipped" if last > line else ""
-        return Record(line, problem=(cause or "not valid JSON") + extent)
+        return FileRecord(line, problem=(cause or "not valid JSON") + extent)
 
     def _decode(self) -> tuple[Any, int]:
         text, cause = self._text, None

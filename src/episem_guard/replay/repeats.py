@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from episem_guard.replay.calls import Request
+from episem_guard.replay.calls import ToolRequest
 
 
 class Repeats:
@@ -19,7 +19,7 @@ class Repeats:
         self._in_this_recording.clear()
         return not self._add(thread)
 
-    def is_new(self, request: Request, *verdicts: str | None) -> bool:
+    def is_new(self, request: ToolRequest, *verdicts: str | None) -> bool:
         """A call is reported again if it is judged otherwise, so no refusal is ever hidden."""
         self._add(self._thread, request.tool)
         call = hash((request.tool, request.call_id, repr(request.args), verdicts))

@@ -7,21 +7,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from episem_guard.policy.model import Rulebook
-from episem_guard.replay.calls import Missing, Request
+from episem_guard.replay.calls import Missing, ToolRequest
 from episem_guard.replay.forms import Logged, recordings_in
 from episem_guard.replay.judging import Circumstances, Forecast, judge_transcript
 from episem_guard.replay.limits import BrokenRecordError
 from episem_guard.replay.masking import Masking
 from episem_guard.replay.records import read_records
 from episem_guard.replay.repeats import Repeats
-from episem_guard.replay.transcript import Exchange, read_transcript
+from episem_guard.replay.transcript import RecordedCall, read_transcript
 
 MAX_BROKEN_IN_A_ROW = 100
 
 _EXPORT = "export whole traces, with their inputs and outputs"
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     file: Path
     line: int
     transcript: int
@@ -42,9 +42,9 @@ class Broken(NamedTuple):
 class Judged:
     """A call that either policy has rules for."""
 
-    place: Place
+    place: Position
     message: int
-    request: Request
+    request: ToolRequest
     verdict: str
     forecast: Forecast | None
     """None if only the old policy judges the tool."""
@@ -80,7 +80,7 @@ class Replay:
         self._commits = {*rulebook.commits, *(old.commits if old else ())}
         self._masking = masking
         self._repeats = Repeats()
-        self._tool_runs: dict[tuple[str, str], Place] = {}
+        self._tool_runs: dict[tuple[str, str], Position] = {}
 
     def over(self, files: Iterable[Path]) -> Iterator[Replayed | Broken]:
         # A broken record keeps its number, so that mending it renumbers nothing.
@@ -99,7 +99,7 @@ class Replay:
         lack: str | None = "the file is empty"
         broken = 0
         for line, value, problem in read_records(file):
-            place = Place(file, line, next(numbers))
+            place = Position(file, line, next(numbers))
             lack = lack and f"none of its runs holds messages; {_EXPORT}"
             for result in [Broken(file, line, problem)] if problem else self._record(place, value):
                 lack = None
@@ -112,7 +112,7 @@ class Replay:
         if lack:
             yield Broken(file, None, lack)
 
-    def _record(self, place: Place, record: Any) -> Iterator[Replayed | Broken]:
+    def _record(self, place: Position, record: Any) -> Iterator[Replayed | Broken]:
         try:
             for found in recordings_in(record):
                 if isinstance(found, Logged):
@@ -122,7 +122,7 @@ class Replay:
         except BrokenRecordError as error:
             yield Broken(place.file, place.line, str(error))
 
-    def _recording(self, place: Place, recording: Logged) -> Replayed:
+    def _recording(self, place: Position, recording: Logged) -> Replayed:
         rulebook, old = self._rulebook, self._old
         transcript = read_transcript(recording, self._commits)
         forecasts = judge_transcript(rulebook, transcript, self._circumstances)
@@ -147,7 +147,9 @@ class Replay:
         return Replayed(calls, unclassified, strays, continues, recording.is_unfinished, missing)
 
 
-def _verdict(rulebook: Rulebook, exchange: Exchange, forecasts: dict[Exchange, Forecast]) -> str:
+def _verdict(
+    rulebook: Rulebook, exchange: RecordedCall, forecasts: dict[RecordedCall, Forecast]
+) -> str:
     if exchange in forecasts:
         return forecasts[exchange].decision.verdict
     return "unclassified" if rulebook.role(exchange.request.tool) == "unclassified" else "unguarded"

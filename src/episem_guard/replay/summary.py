@@ -13,7 +13,7 @@ _MAX_NAMES = 50
 _VERDICTS = ("allow", "deny", "unknown")
 
 
-class Summary:
+class ReplayTotals:
     """Its size depends on the policy, not on how much is replayed."""
 
     def __init__(self, *, comparing: bool) -> None:

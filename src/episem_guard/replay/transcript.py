@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from episem_guard.replay.calls import Answer, Event, Missing, Request, Words
+from episem_guard.replay.calls import Answer, Event, Missing, ToolRequest, UserTurn
 from episem_guard.replay.forms import Logged
 from episem_guard.replay.limits import BrokenRecordError
 from episem_guard.replay.messages import read_message
@@ -15,8 +15,8 @@ MAX_CALLS_IN_A_MESSAGE = 1_000
 
 
 @dataclass(slots=True, eq=False)
-class Exchange:
-    request: Request
+class RecordedCall:
+    request: ToolRequest
     message: int
     """The position of the assistant's message."""
     answer: Answer | None = None
@@ -26,18 +26,18 @@ class Exchange:
 class Step:
     """Calls that are made together, and those that are answered before any other is made."""
 
-    begun: list[Exchange]
-    ended: list[Exchange]
+    begun: list[RecordedCall]
+    ended: list[RecordedCall]
 
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
-    steps: list[Step | Words | Missing]
+    steps: list[Step | UserTurn | Missing]
     stray_replies: int
     """How many replies answer no call. They are never evidence."""
 
     @property
-    def exchanges(self) -> list[Exchange]:
+    def exchanges(self) -> list[RecordedCall]:
         return [exchange for step in self.steps if type(step) is Step for exchange in step.begun]
 
     @property
@@ -49,21 +49,21 @@ def read_transcript(recording: Logged, commits: Collection[str]) -> Transcript:
     refuse_hidden_commits(recording.unread, commits)
     if len(recording.messages) > MAX_MESSAGES:
         raise BrokenRecordError(f"it holds more than the limit of {MAX_MESSAGES:,} messages")
-    steps: list[Step | Words | Missing] = [recording.missing] if recording.missing else []
+    steps: list[Step | UserTurn | Missing] = [recording.missing] if recording.missing else []
     stray_replies, is_tools_turn = 0, False
-    waiting: dict[str | None, deque[Exchange]] = {}
+    waiting: dict[str | None, deque[RecordedCall]] = {}
     for position, raw in enumerate(recording.messages):
         try:
             events, unread, words, is_assistants, missing = read_message(raw)
             refuse_hidden_commits(unread, commits)
-            if sum(isinstance(event, Request) for event in events) > MAX_CALLS_IN_A_MESSAGE:
+            if sum(isinstance(event, ToolRequest) for event in events) > MAX_CALLS_IN_A_MESSAGE:
                 raise BrokenRecordError(f"it makes over {MAX_CALLS_IN_A_MESSAGE:,} tool calls")
         except BrokenRecordError as error:
             raise BrokenRecordError(f"message {position}: {error}") from None
         if missing:
             steps.append(missing)
         for requests, answers in _rounds(events):
-            begun = [Exchange(request, position) for request in requests]
+            begun = [RecordedCall(request, position) for request in requests]
             # Providers reuse ids, so an id stands for the latest message that has it.
             waiting.update(_by_id(begun))
             ended = [found for answer in answers if (found := _pair(answer, waiting))]
@@ -73,15 +73,15 @@ def read_transcript(recording: Logged, commits: Collection[str]) -> Transcript:
             if any(answer.call_id not in waiting for answer in answers):
                 steps.append(Missing("a reply whose call is not there"))
         if is_assistants:
-            is_tools_turn = bool(events) and isinstance(events[-1], Request)
+            is_tools_turn = bool(events) and isinstance(events[-1], ToolRequest)
         if words and recording.has_user and not missing:
-            steps.append(Words(None) if words.may_be_a_tools and is_tools_turn else words)
+            steps.append(UserTurn(None) if words.may_be_a_tools and is_tools_turn else words)
     return Transcript(steps, stray_replies)
 
 
-def _rounds(events: list[Event]) -> list[tuple[list[Request], list[Answer]]]:
+def _rounds(events: list[Event]) -> list[tuple[list[ToolRequest], list[Answer]]]:
     """Calls that were made together, each group with the replies that came before the next."""
-    rounds: list[tuple[list[Request], list[Answer]]] = [([], [])]
+    rounds: list[tuple[list[ToolRequest], list[Answer]]] = [([], [])]
     for event in events:
         requests, answers = rounds[-1]
         if isinstance(event, Answer):
@@ -93,14 +93,14 @@ def _rounds(events: list[Event]) -> list[tuple[list[Request], list[Answer]]]:
     return rounds
 
 
-def _by_id(exchanges: list[Exchange]) -> dict[str | None, deque[Exchange]]:
-    groups: dict[str | None, deque[Exchange]] = defaultdict(deque)
+def _by_id(exchanges: list[RecordedCall]) -> dict[str | None, deque[RecordedCall]]:
+    groups: dict[str | None, deque[RecordedCall]] = defaultdict(deque)
     for exchange in exchanges:
         groups[exchange.request.call_id].append(exchange)
     return groups
 
 
-def _pair(answer: Answer, waiting: dict[str | None, deque[Exchange]]) -> Exchange | None:
+def _pair(answer: Answer, waiting: dict[str | None, deque[RecordedCall]]) -> RecordedCall | None:
     candidates = waiting.get(answer.call_id, deque())
     for exchange in candidates:
         if not answer.tool or answer.tool == exchange.request.tool:

@@ -5,7 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from episem_guard.authoring.cases.situation import PastCall, Situation, UserMessage, data_in
-from episem_guard.authoring.cases.spec import CallSpec, CaseFileSpec, CaseSpec, ReplySpec, Setting
+from episem_guard.authoring.cases.spec import (
+    CallSpec,
+    CaseFileSpec,
+    CaseReplySpec,
+    CaseSpec,
+    Setting,
+)
 from episem_guard.data.paths import FieldPath, field_paths, with_field, without
 from episem_guard.data.spelling import hint
 from episem_guard.data.values import read_json
@@ -130,7 +136,9 @@ class _Reader:
         self._expect(tool, tools, "a commit or a guarded read", location)
         return PastCall(tool, spec.args, spec.result, spec.raised, spec.age)
 
-    def _reply(self, name: str, spec: ReplySpec, outer: Situation, location: Location) -> PastCall:
+    def _reply(
+        self, name: str, spec: CaseReplySpec, outer: Situation, location: Location
+    ) -> PastCall:
         if name in RESERVED or "." in name:
             self.document.fail(location, "`set` could not name this reply; rename it, with `tool`")
         given = {key: getattr(spec, key) for key in spec.model_fields_set}

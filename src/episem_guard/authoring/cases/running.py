@@ -16,7 +16,7 @@ _SILENCE = "the policy reads silence as permission; look for `has` or `in` in a 
 
 
 @dataclass(frozen=True)
-class Failure:
+class CaseFailure:
     case: str
     line: int
     problem: str
@@ -28,8 +28,8 @@ class Results:
     cases: int = 0
     omissions: int = 0
     garbled: int = 0
-    failures: list[Failure] = field(default_factory=list)
-    advice: list[Failure] = field(default_factory=list)
+    failures: list[CaseFailure] = field(default_factory=list)
+    advice: list[CaseFailure] = field(default_factory=list)
     never_false: list[str] = field(default_factory=list)
     """The rules, as TOOL.RULE, that no case makes false."""
     never_deciding: list[str] = field(default_factory=list)
@@ -46,7 +46,7 @@ def run_cases(policy: Policy, cases: list[Case]) -> Results:
         decision = case.situation.decide(policy)
         coverage.add(case.situation, decision)
         if problem := surprise(rulebook, case, decision):
-            results.failures.append(Failure(case.name, case.line, problem, reasons(decision)))
+            results.failures.append(CaseFailure(case.name, case.line, problem, reasons(decision)))
         if _freedom(decision) < _RUNS:
             _try_omissions(policy, case, decision, results)
         _try_garbling(policy, case, decision, results, reported)
@@ -61,7 +61,7 @@ def _try_omissions(policy: Policy, case: Case, decision: Decision, results: Resu
         results.omissions += 1
         if _freedom(situation.decide(policy)) > _freedom(decision):
             problem = f"without {omitted}, {_harm(decision)}"
-            results.failures.append(Failure(case.name, case.line, problem, [_SILENCE]))
+            results.failures.append(CaseFailure(case.name, case.line, problem, [_SILENCE]))
 
 
 def _try_garbling(
@@ -76,7 +76,7 @@ def _try_garbling(
             results.garbled += 1
             if _freedom(situation.decide(policy)) >= too_free:
                 reported.add(what)
-                failure = Failure(
+                failure = CaseFailure(
                     case.name, case.line, f"with {what}, {_harm(decision)}", [mishap.fix]
                 )
                 (results.advice if mishap.may_be_answer else results.failures).append(failure)

@@ -66,7 +66,7 @@ class CallSpec(Strict):
         return None if self.error is None else self.error.model_dump()
 
 
-class ReplySpec(CallSpec):
+class CaseReplySpec(CallSpec):
     by: Literal["agent", "guard"] = "agent"
 
 
@@ -87,7 +87,7 @@ class Setting(Strict):
 
     now: Annotated[datetime, BeforeValidator(_moment)] | None = None
     context: dict[str, Any] = Field(default_factory=dict)
-    replies: dict[str, ReplySpec] = Field(default_factory=dict)
+    replies: dict[str, CaseReplySpec] = Field(default_factory=dict)
     history: list[CallSpec] = Field(default_factory=list)
     user: Annotated[list[MessageSpec], BeforeValidator(_messages)] | None = None
     call: str | None = None
