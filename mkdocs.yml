@@ -49,6 +49,9 @@ nav:
       - recipes/login.md
       - recipes/consent.md
       - recipes/approval.md
+      - recipes/known-payee.md
+      - recipes/base-policy.md
+      - recipes/dispatch.md
       - recipes/read-before-write.md
       - recipes/paged-lists.md
       - recipes/text-replies.md

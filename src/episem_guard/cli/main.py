@@ -16,6 +16,7 @@ from episem_guard.cli import (
     receipts,
     replay,
     schema,
+    skill,
     test,
 )
 
@@ -31,6 +32,7 @@ app.command()(check.check)
 app.command()(explain.explain)
 app.command()(test.test)
 app.command()(schema.schema)
+app.command()(skill.skill)
 app.command()(replay.replay)
 app.command()(proxy.proxy)
 app.add_typer(questions.app, name="questions")

@@ -1,4 +1,4 @@
-"""Where the policies that come with the package are."""
+"""Where the policies and pages that come with the package are."""
 
 from pathlib import Path
 
@@ -6,14 +6,15 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def shipped_policy(name: str) -> Path:
-    return _folder() / f"{name}.yaml"
+    return shipped_folder("policies") / f"{name}.yaml"
 
 
 def shipped_names() -> list[str]:
-    return sorted(path.stem for path in _folder().glob("*.yaml") if "." not in path.stem)
+    files = shipped_folder("policies").glob("*.yaml")
+    return sorted(path.stem for path in files if "." not in path.stem)
 
 
-def _folder() -> Path:
-    """The wheel holds them inside the package; a checkout, at its top."""
-    folder = _PACKAGE / "policies"
-    return folder if folder.is_dir() else _PACKAGE.parents[1] / "policies"
+def shipped_folder(name: str) -> Path:
+    """The wheel holds it inside the package; a checkout, at its top."""
+    folder = _PACKAGE / name
+    return folder if folder.is_dir() else _PACKAGE.parents[1] / name
