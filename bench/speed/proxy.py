@@ -15,8 +15,10 @@ from mcp import Client, StdioServerParameters
 from mcp.server.mcpserver import MCPServer
 from timing import Row, compare
 
+from episem_guard.policy.shipped import shipped_policy
+
 sys.path.append(str(Path(__file__).parents[1] / "faults"))
-from listening import Issuer, Listener, client_of, http_client, listening_proxy
+from listening import PROXY, Issuer, Listener, client_of, http_client, listening_proxy
 
 SERVER = [sys.executable, __file__]
 POLICY = str(shipped_policy("payments"))
