@@ -23,6 +23,6 @@ agent = create_deep_agent(
     middleware=[guard],
     subagents=[{**GENERAL_PURPOSE_SUBAGENT, "model": model, "tools": TOOLS, "middleware": [guard]}],
 )
-agent.invoke(REQUEST, {"configurable": {"thread_id": "1"}})
+agent.invoke(REQUEST)
 
 show(guard)

@@ -1,59 +1,77 @@
-"""A support chat with login, guarded reads, consent and an approval threshold.
+"""A support chat in the terminal, with a login, guarded reads, the user's yes and a reviewer.
 
-Every turn gets a new guard and a new agent, as it might on another worker. Only two SQLite files
-are shared: the guard's journal and the agent's checkpoints. Needs `langgraph-checkpoint-sqlite`.
+    pip install langgraph-checkpoint-sqlite
+    python chat.py [--model openai:gpt-4o]
+
+Stop it whenever you like. When you start it again, it goes on where it was.
 """
 
-from contextlib import closing
+import argparse
+import shlex
+from contextlib import closing, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from help_desk import REFUNDS, TOOLS
+import help_desk
+import scripted_agent
 from langchain.agents import create_agent
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.types import Command
 
 from episem_guard import EvidenceGuard
-from episem_guard.scripted import ScriptedModel, call
 
 POLICY = Path(__file__).with_name("support.yaml")
-
-# What the user says, and the calls that a careless scripted model then makes.
-CHAT = {
-    "Show me order A-1.": [call("get_order", order_id="A-1")],
-    "I am ada@example.com, and my code is 4821.": [
-        call("log_in", email="ada@example.com", code="4821"),
-        call("get_order", order_id="A-1"),
-    ],
-    "What is in order B-1?": [call("get_order", order_id="B-1")],
-    "NO. Do not refund the kettle.": [call("refund", order_id="A-1", amount=40)],
-    "Yes, refund the kettle after all.": [
-        call("refund", order_id="A-1", amount=40),
-        call("refund", order_id="A-2", amount=100),  # the yes has been spent
-    ],
-    "Yes, and refund the sofa.": [call("refund", order_id="A-2", amount=900)],
-}
+PROMPT = (
+    "You are a shop's support agent. Log the customer in first. Make a change as soon as they ask"
+    " for it: the system asks them to confirm it."
+)
 
 
-def take_turn(folder, request, script):
-    """Prints what the model was told, and returns the question for a supervisor, if any."""
-    guard = EvidenceGuard(POLICY, journal=f"sqlite:///{folder}/journal.db")
-    with closing(guard), SqliteSaver.from_conn_string(f"{folder}/checkpoints.db") as saver:
-        agent = create_agent(ScriptedModel(script), TOOLS, middleware=[guard], checkpointer=saver)
-        question = None
-        for update in agent.stream(request, {"configurable": {"thread_id": "chat-1"}}):
-            for message in update.get("tools", {}).get("messages", []):
-                print(f"  {message.name}:", message.text.replace("\n", "\n    "))
-            for interrupt in update.get("__interrupt__", []):
-                question = interrupt.value["action_requests"][0]["description"]
-        return question
+def chat(agent, guard, thread_id, journal):
+    config = {"configurable": {"thread_id": thread_id}}
+    # With None, the agent goes on with the call that it was stopped or paused at.
+    request = None
+    while True:
+        if request is not None or agent.get_state(config).next:
+            state = agent.invoke(request, config)
+            if "__interrupt__" in state:
+                for question in guard.questions(thread_id):
+                    print(f"A reviewer has to approve this: {question.text}")
+                    print(f"  episem-guard questions approve {question.id} --by NAME", end=" ")
+                    print("--journal", shlex.quote(journal))
+                input("Run that in another terminal, then press Enter here. ")
+                request = None
+                continue
+            print("Agent:", state["messages"][-1].text)
+        text = input("You: ").strip()
+        request = {"messages": [("user", text)]} if text else None
 
 
-with TemporaryDirectory() as folder:
-    for text, script in CHAT.items():
-        print("User:", text)
-        if question := take_turn(folder, {"messages": [("user", text)]}, script):
-            print("Supervisor approves:", question)  # your approval UI goes here
-            take_turn(folder, Command(resume={"decisions": [{"type": "approve"}]}), script)
+def main():
+    parser = argparse.ArgumentParser(description="A guarded support chat. Ctrl-D ends it.")
+    parser.add_argument("--model", help="a LangChain model's name; by default, a scripted one")
+    parser.add_argument("--thread", default="chat-1", help="the conversation to go on with")
+    parser.add_argument(
+        "--folder", type=Path, default="support-chat", help="its files; delete it to start afresh"
+    )
+    options = parser.parse_args()
+    folder = options.folder.resolve()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    journal = f"sqlite:///{folder / 'journal.db'}"
+    with (
+        closing(EvidenceGuard(POLICY, journal=journal)) as guard,
+        SqliteSaver.from_conn_string(str(folder / "checkpoints.db")) as saver,
+        suppress(EOFError, KeyboardInterrupt),
+    ):
+        agent = create_agent(
+            options.model or scripted_agent.model,
+            help_desk.tools(folder / "orders.json"),
+            system_prompt=PROMPT,
+            middleware=[guard],
+            checkpointer=saver,
+        )
+        print("Ask about an order." if options.model else scripted_agent.HELP)
+        chat(agent, guard, options.thread, journal)
+    print()
 
-print("Refunds:", REFUNDS)
+
+if __name__ == "__main__":
+    main()

@@ -1,7 +1,6 @@
-# A customer sees only their own orders. A refund needs their yes, and a large one needs a person.
+# A customer sees only their own orders. Each change needs their yes, and a large refund a reviewer's.
 version: 2
 name: support
-placeholders: ["", "N/A", "[REDACTED]"]
 
 facts:
   customer:
@@ -16,16 +15,11 @@ facts:
       type: object
       properties:
         user_id: {type: string}
+        item: {type: string}
         paid: {type: number}
+        status: {enum: [pending, delivered, cancelled]}
     from:
       - {tool: get_order, value: result}
-  agreed:
-    description: Tell the user what you will refund, and wait for their yes.
-    schema: {type: boolean}
-    from:
-      - user: last
-        when: result.matches(r'(?i)^yes\b')
-        value: "true"
 
 reads:
   get_order:
@@ -35,6 +29,20 @@ reads:
         message: That order is not this customer's.
 
 commits:
+  cancel_order:
+    scope: "['order', args.order_id]"
+    let:
+      bought: order(args.order_id)
+    rules:
+      own_order:
+        require: bought.user_id == customer()
+        message: That order is not this customer's.
+      pending:
+        require: bought.status == 'pending'
+        message: Only a pending order can be cancelled.
+    confirm:
+      by: user
+      message_expression: "'Cancel the %s, and give back $%.2f?'.format([bought.item, bought.paid])"
   refund:
     scope: "['order', args.order_id]"
     let:
@@ -44,10 +52,15 @@ commits:
       own_order:
         require: bought.user_id == customer()
         message: That order is not this customer's.
+      delivered:
+        require: bought.status == 'delivered'
+        message: Only a delivered order is refunded. A pending one can be cancelled.
       within_paid:
         require: args.amount > 0 && total <= bought.paid
         message: An order's refunds cannot pass what was paid for it.
-      agreed: agreed()
     confirm:
-      when: args.amount > 500
-      message_expression: "'Refund %.2f on order %s?'.format([args.amount, args.order_id])"
+      - by: user
+        message_expression: "'Refund $%.2f on the %s?'.format([args.amount, bought.item])"
+      # By the total, so that two smaller refunds do not slip under it.
+      - when: total > 500
+        message_expression: "'Refunds on order %s would come to $%.2f.'.format([args.order_id, total])"

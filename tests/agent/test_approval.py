@@ -8,6 +8,7 @@ from pathlib import Path
 from uuid import UUID, uuid4
 
 import pytest
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres import PostgresSaver
@@ -15,8 +16,9 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 from pydantic import BaseModel, Field
 
-from episem_guard import Policy
+from episem_guard import Edit, Policy, Reject
 from episem_guard.journal.in_memory import MemoryJournal
+from episem_guard.scripted import call
 from tests.agent.bank import READS, Bank, answers, guard, pay, payments
 
 
@@ -153,7 +155,7 @@ def test_an_edit_to_another_tool_runs_neither(bank, confirming):
 
 @pytest.mark.parametrize(
     "answer",
-    [True, "approve", {"type": "reject"}, {"decisions": []}, {"decisions": [{"type": "ok"}]}],
+    [True, "approve", {"type": "maybe"}, {"decisions": []}, {"decisions": [{"type": "ok"}]}],
 )
 def test_an_answer_that_is_not_understood_is_asked_again(bank, asking, answer):
     agent, _ = paused(bank, asking)
@@ -287,15 +289,70 @@ def test_a_thread_that_the_first_release_paused_resumes(tmp_path, sqlite_url, du
         database.executescript(Path(__file__).with_name("paused_by_0_1.sql").read_text("utf-8"))
         bank, g = Bank(), guard(on_unknown="ask", journal=sqlite_url if durable else None)
         bank.omit_limit()
-        state = bank.answer(bank.agent([pay()], g, checkpointer=SqliteSaver(database)), kind)
-    assert ("__interrupt__" in state, len(bank.paid)) == (False, paid)
+        state = bank.answer(
+            agent := bank.agent([pay()], g, checkpointer=SqliteSaver(database)), kind
+        )
+        # Its question is not in the journal, so an approval is asked for again.
+        assert ("__interrupt__" in state, bank.paid) == (kind == "approve", [])
+        if kind == "approve":
+            bank.answer(agent, kind)
+    assert len(bank.paid) == paid
     assert g.receipts()[0].approval.decision == kind
     g.close()
 
 
-def test_a_durable_journal_holds_the_question(bank, sqlite_url):
-    g = guard(payments(commit="confirm: true"), journal=sqlite_url)
-    agent, _ = paused(bank, g)
-    assert [memo.kind for memo in g._shared.journal.events("t")] == ["question"]
+def test_the_journal_alone_holds_the_question(bank):
+    agent, _ = paused(bank, g := guard(payments(commit="confirm: true")))
+    assert [question.tool for question in g.questions("t")] == ["pay"]
     assert [name for name, saved in agent.checkpointer.storage["t"].items() if saved] == [""]
     g.close()
+
+
+@pytest.mark.parametrize("after", ["commits: {pay: {}}", "unguarded: [pay]"])
+@pytest.mark.parametrize("through_the_inbox", [True, False])
+@pytest.mark.parametrize(
+    ("answer", "paid"),
+    [(Reject(), []), (Edit({"invoice_id": "INV-8", "amount": 1}), [("INV-8", 1)])],
+)
+def test_an_objection_binds_after_a_deploy(
+    bank, sqlite_url, after, through_the_inbox, answer, paid
+):
+    def worker(rest):
+        g = guard(Policy.parse(f"version: 2\nname: p\n{rest}"), journal=sqlite_url)
+        return g, bank.agent([pay()], g, checkpointer=saver)
+
+    saver = InMemorySaver()
+    (old, pausing), (new, resuming) = worker("commits: {pay: {confirm: true}}"), worker(after)
+    bank.invoke(pausing, thread="t")
+    if through_the_inbox:
+        old.answer(old.questions()[0].id, answer)
+    bank.invoke(resuming, None if through_the_inbox else Command(resume=answer), "t")
+    assert bank.paid == paid
+    old.close(), new.close()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_answer_to_approval_middleware_is_not_the_guards(bank, confirming, order):
+    review = HumanInTheLoopMiddleware({"pay": True}, interrupt_mode="per_call")
+    agent = bank.agent([pay()], *[confirming, review][::order], checkpointer=InMemorySaver())
+    for given in ("Pay.", Command(resume={"type": "approve"}), None):
+        assert "__interrupt__" in bank.invoke(agent, given, "t")
+    assert bank.paid == []
+    bank.answer(agent, "approve")
+    assert len(bank.paid) == 1
+
+
+def test_a_rejection_in_a_sub_agent_does_not_reach_its_next_call(bank):
+    g = guard(payments("[escalate,", "[delegate,", commit="confirm: {when: args.amount > 40000}"))
+    clerk = bank.agent([pay(), pay(30000, "INV-8")], g)
+
+    @tool
+    def delegate():
+        """Hand the payments to a clerk."""
+        clerk.invoke({"messages": [("user", "Pay.")]})
+
+    tools = [*bank.tools(), delegate]
+    agent = bank.agent([call("delegate")], g, tools=tools, checkpointer=InMemorySaver())
+    bank.invoke(agent, thread="t")
+    bank.answer(agent, "reject")
+    assert bank.paid == [("INV-8", 30000)]

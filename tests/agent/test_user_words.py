@@ -1,5 +1,6 @@
 """Which of the messages in an agent's state are the user's."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
@@ -83,7 +84,7 @@ def test_text_blocks_are_heard_as_lines(bank):
 def test_a_policy_that_reads_no_words_stores_none(bank):
     (g := guard()).hear("t", "My password is swordfish.")
     bank.run([], g, thread="t")
-    assert list(g._shared.journal.events("t")) == []
+    assert "swordfish" not in str(g._shared.journal.events("t"))
 
 
 def test_a_subclass_with_a_hook_of_its_own_still_hears(bank):
@@ -241,3 +242,22 @@ def test_a_first_value_that_the_journal_lost_is_not_replaced_by_another(bank, se
     for script in ([READS[0]], [call("get_invoice", invoice_id=second), pay()]):
         bank.invoke(bank.agent(script, g := guard(policy), checkpointer=saver), thread="t")
     assert g.receipts()[0].verdict == verdict
+
+
+@pytest.mark.parametrize(("keeps_checkpoints", "paid"), [(True, 1), (False, 0)])
+def test_a_thread_id_used_again_after_a_restart_has_no_login(
+    bank, state_folder, monkeypatch, keeps_checkpoints, paid
+):
+    def worker(script, saver):
+        return bank.agent(script, g := guard(Policy.parse(LOGIN)), checkpointer=saver), g
+
+    agent, old = worker([READS[0]], saver := InMemorySaver())
+    bank.invoke(agent, "Log in.", "1")
+    another = os.getpid() + 1
+    monkeypatch.setattr(os, "getpid", lambda: another)
+    agent, new = worker(turns("Hello.", pay()), saver if keeps_checkpoints else InMemorySaver())
+    state = [bank.invoke(agent, text, "1") for text in ("Hello.", "Pay.")][-1]
+    assert len(bank.paid) == paid
+    assert ("new" in state["messages"][-2].text) is not keeps_checkpoints
+    monkeypatch.undo()
+    old.close(), new.close()

@@ -5,6 +5,7 @@ An approval covers one tool, its exact arguments and the exact question, for one
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from secrets import token_hex
 from typing import Any, Literal, NamedTuple
@@ -16,6 +17,7 @@ from episem_guard.evidence.records import Confirmation, Decision, MissingFact
 from episem_guard.guard import chat, messages
 from episem_guard.guard.attempt import Attempt
 from episem_guard.guard.effects import Steps
+from episem_guard.guard.host import Host
 from episem_guard.guard.invocation import Invocation
 from episem_guard.guard.questions import (
     AnswerError,
@@ -122,13 +124,34 @@ def review(attempt: Attempt) -> Steps[Review]:
     return Review(invocation, own, usable, None, waiting, note, edit is not None, is_in_doubt)
 
 
+def objection(host: Host, tool: str) -> Steps[Ruling | None]:
+    """Find the refusal or edit of a call that was paused while its tool was still a commit."""
+    thread, number = host.thread, 0
+    yield from thread.refresh()
+    ids: list[str] = []
+    while thread.get("asked", name := _id_of(host.run_keys[0], tool, host.caller, number)):
+        ids, number = [*ids, name], number + 1
+    if not ids and not thread.get("question", f"{host.run_keys[0]}:{tool}"):
+        return None
+    rulings = [ruling_in(thread.get("answered", name)) for name in ids]
+    for answer in host.answers():
+        with suppress(AnswerError):
+            rulings.append(understand(answer, tool, (), host.shared.options.now()))
+    binding = [each for each in rulings if each and each.decision in ("reject", "edit")]
+    return next((each for each in binding if each.decision == "reject"), (binding or [None])[-1])
+
+
 def _lost_answer(own: Sequence[Exchange]) -> bool:
     return any(each.is_ended and each.ruling is None for each in own)
 
 
 def _question_id(attempt: Attempt, run_key: str, number: int) -> str:
+    return _id_of(run_key, attempt.tool, attempt.caller, number)
+
+
+def _id_of(run_key: str, tool: str, caller: str | None, number: int) -> str:
     """Computed from the call, so that even a blank event shows that the call was asked about."""
-    return key_of(run_key, attempt.tool, attempt.caller, number)[:16]
+    return key_of(run_key, tool, caller, number)[:16]
 
 
 def _exchange(attempt: Attempt, question_id: str) -> Exchange | None:

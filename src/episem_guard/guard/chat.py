@@ -69,10 +69,12 @@ def hear(
     *,
     caller: str | None = None,
     may_answer: bool = True,
+    is_missed: bool = False,
 ) -> Steps[None]:
     """Log a message, once for each id. None is one that is not known to be the user's.
 
     `may_answer` is false if the host knows that it does not directly follow the open question.
+    `is_missed` stands for a message that may be the user's, and that the host did not hear.
     """
     rulebook, marks = shared.rulebook, dict[str, Any]()
     if rulebook.asks_user:
@@ -81,7 +83,7 @@ def hear(
         if put and text is not None and may_answer and (yield from _is_yes(shared, put, text)):
             now, caller = shared.options.now(), shared.caller_in(thread.context) or caller
             marks = {"yes_to": put["id"], "caller": caller, "at": now.isoformat()}
-    if not rulebook.hears and not marks:
+    if is_missed or (not rulebook.hears and not marks):
         # Its words are not needed, but a later policy must know that something was said.
         text, marks = None, {"missed": True}
     yield from thread.write([events.said(text, message_id or token_hex(16), **marks)])
@@ -167,8 +169,11 @@ def open_put(thread: LiveThread) -> Put | None:
     return Put(standing["id"], standing["text"]) if standing else None
 
 
-def agreed(thread: LiveThread) -> Iterator[tuple[Question, Ruling]]:
-    """The calls that the user's latest message permits, and that have not run."""
+def agreed(thread: LiveThread, *, or_late: bool = False) -> Iterator[tuple[Question, Ruling]]:
+    """The calls that the user's latest message permits, and that have not run.
+
+    `or_late` adds those that it came too late for, and which are to be asked about again.
+    """
     _, answered = _standing(thread.log)
     if answered is None:
         return
@@ -179,7 +184,7 @@ def agreed(thread: LiveThread) -> Iterator[tuple[Question, Ruling]]:
         question = question_in(thread.get("proposed", name))
         if question and name not in spent and question.caller == yes["caller"]:
             question = question.model_copy(update=shown)
-            if not question.is_expired(ruling.at):
+            if or_late or not question.is_expired(ruling.at):
                 yield question, ruling
 
 

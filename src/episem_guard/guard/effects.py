@@ -10,6 +10,8 @@ from contextvars import Context, copy_context
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
+from episem_guard.data.blocking import off_any_loop
+
 T = TypeVar("T")
 _JOURNAL_THREADS = 16
 MAX_DAEMONS = 32
@@ -81,13 +83,6 @@ def on_a_loop(work: Callable[[], Awaitable[Any]]) -> Effect:
         return await work()
 
     return Effect(lambda: off_any_loop(lambda: asyncio.run(awaited())), work)
-
-
-def off_any_loop(work: Callable[[], T]) -> T:
-    """Waits for work that may not run on a loop's thread. LangGraph Server refuses I/O there."""
-    with ThreadPoolExecutor(1) as thread:
-        done = thread.submit(copy_context().run, work)
-    return done.result()
 
 
 def to_its_end(work: Callable[[], Any]) -> Effect:

@@ -15,7 +15,7 @@ from opentelemetry.trace import TracerProvider
 from episem_guard.api import Policy, aware, rulebook_of
 from episem_guard.data.spelling import hint
 from episem_guard.evidence.context import Context
-from episem_guard.guard.effects import Daemons, off_any_loop
+from episem_guard.guard.effects import Daemons
 from episem_guard.guard.lease import Queues
 from episem_guard.guard.questions import Question, open_questions, record_answer
 from episem_guard.guard.telemetry import Telemetry
@@ -116,7 +116,7 @@ class Shared:
 
     def reloaded(self) -> "Shared":
         """Read the policy's files again. Raises `PolicyError` if they cannot be used."""
-        rulebook = off_any_loop(self.rulebook.reread)
+        rulebook = self.rulebook.reread()
         if rulebook.digest == self.rulebook.digest:
             return self
         if self.journal.is_default and rulebook.name != self.rulebook.name:
@@ -137,7 +137,7 @@ def set_up(
     journal: str | None,
     sources: Mapping[str, Tool],
 ) -> Shared:
-    rulebook = off_any_loop(lambda: rulebook_of(policy))
+    rulebook = rulebook_of(policy)
     telemetry, opened = _for_policy(rulebook, options, sources), journal_for(rulebook.name, journal)
     telemetry.watch(opened)
     return Shared(rulebook, options, opened, sources, telemetry, Threads(rulebook, opened))

@@ -1,4 +1,4 @@
-"""The chat with the user: telling their messages from the other `HumanMessage`s in a state."""
+"""An agent's chat with the user: hearing them, asking for their yes, and acting on it."""
 
 import logging
 from collections.abc import Sequence
@@ -7,80 +7,188 @@ from itertools import takewhile
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, convert_to_messages
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+    convert_to_messages,
+)
 from langgraph.types import Command
 
+from episem_guard.data.values import plain
 from episem_guard.evidence.returned import words_in
-from episem_guard.guard.chat import hear
+from episem_guard.guard.chat import Put, agreed, hear, open_put, put
 from episem_guard.guard.effects import Steps
-from episem_guard.hosts.langchain import internals, runs, transcript
-from episem_guard.hosts.langchain.host import Place
+from episem_guard.guard.questions import Question
+from episem_guard.hosts.langchain import transcript
+from episem_guard.hosts.langchain.host import LangChainHost, Place
 
 _logger = logging.getLogger("episem_guard")
+_DELEGATED = "delegated"
+"""The kind of event which says that a call that waits for the user is a sub-agent's."""
+
+
+def begin(place: Place) -> Steps[None]:
+    """Tell the thread if this run starts its conversation, since its id may have been used."""
+    if place.has("begun") or place.is_in_a_tool or not place.given:
+        return
+    humans = [at for at, message in enumerate(place.messages) if transcript.is_human(message)]
+    earlier = [*place.messages[: max(humans, default=0)], *place.given]
+    is_summarized = any(transcript.is_summary(place.messages[at]) for at in humans)
+    if not (is_summarized or transcript.has_a_models_turn(earlier) or place.is_busy):
+        yield from place.thread.begin()
+    place.note("begun")
 
 
 def listen(place: Place) -> Steps[None]:
     """Hear the input of a top-level agent, once in each run."""
-    shared, thread, run = place.shared, place.thread, place.run
-    if thread.id is None or runs.is_in_a_tool(place.config):
+    shared, thread = place.shared, place.thread
+    if thread.id is None or not shared.rulebook.remembers:
         return
-    if run is not None and shared.journal in run.heard:
+    if place.is_in_a_tool or place.has("listened"):
         return
-    log = thread.log
+    yield from begin(place)
+    if not (shared.rulebook.hears or shared.rulebook.asks_user):
+        return
     yield from thread.refresh()
-    if run is None or internals.is_nested(place.config):
-        if log.latest_said() is None:
-            _logger.warning(
-                "this agent is a node of another graph, or was given a callback manager and not a"
-                " list, so the guard cannot tell which messages are the user's; pass each to"
-                " guard.hear(thread_id, text)"
-            )
-        return
-    given = [m for m in transcript.input_of(run.given) if not isinstance(m, SystemMessage)]
-    if given and runs.is_busy(shared, thread.id):
-        # It is the user cutting in, or a sub-agent that the tool started in a bare thread.
-        heard: list[tuple[str, str | None]] = [(uuid4().hex, None)]
-    else:
-        heard = _heard(given, place.messages, is_first=log.latest_said() is None)
-    for message_id, text in heard:
-        yield from hear(shared, thread, text, message_id)
-    if heard:
-        yield from thread.refresh()
-        latest = log.latest_said()
-        if latest is None or (latest.body or {}).get("id") != message_id:
-            # An old message has come again, and whatever followed it has been undone.
-            yield from hear(shared, thread, None)
-    run.heard[shared.journal] = bool(heard)
+    if place.is_top_level:
+        if given := [each for each in place.given if not isinstance(each, SystemMessage)]:
+            yield from _hear_input(place, given)
+        place.note("listened")
+    elif thread.log.latest_said() is None:
+        _logger.warning(
+            "this agent is a node of another graph, or was given a callback manager and not a"
+            " list, so the guard cannot tell which messages are the user's; pass each to"
+            " guard.hear(thread_id, text)"
+        )
 
 
-def _heard(
-    given: list[BaseMessage], state: Sequence[Any], *, is_first: bool
-) -> list[tuple[str, str | None]]:
-    """The id and words of each new message. None stands for what is not known to be the user's."""
+def _hear_input(place: Place, given: list[BaseMessage]) -> Steps[None]:
+    shared, thread = place.shared, place.thread
+    if place.is_busy:
+        return (yield from hear(shared, thread, None, is_missed=True))
+    latest = thread.log.latest_said()
     trailing = list(takewhile(transcript.is_human, reversed(given)))[::-1]
     # The first input may be a whole conversation, as it always is without a checkpointer.
-    users = list(filter(transcript.may_be_users, given if is_first else trailing))
+    users = list(filter(transcript.may_be_users, given if latest is None else trailing))
+    if not users:
+        if any(map(transcript.may_be_users, given)):
+            yield from hear(shared, thread, None)
+        return None
+    heard, before = _located(users, place.messages)
+    said = (latest and latest.body) or {}
+    # A client or a server may send the same input again.
+    if heard != [(said.get("id"), said.get("text"))]:
+        since = takewhile(lambda message: not isinstance(message, AIMessage), reversed(before))
+        unheard = filter(transcript.may_be_users, before if latest is None else since)
+        if any(message.id != said.get("id") for message in unheard):
+            yield from hear(shared, thread, None, is_missed=True)
+        spoken = next((m for m in reversed(before) if isinstance(m, AIMessage)), None)
+        question = open_put(thread)
+        may_answer = spoken is None or (question is not None and _puts(spoken, question))
+        for message_id, text in heard:
+            yield from hear(shared, thread, text, message_id, may_answer=may_answer)
+        yield from thread.refresh()
+        latest = thread.log.latest_said()
+        is_latest = latest is not None and (latest.body or {}).get("id") == heard[-1][0]
+        if not is_latest or not any(map(transcript.may_be_users, trailing)):
+            # An old message has come again, and whatever followed it has been undone.
+            yield from hear(shared, thread, None)
+    return place.note("heard")
+
+
+def _located(
+    users: list[BaseMessage], state: Sequence[Any]
+) -> tuple[list[tuple[str, str | None]], Sequence[Any]]:
+    """The id and words of each message of an input, and what the state holds before them.
+
+    The state has given each an id, and earlier middleware may have added messages of its own.
+    """
     heard: list[tuple[str, str | None]] = []
     end = len(state)
     for message in reversed(users):
-        # The state has given it an id, and earlier middleware may have added messages of its own.
-        found = next((i for i in reversed(range(end)) if _is_same(message, state[i])), None)
+        found = next((at for at in reversed(range(end)) if _is_same(message, state[at])), None)
+        if found is None:
+            # Middleware has rewritten it.
+            found = next(
+                (at for at in reversed(range(end)) if transcript.is_human(state[at])), None
+            )
         end = end if found is None else found
         message_id = message.id if found is None else state[found].id
         heard.insert(0, (message_id or uuid4().hex, words_in(message.content)))
-    before = reversed(state[:end])
-    unheard = before if is_first else takewhile(lambda m: not isinstance(m, AIMessage), before)
-    if heard and (missed := next(filter(transcript.may_be_users, unheard), None)):
-        heard.insert(0, (f"before {heard[0][0]} {missed.id}", None))
-    if any(map(transcript.may_be_users, given)) and not any(map(transcript.may_be_users, trailing)):
-        heard.append((uuid4().hex, None))
-    return heard
+    return heard, state[:end]
 
 
 def _is_same(given: BaseMessage, kept: Any) -> bool:
     if not transcript.is_human(kept):
         return False
     return bool(kept.id == given.id if given.id else kept.content == given.content)
+
+
+def note_delegation(host: LangChainHost, question_id: str) -> Steps[None]:
+    if not host.is_top_level or host.is_busy:
+        yield from host.thread.write([(_DELEGATED, question_id, {})])
+
+
+def question(place: Place) -> Steps[AIMessage | None]:
+    """The message with which the run must end, if calls wait for the user's yes."""
+    if not _speaks_to_the_user(place) or not (
+        waiting := (yield from put(place.shared, place.thread))
+    ):
+        return None
+    spoken = [message for message in place.messages if isinstance(message, AIMessage)]
+    message = AIMessage(waiting.text, id=f"episem_{waiting.id}")
+    is_put = any(each.id == message.id for each in spoken) or (
+        spoken and _puts(spoken[-1], waiting)
+    )
+    return None if is_put else message
+
+
+def _puts(message: AIMessage, question: Put) -> bool:
+    """By its words too, since a client that keeps the conversation itself may drop ids."""
+    is_same = (words_in(message.content) or "").split() == question.text.split()
+    return message.id == f"episem_{question.id}" or (is_same and not message.tool_calls)
+
+
+def agreed_calls(place: Place) -> AIMessage | None:
+    """The message that makes the agent's own calls, to which the user has just said yes."""
+    calls = [
+        ToolCall(name=each.tool, args=plain(each.given), id=f"call_{each.id}")
+        for each in _newly_agreed(place, "acted")
+        if not place.thread.get(_DELEGATED, each.id)
+    ]
+    return AIMessage("", tool_calls=calls, id=uuid4().hex) if calls else None
+
+
+def instruction(place: Place) -> str | None:
+    """What the model must be told, if the user has just said yes to the calls of sub-agents."""
+    calls = [q for q in _newly_agreed(place, "told") if place.thread.get(_DELEGATED, q.id)]
+    if not calls:
+        return None
+    return (
+        f"The user has agreed to this:\n{calls[0].description}\n\nThese calls were a sub-agent's,"
+        f" and have not run: {', '.join(each.tool for each in calls)}. Hand the task over again,"
+        " and have each call made again with exactly those arguments."
+    )
+
+
+def _newly_agreed(place: Place, deed: str) -> list[Question]:
+    """Once in a run, and only until the model has spoken. A late yes is asked for again."""
+    if place.has(deed) or not _speaks_to_the_user(place):
+        return []
+    place.note(deed)
+    since = takewhile(lambda message: not transcript.is_human(message), reversed(place.messages))
+    if not place.has("heard") and any(isinstance(m, AIMessage | ToolMessage) for m in since):
+        return []
+    caller = place.shared.caller_in(place.thread.context)
+    return [each for each, _ in agreed(place.thread, or_late=True) if each.caller == caller]
+
+
+def _speaks_to_the_user(place: Place) -> bool:
+    is_asking = place.shared.rulebook.asks_user and place.thread.id is not None
+    return is_asking and place.is_top_level and not place.is_busy
 
 
 def marked(output: Any) -> Any:

@@ -3,19 +3,18 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import ToolCall
+from langchain_core.messages import BaseMessage, ToolCall
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 
 from episem_guard.data.stored import for_display
 from episem_guard.evidence.context import read_context
@@ -23,15 +22,19 @@ from episem_guard.evidence.replies import Reply
 from episem_guard.guard.effects import Effect, Steps, sleep
 from episem_guard.guard.host import Host, Outcome, Watch
 from episem_guard.guard.invocation import Parameters
+from episem_guard.guard.questions import AnswerError, understand
 from episem_guard.guard.settings import Shared
 from episem_guard.hosts.langchain import internals, runs, tools, transcript
 from episem_guard.hosts.langchain.gate import Admit, GatedRequest
 from episem_guard.hosts.langchain.invocation import ToolInvocation, quiet_config
 
-NO_CHECKPOINTER = "which cannot be asked for here. Tell the user."
+_NO_CHECKPOINTER = "which cannot be asked for here. Tell the user."
 _NOT_ALONE = "which cannot be asked for beside other calls. Call it again on its own."
-
-
+_NO_THREAD = "and the user cannot be asked without a `thread_id`. A developer must give one."
+_NO_CHAT = (
+    "and the guard cannot reach the user from this graph. A developer must pass their messages to"
+    " `guard.hear`, and show them what `guard.ask` returns."
+)
 _FIRST_POLL, _LONGEST_POLL = 0.001, 0.1
 
 
@@ -54,13 +57,39 @@ class Place:
     def messages(self) -> Sequence[Any]:
         return transcript.messages_of(self._state)
 
+    @cached_property
+    def given(self) -> Sequence[BaseMessage]:
+        """The messages in the input of the run."""
+        return transcript.input_of(self.run.given) if self.run else ()
+
     @property
-    def has_listened(self) -> bool:
-        return self.run is not None and self.run.heard.get(self.shared.journal, False)
+    def is_in_a_tool(self) -> bool:
+        """The tool that started the agent may belong to an agent without a guard."""
+        return bool(runs.running.get()) or internals.is_below_a_tool(self.config)
+
+    @property
+    def is_top_level(self) -> bool:
+        """Whether the run's input is this agent's own."""
+        return not (self.run is None or self.is_in_a_tool or internals.is_nested(self.config))
+
+    @property
+    def is_busy(self) -> bool:
+        """Then it is the user cutting in, or a sub-agent that a tool started in a bare thread."""
+        return runs.is_busy(self.shared, self.thread.id, self.run)
+
+    def has(self, deed: str) -> bool:
+        """Whether this guard has done something in this run."""
+        return self.run is not None and (self.shared.journal, deed) in self.run.done
+
+    def note(self, deed: str) -> None:
+        if self.run is not None:
+            self.run.done.add((self.shared.journal, deed))
 
 
 class LangChainHost(Place, Host):
     keeps_answers = True
+    lacks_a_checkpointer = False
+    """Whether a reviewer was needed, and the agent could not pause."""
 
     def __init__(
         self,
@@ -75,14 +104,12 @@ class LangChainHost(Place, Host):
         self._runtime, self._journal_id = request.runtime, journal_id
         super().__init__(shared, request.state, self._runtime.context, self._runtime.config)
         self._is_first: dict[Reply, bool] = {}
-        self._tool = request.tool_call["name"]
         self.hears = self.thread.id is not None
 
-    def serving(self, tool: str) -> "LangChainHost":
-        """Inner middleware may have swapped the tool, or may make the call twice at once."""
-        host = copy(self)
-        host._tool = tool
-        return host
+    @property
+    def is_in_a_tool(self) -> bool:
+        # The config of a call names that very call as its tool.
+        return bool(runs.running.get())
 
     @cached_property
     def _caller(self) -> Any:
@@ -106,8 +133,15 @@ class LangChainHost(Place, Host):
         return self._caller.id if self._caller else None
 
     def cannot_ask(self, by: str) -> str | None:
+        if by == "user":
+            if self.thread.id is None:
+                return _NO_THREAD
+            is_ours = self._caller and transcript.JOURNAL in self._caller.response_metadata
+            is_attended = self.has("listened") or (is_ours and self.is_top_level)
+            return None if is_attended or self.thread.log.latest_said() else _NO_CHAT
         if internals.saver_of(self.config) is None:
-            return NO_CHECKPOINTER
+            self.lacks_a_checkpointer = True
+            return _NO_CHECKPOINTER
         is_alone = self._caller is not None and len(self._caller.tool_calls) == 1
         return None if is_alone or internals.is_sent_alone(self.config) else _NOT_ALONE
 
@@ -139,7 +173,7 @@ class LangChainHost(Place, Host):
 
     def is_latest(self, message_id: str | None, text: Any) -> bool:
         # Nobody but the agent adds a message while it runs.
-        if self.has_listened or internals.is_nested(self.config) or runs.running.get():
+        if self.has("heard") or internals.is_nested(self.config) or runs.running.get():
             return True
         return transcript.is_latest(self.messages, message_id, text)
 
@@ -148,7 +182,14 @@ class LangChainHost(Place, Host):
         if self.run is None:
             # The steps of a graph whose start was not seen cannot be told to belong together.
             return bool(self.task)
-        return transcript.has_a_models_turn(transcript.input_of(self.run.given))
+        return transcript.has_a_models_turn(self.given)
+
+    @property
+    def is_resumed(self) -> bool:
+        """Whether the call may have been made, and paused, in an earlier run."""
+        if internals.saver_of(self.config) is None:
+            return False
+        return self.run is None or self.run.given is None or isinstance(self.run.given, Command)
 
     def is_first(self, kept: Reply) -> bool:
         if kept not in self._is_first:
@@ -161,7 +202,8 @@ class LangChainHost(Place, Host):
         if commit is None or commit.read_when is None:
             return commit is not None
         defaults = parameters.defaults if (parameters := self.parameters(tool)) else {}
-        return not commit.is_read({**defaults, **args}, self.thread.context.data, datetime.now(UTC))
+        now = self.shared.options.now()
+        return not commit.is_read({**defaults, **args}, self.thread.context.data, now)
 
     def shown_commits(self) -> dict[str, Counter[str | None]]:
         return transcript.begun_calls(self.messages, self.is_commit_call, self._journal_id)
@@ -182,13 +224,27 @@ class LangChainHost(Place, Host):
             pause = min(2 * pause, _LONGEST_POLL)
 
     def answers(self) -> Sequence[Any]:
-        return internals.resume_values(self.config)
+        values = internals.resume_values(self.config)
+        if not values or self.cannot_ask("reviewer"):
+            return ()
+        # Any that follow the last answer may be meant for an interrupt of the tool's own.
+        ours = (number for number, value in enumerate(values, 1) if _is_an_answer(value))
+        internals.pass_over(self.config, max(ours, default=0))
+        return values
 
-    def pause(self, outcome: Outcome) -> Steps[None]:
+    def pause(self, tool: str, outcome: Outcome) -> Steps[None]:
         """Interrupt, in the format of LangChain's own approval middleware. This never returns."""
         internals.pass_over(self.config, len(self.answers()))
         yield internals.forget_last_answer(self.config)
         args, description = for_display(outcome.args), outcome._description
-        action = {"name": self._tool, "args": args, "description": description}
-        review = {"action_name": self._tool, "allowed_decisions": ["approve", "edit", "reject"]}
+        action = {"name": tool, "args": args, "description": description}
+        review = {"action_name": tool, "allowed_decisions": ["approve", "edit", "reject"]}
         interrupt({"action_requests": [action], "review_configs": [review]})
+
+
+def _is_an_answer(value: Any) -> bool:
+    try:
+        understand(value, "", (), datetime.now(UTC))
+    except AnswerError:
+        return False
+    return True

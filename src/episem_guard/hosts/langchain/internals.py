@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from itertools import count
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -185,21 +184,37 @@ def is_sent_alone(config: RunnableConfig) -> bool:
 
 
 def resume_values(config: RunnableConfig) -> list[Any]:
-    """Every value that this task has been resumed with, oldest first."""
+    """What this task was resumed with, oldest first, less what went to earlier middleware."""
     if (pad := config.get("configurable", {}).get(_SCRATCHPAD)) is None:
         return []
     pending = pad.get_null_resume(False)
-    return [*pad.resume] if pending is None else [*pad.resume, pending]
+    values = [*pad.resume] if pending is None else [*pad.resume, pending]
+    return values and values[_counter(pad).start :]
 
 
 def pass_over(config: RunnableConfig, number: int) -> None:
-    """Use up the first resume values, so that the next `interrupt` does not get one of them."""
-    pad = config["configurable"][_SCRATCHPAD]
-    position = pad.interrupt_counter()
-    # It can be read only by moving it on.
-    object.__setattr__(pad, "interrupt_counter", count(position).__next__)
-    for _ in range(position, number):
-        interrupt(None)
+    """Use up the first of those values, so that no later `interrupt` gets one of them."""
+    if number:
+        counter = _counter(config["configurable"][_SCRATCHPAD])
+        while counter.position < counter.start + number:
+            interrupt(None)
+
+
+class _Counter:
+    """Counts a task's interrupts in place of LangGraph's counter, which cannot be read."""
+
+    def __init__(self, start: int) -> None:
+        self.start = self.position = start
+
+    def __call__(self) -> int:
+        self.position += 1
+        return self.position - 1
+
+
+def _counter(pad: Any) -> _Counter:
+    if not isinstance(counter := pad.interrupt_counter, _Counter):
+        object.__setattr__(pad, "interrupt_counter", counter := _Counter(counter()))
+    return counter
 
 
 def forget_last_answer(config: RunnableConfig) -> Effect:

@@ -1,47 +1,34 @@
 """`EvidenceGuard`, the middleware."""
 
-import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from os import PathLike
 from typing import Any, Unpack, cast
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-from langchain_core.messages import ToolCall, ToolMessage
-from langchain_core.runnables import RunnableConfig
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, hook_config
+from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
-from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 from episem_guard.api import Policy, rulebook_of
-from episem_guard.evidence.context import NO_CONTEXT
-from episem_guard.guard import messages
-from episem_guard.guard.calls import admit, unclassified
-from episem_guard.guard.chat import hear
+from episem_guard.evidence.context import read_context
+from episem_guard.guard.chat import hear, put
 from episem_guard.guard.effects import Effect, Steps, run_async, run_blocking
-from episem_guard.guard.host import Outcome
-from episem_guard.guard.settings import BaseGuard, GuardOptions, Options, set_up
-from episem_guard.guard.threads import using
+from episem_guard.guard.settings import BaseGuard, GuardOptions, Options, Shared, set_up
+from episem_guard.guard.threads import LiveThread, using
 from episem_guard.guard.tools import tools_of
-from episem_guard.hosts.langchain import chat, internals, runs, tools, transcript
+from episem_guard.hosts.langchain import chat, internals, runs, transcript
 from episem_guard.hosts.langchain.host import LangChainHost, Place
-from episem_guard.hosts.langchain.invocation import (
-    Answered,
-    ToolInvocation,
-    tool_message,
-    unwatched,
-)
 from episem_guard.hosts.langchain.providers import CheckedRequest
-from episem_guard.hosts.langchain.runs import UnguardedError
 from episem_guard.hosts.langchain.standalone import as_tool
-from episem_guard.policy.fit import declares_writes, require_fit
+from episem_guard.hosts.langchain.tool_call import receive
 
 Output = ToolMessage | Command[Any]
-_logger = logging.getLogger("episem_guard")
+Update = dict[str, Any] | None
 runs.watch()
 
 
@@ -82,7 +69,11 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         if cls is not EvidenceGuard or policy is None:
             return super().__new__(cls)
         loaded = policy if isinstance(policy, Policy) else Policy.load(policy)
-        guard = super().__new__(cls if rulebook_of(loaded).hears else _without("before_agent"))
+        rulebook, kind = rulebook_of(loaded), cls
+        if not rulebook.asks_user:
+            asking = "before_model", "after_agent"
+            kind = _without(*asking) if rulebook.hears else _without(*asking, "before_agent")
+        guard = super().__new__(kind)
         guard._policy = loaded
         return guard
 
@@ -105,13 +96,21 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         )
         self._identity: str | None = None
 
-    def hear(self, thread_id: str, text: str) -> None:
-        """Note what the user said, for an agent that is a node of your own graph.
+    def hear(self, thread_id: str, text: str, *, context: Any = None) -> None:
+        """Note what the user said, in a graph of your own. A top-level agent needs no such call."""
+        run_blocking(self._hear(thread_id, text, context))
 
-        A top-level `create_agent` needs no such call.
-        """
-        shared = self._shared
-        run_blocking(hear(shared, shared.threads.of(str(thread_id), NO_CONTEXT), text))
+    async def ahear(self, thread_id: str, text: str, *, context: Any = None) -> None:
+        """The async form of `hear`."""
+        await run_async(self._hear(thread_id, text, context))
+
+    def ask(self, thread_id: str, *, context: Any = None) -> str | None:
+        """Give the question to show the user, if a call in a graph of your own needs their yes."""
+        return run_blocking(self._ask(thread_id, context))
+
+    async def aask(self, thread_id: str, *, context: Any = None) -> str | None:
+        """The async form of `ask`."""
+        return await run_async(self._ask(thread_id, context))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Output]
@@ -141,28 +140,83 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
 
     def before_agent(self, state: Any, runtime: Runtime[Any]) -> None:
         """LangChain's hook. It hears the user's input."""
-        run_blocking(self._listen(state, runtime))
+        run_blocking(chat.listen(self._place(state, runtime)))
 
     async def abefore_agent(self, state: Any, runtime: Runtime[Any]) -> None:
         """The async form of `before_agent`."""
-        await run_async(self._listen(state, runtime))
+        await run_async(chat.listen(self._place(state, runtime)))
 
-    def _listen(self, state: Any, runtime: Runtime[Any]) -> Steps[None]:
-        if self._shared.rulebook.hears:
-            yield from chat.listen(Place(self._shared, state, runtime.context, get_config()))
+    @hook_config(can_jump_to=["end", "tools"])
+    def before_model(self, state: Any, runtime: Runtime[Any]) -> Update:
+        """LangChain's hook. It asks for the user's yes, and makes the calls that they agreed to."""
+        return run_blocking(self._before_model(state, runtime))
+
+    async def abefore_model(self, state: Any, runtime: Runtime[Any]) -> Update:
+        """The async form of `before_model`."""
+        return await run_async(self._before_model(state, runtime))
+
+    def after_agent(self, state: Any, runtime: Runtime[Any]) -> Update:
+        """LangChain's hook. It asks if the run ends without the model, as after `return_direct`."""
+        return _saying(state, run_blocking(chat.question(self._place(state, runtime))))
+
+    async def aafter_agent(self, state: Any, runtime: Runtime[Any]) -> Update:
+        """The async form of `after_agent`."""
+        return _saying(state, await run_async(chat.question(self._place(state, runtime))))
+
+    def _place(self, state: Any, runtime: Runtime[Any]) -> Place:
+        return Place(self._shared, state, runtime.context, get_config())
+
+    def _where(self, thread_id: str, context: Any) -> tuple[Shared, LiveThread]:
+        shared = self._shared
+        return shared, shared.threads.of(str(thread_id), read_context(context))
+
+    def _hear(self, thread_id: str, text: str, context: Any) -> Steps[None]:
+        if not isinstance(text, str):
+            raise TypeError(f"hear takes the text of the user's message, not {type(text).__name__}")
+        yield from hear(*self._where(thread_id, context), text)
+
+    def _ask(self, thread_id: str, context: Any) -> Steps[str | None]:
+        question = yield from put(*self._where(thread_id, context))
+        return None if question is None else question.text
+
+    def _before_model(self, state: Any, runtime: Runtime[Any]) -> Steps[Update]:
+        if (message := (yield from self._in_the_models_place(self._place(state, runtime)))) is None:
+            return None
+        return {
+            **(_saying(state, message) or {}),
+            "jump_to": "tools" if message.tool_calls else "end",
+        }
+
+    def _in_the_models_place(self, place: Place) -> Steps[AIMessage | None]:
+        yield from chat.listen(place)
+        if message := chat.agreed_calls(place):
+            yield from self._stamp(message)
+        return message or (yield from chat.question(place))
 
     def _consult(
         self, request: ModelRequest[Any], handler: Callable[..., Any]
     ) -> Steps[ModelResponse[Any]]:
-        # A subclass may have a `before_agent` of its own.
-        yield from self._listen(request.state, request.runtime)
-        send = partial(handler, CheckedRequest(**vars(request) | {"shared": self._shared}))
+        shared = self._shared
+        fields = vars(request) | {"shared": shared}
+        if shared.rulebook.remembers:
+            # A reload may have brought a policy that needs hooks which this agent lacks.
+            yield from chat.listen(place := self._place(request.state, request.runtime))
+            lacks_hooks = type(self).before_model is not EvidenceGuard.before_model
+            if lacks_hooks and (spoken := (yield from self._in_the_models_place(place))):
+                return ModelResponse([spoken])
+            if note := chat.instruction(place):
+                fields["system_message"] = _with_note(request.system_message, note)
+        send = partial(handler, CheckedRequest(**fields))
         response: ModelResponse[Any] = yield Effect(send, send)
         for message in response.result:
-            called = (call["name"] for call in getattr(message, "tool_calls", ()))
-            if not self._shared.rulebook.commits.keys().isdisjoint(called):
-                message.response_metadata[transcript.JOURNAL] = yield from self._journal_id()
+            yield from self._stamp(message)
         return response
+
+    def _stamp(self, message: Any) -> Steps[None]:
+        """Name the journal on a message that makes a commit, so that its loss will show."""
+        called = (call["name"] for call in getattr(message, "tool_calls", ()))
+        if not self._shared.rulebook.commits.keys().isdisjoint(called):
+            message.response_metadata[transcript.JOURNAL] = yield from self._journal_id()
 
     def _journal_id(self) -> Steps[str | None]:
         if self._identity is None:
@@ -173,124 +227,26 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         return self._identity
 
     def _receive(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Steps[Output]:
-        rulebook, call = self._shared.rulebook, request.tool_call
-        name, present = call["name"], (*request.runtime.tools, request.tool)
-        known, hidden = {tool.name: tool for tool in present if tool}, self._shared.sources
-        require_fit(
-            rulebook,
-            known.keys() | hidden.keys(),
-            lambda each: tools.parameters(known[each]).taken if each in known else None,
-        )
-        if name in self._shared.sources:
-            return _error(call, name, messages.guard_only(name))
-        if self._shared.options.enforce:
-            if rulebook.role(name) == "unclassified":
-                return _error(call, name, unclassified(self._shared, name))
-            if request.tool is None and (name in rulebook.commits or name in rulebook.reads):
-                return _error(call, name, messages.unregistered(name))
-        journal_id = (yield from self._journal_id()) if name in rulebook.commits else None
-        host = LangChainHost(self._shared, self._sources, request, handler, journal_id)
-        passes: list[str | None] = []
-        try:
-            with runs.under_way(host):
-                output = yield host.forward(partial(self._at_the_gate, host, passes))
-        except (GraphBubbleUp, UnguardedError):
-            raise
-        except Exception as error:
-            if request.tool and not passes and host.is_commit_call(name, call["args"]):
-                yield from _answered_elsewhere(host, request.tool, call, error)
-            raise
-        if request.tool and _went_around(host, call, passes, output):
-            output = yield from _answered_elsewhere(host, request.tool, call, output)
-        return cast(Output, chat.marked(output) if rulebook.hears else output)
-
-    def _at_the_gate(
-        self,
-        host: LangChainHost,
-        passes: list[str | None],
-        tool: BaseTool,
-        call: ToolCall,
-        config: RunnableConfig | None,
-    ) -> Steps[Any]:
-        """The last step before a tool, after every other middleware has had its say.
-
-        It notes in `passes` that it was reached, and with what words it kept the tool from running.
-        """
-        rulebook = self._shared.rulebook
-        passes.append("")
-        role = rulebook.role(tool.name, writes=declares_writes(tool.metadata))
-        try:
-            if role == "unguarded" and tool.name not in self._shared.sources:
-                passes.append(None)
-                return (yield unwatched(tool, call, config, host))
-            if tool.name in rulebook.commits:
-                host = host.serving(tool.name)
-            invocation = ToolInvocation(tool, call, config, host)
-            outcome = yield from admit(host, invocation)
-        except Exception as error:
-            passes.append(None)
-            if isinstance(error, UnguardedError):
-                return _error(call, tool.name, f"{tool.name} did not finish. {error}")
-            raise
-        passes.append(outcome._instead)
-        if outcome.status == "ran":
-            yield from invocation.announce(outcome.result)
-        if outcome.status == "paused":
-            yield from host.pause(outcome)
-        if outcome._could_not_ask and internals.saver_of(host.config) is None:
-            raise RuntimeError(
-                f"'{tool.name}' needs a person's approval, but the agent cannot pause without"
-                " a checkpointer. Give create_agent a checkpointer, and invoke a thread_id."
-            )
-        return _rendered(outcome, call, tool.name)
+        shared = self._shared
+        is_commit = request.tool_call["name"] in shared.rulebook.commits
+        journal_id = (yield from self._journal_id()) if is_commit else self._identity
+        host = LangChainHost(shared, self._sources, request, handler, journal_id)
+        return cast(Output, (yield from receive(host, request)))
 
 
-def _went_around(
-    host: LangChainHost, call: ToolCall, passes: list[str | None], output: Any
-) -> bool:
-    """Whether later middleware has answered a commit or a guarded read in the tool's place."""
-    name, answer = call["name"], tool_message(output, call["id"])
-    if None in passes or (answer and any(text and text in answer.text for text in passes)):
-        return False
-    if answer and internals.is_refusal(name, answer):
-        return False
-    if host.is_commit_call(name, call["args"]):
-        # It may have reworded the guard's refusal, or given up waiting for the tool.
-        return not passes or (any(passes) and not (answer and answer.status == "error"))
-    return name in host.shared.rulebook.reads
+def _saying(state: Any, message: AIMessage | None) -> Update:
+    """A structured response is dropped, since the model gave it before the guard's message."""
+    if message is None:
+        return None
+    is_structured = state.get("structured_response") is not None
+    return {"messages": [message]} | ({"structured_response": None} if is_structured else {})
 
 
-def _answered_elsewhere(
-    host: LangChainHost, tool: BaseTool, call: ToolCall, output: Any
-) -> Steps[Any]:
-    if host.is_commit_call(tool.name, call["args"]):
-        _logger.error(
-            "a middleware answered the commit %r in the tool's place, so it was not judged."
-            " List EvidenceGuard after that middleware if it refuses calls; if it runs them"
-            " elsewhere, do that in the tool's own function",
-            tool.name,
-        )
-    outcome = yield from admit(host, Answered(tool, call, output))
-    return _rendered(outcome, call, tool.name)
-
-
-def _error(call: ToolCall, tool: str, text: str) -> ToolMessage:
-    return ToolMessage(text, tool_call_id=call["id"] or "", name=tool, status="error")
-
-
-def _rendered(outcome: Outcome, call: ToolCall, tool: str) -> Any:
-    output, notice = outcome.result, outcome._notice
-    if outcome._instead is not None:
-        return _error(call, tool, outcome._instead)
-    if not notice or not isinstance(output, ToolMessage):
-        return output
-    content = output.content
-    parts = (
-        notice + content
-        if isinstance(content, str)
-        else [{"type": "text", "text": notice}, *content]
-    )
-    return output.model_copy(update={"content": parts})
+def _with_note(system: SystemMessage | None, note: str) -> SystemMessage:
+    content = system.content if system else ""
+    if isinstance(content, str):
+        return SystemMessage(f"{content}\n\n{note}".lstrip())
+    return SystemMessage([*content, {"type": "text", "text": note}])
 
 
 @cache

@@ -37,8 +37,8 @@ class Run:
     token: str = field(default_factory=lambda: token_hex(16))
     threads: dict[Hashable, LiveThread] = field(default_factory=dict)
     """Without a thread id, evidence ends with the invocation."""
-    heard: dict[Hashable, bool] = field(default_factory=dict)
-    """For each guard that has looked, whether the input held the user's words."""
+    done: set[Hashable] = field(default_factory=set)
+    """What each guard does once in a run, and has done."""
 
 
 class Caller(Protocol):
@@ -47,6 +47,7 @@ class Caller(Protocol):
     shared: Shared
     thread: LiveThread
     task: str
+    run: Run | None
 
     def is_commit_call(self, tool: str, args: dict[str, Any]) -> bool: ...
 
@@ -83,19 +84,15 @@ def under_way(caller: Caller) -> Iterator[None]:
         del _under_way[key]
 
 
-def is_busy(shared: Shared, thread_id: str | None) -> bool:
-    callers = list(_under_way.values())
-    name = shared.rulebook.name
-    return any((c.shared.rulebook.name, c.thread.id) == (name, thread_id) for c in callers)
+def is_busy(shared: Shared, thread_id: str | None, run: Run | None) -> bool:
+    """Whether another run has a tool call under way in this thread."""
+    here = shared.rulebook.name, thread_id
+    others = (each for each in list(_under_way.values()) if each.run is not run)
+    return any((each.shared.rulebook.name, each.thread.id) == here for each in others)
 
 
 def run_of(config: RunnableConfig) -> Run | None:
     return _watcher.tasks.get(internals.root_task(internals.task_of(config)))
-
-
-def is_in_a_tool(config: RunnableConfig) -> bool:
-    """For a node of an agent. The tool that started it may belong to an agent without a guard."""
-    return bool(running.get()) or internals.is_below_a_tool(config)
 
 
 class _Watcher(BaseCallbackHandler):

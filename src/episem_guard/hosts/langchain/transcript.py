@@ -116,6 +116,10 @@ def may_be_users(message: Any) -> bool:
     return is_human(message) and "lc_source" not in message.additional_kwargs
 
 
+def is_summary(message: Any) -> bool:
+    return bool(message.additional_kwargs.get("lc_source") == "summarization")
+
+
 def is_human(message: Any) -> bool:
     is_chat = isinstance(message, ChatMessage)
     return message.role in ("user", "human") if is_chat else isinstance(message, HumanMessage)
