@@ -187,9 +187,10 @@ def resume_values(config: RunnableConfig) -> list[Any]:
     """What this task was resumed with, oldest first, less what went to earlier middleware."""
     if (pad := config.get("configurable", {}).get(_SCRATCHPAD)) is None:
         return []
-    pending = pad.get_null_resume(False)
-    values = [*pad.resume] if pending is None else [*pad.resume, pending]
-    return values and values[_counter(pad).start :]
+    # Only taking the newest value shows whether an `interrupt` has already had it.
+    if (newest := pad.get_null_resume(True)) is not None:
+        pad.resume.append(newest)
+    return pad.resume[_counter(pad).start :] if pad.resume else []
 
 
 def pass_over(config: RunnableConfig, number: int) -> None:
