@@ -6,6 +6,7 @@ import sys
 import agents
 import decisions
 import journals
+import peer
 import proxy
 import scaling
 from rich.console import Console
@@ -15,6 +16,7 @@ GROUPS = {
     "decisions": decisions.measure,
     "agents": agents.measure,
     "journals": journals.measure,
+    "peer": peer.measure,
     "proxy": proxy.measure,
     "scaling": scaling.measure,
 }
