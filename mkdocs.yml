@@ -28,6 +28,7 @@ extra_javascript: [site.js]
 markdown_extensions:
   - admonition
   - pymdownx.highlight
+  - pymdownx.snippets: {check_paths: true}
   - pymdownx.superfences
   - tables
   - toc: {permalink: true}
@@ -36,9 +37,10 @@ nav:
   - Start:
       - index.md
       - Tutorial: tutorial.md
+      - With an assistant: skill.md
       - The MCP proxy: proxy.md
       - A proxy for a team: team.md
-      - Upgrading: upgrading.md
+      - Changelog: changelog.md
   - Concepts:
       - Concepts: concepts.md
       - Guarantees: guarantees.md
@@ -110,7 +112,7 @@ plugins:
         middleware, around plain Python functions, or as an MCP proxy.
       full_output: llms-full.txt
       sections:
-        Start: [index.md, tutorial.md, proxy.md, team.md, upgrading.md]
+        Start: [index.md, tutorial.md, proxy.md, team.md, skill.md, changelog.md]
         Concepts: [concepts.md, guarantees.md, architecture.md]
         Recipes: [recipes/*.md]
         Reference:

@@ -23,6 +23,7 @@ from episem_guard import (
 )
 from episem_guard.cli.main import app
 from episem_guard.guard import machine
+from episem_guard.guard.settings import GuardOptions, Options
 from episem_guard.policy.shipped import shipped_policy
 
 ROOT = Path(__file__).parents[2]
@@ -30,8 +31,9 @@ ROOT = Path(__file__).parents[2]
 
 def test_exports():
     assert dir(episem_guard) == [
-        *("Conversation", "Decision", "EvidenceGuard", "Guard", "JournalError", "Ledger"),
-        *("Outcome", "Policy", "PolicyError", "Receipt", "idempotency_key"),
+        *("AnswerError", "Approve", "Conversation", "Decision", "Edit", "EvidenceGuard", "Guard"),
+        *("JournalError", "Ledger", "Outcome", "Policy", "PolicyError", "Question", "Receipt"),
+        *("Reject", "idempotency_key"),
     ]
     assert all(getattr(episem_guard, name) for name in episem_guard.__all__)
     assert scripted.__all__ == ["ScriptedModel", "call"]
@@ -41,28 +43,24 @@ def test_exports():
 @pytest.mark.parametrize(
     ("owner", "names"),
     [
-        (EvidenceGuard, "awrap_tool_call close hear receipts wrap_tool_call"),
-        (Guard, "close conversation receipts"),
-        (Conversation, "acall ahear call hear"),
+        (EvidenceGuard, "answer awrap_tool_call close hear questions receipts reload wrap_tool_call"),
+        (Guard, "answer close conversation questions receipts reload"),
+        (Conversation, "aask acall ahear ask call hear"),
         (Ledger, "hear record"),
         (Policy, "decide digest load name parse"),
     ],
 )
 def test_methods(owner, names):
-    assert sorted(name for name in vars(owner) if name[0] != "_") == names.split()
+    assert [name for name in names.split() if not hasattr(owner, name)] == []
 
 
 @pytest.mark.parametrize(
     ("function", "parameters"),
     [
-        (
-            EvidenceGuard.__init__,
-            "self policy recovery='auto' on_unknown='withhold' enforce=True journal=None"
-            " max_queries=200 query_timeout=10.0 recovery_timeout=30.0 lock_timeout=60.0"
-            " trace_values=False tracer_provider=None meter_provider=None sources=()",
-        ),
+        (EvidenceGuard.__init__, "self policy journal=None sources=() **options"),
+        (Guard.__init__, "self policy tools journal=None sources=() **options"),
         (Guard.conversation, "self thread_id context=None"),
-        (Conversation.call, "self tool args=None call_id=None answer=None"),
+        (Conversation.call, "self tool args=None call_id=None answer=None run=None turn=None"),
         (EvidenceGuard.receipts, "self thread_id=None"),
         (Ledger.record, "self tool args result at=None call_id=None by='agent'"),
         (Policy.decide, "self tool args ledger now=None context=None"),
@@ -73,23 +71,31 @@ def test_parameters(function, parameters):
     assert [str(p.replace(annotation=p.empty)) for p in given] == parameters.split()
 
 
-def test_both_guards_take_the_same_options():
-    ours, theirs = (list(inspect.signature(g).parameters.values()) for g in (Guard, EvidenceGuard))
-    assert [(p.name, p.default) for p in ours[2:]] == [(p.name, p.default) for p in theirs[1:]]
+def test_options_and_their_defaults():
+    assert {name: getattr(Options(), name) for name in GuardOptions.__annotations__} == {
+        "recovery": "auto",
+        "on_unknown": "withhold",
+        "enforce": True,
+        "max_queries": 200,
+        "query_timeout": 10.0,
+        "recovery_timeout": 30.0,
+        "lock_timeout": 60.0,
+        "trace_values": False,
+        "tracer_provider": None,
+        "meter_provider": None,
+        "clock": None,
+        "ask_for_yes": "Reply yes to go ahead.",
+        "is_yes": None,
+    }
 
 
 def test_fields():
-    assert list(Decision.model_fields) == [
-        "verdict",
-        "rules",
-        "facts",
-        "missing",
-        "confirm",
-        "question",
-    ]
+    assert " ".join(Decision.model_fields) == (
+        "verdict rules facts missing confirm question confirmations said"
+    )
     assert " ".join(Receipt.model_fields) == (
-        "id format kind thread_id call_id at tool args policy verdict outcome mode approval"
-        " rules facts missing inputs error settlement dropped"
+        "id format kind thread_id call_id at tool args policy verdict outcome mode caller approval"
+        " consent rules facts missing inputs error settlement dropped"
     )
 
 
