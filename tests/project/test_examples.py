@@ -78,17 +78,21 @@ def test_the_support_chat_holds_its_rules_across_guards(tmp_path):
     assert large.endswith("Refunds: [('A-1', 40.0), ('A-2', 900.0)]\n")
 
 
-def test_the_readmes_policy_and_code_do_what_it_says(tmp_path):
+def test_the_readmes_policy_and_code_do_what_it_says_twice(tmp_path, state_folder):
     (tmp_path / "payments.yaml").write_text(blocks("README.md", "yaml")[0], encoding="utf-8")
     given = (
         f"import sys; sys.path.insert(0, {str(ROOT / 'examples')!r})\n"
-        "from payment_tools import get_policy, audit, pay\n"
-        "from scripted_clerk import REQUEST, model, show\n"
-        "tools = [get_policy, audit, pay]\n"
+        "from payment_tools import TOOLS as tools\n"
+        "from scripted_clerk import model, show\n"
     )
-    code = given + "".join(blocks("README.md", "python")) + "agent.invoke(REQUEST); show(guard)"
+    code = given + "".join(blocks("README.md", "python")) + "show(guard)"
     (tmp_path / "app.py").write_text(code, encoding="utf-8")
-    assert DECIDED in run("app.py", tmp_path)
+    question = blocks("README.md", "text")[0].removesuffix("...\n")
+    for runs in (1, 2):
+        printed = run("app.py", tmp_path)
+        assert printed.startswith(question)
+        assert printed.endswith(f"{DECIDED}\n" * runs)
+    assert "INV-8" in CliRunner().invoke(app, ["receipts", "list", "--json"]).output
 
 
 def test_the_readmes_commands_succeed(tmp_path, monkeypatch):

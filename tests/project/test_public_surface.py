@@ -43,7 +43,10 @@ def test_exports():
 @pytest.mark.parametrize(
     ("owner", "names"),
     [
-        (EvidenceGuard, "answer awrap_tool_call close hear questions receipts reload wrap_tool_call"),
+        (
+            EvidenceGuard,
+            "answer awrap_tool_call close hear questions receipts reload wrap_tool_call",
+        ),
         (Guard, "answer close conversation questions receipts reload"),
         (Conversation, "aask acall ahear ask call hear"),
         (Ledger, "hear record"),
