@@ -83,7 +83,10 @@ def test_the_readmes_policy_and_code_do_what_it_says_twice(tmp_path, state_folde
     given = (
         f"import sys; sys.path.insert(0, {str(ROOT / 'examples')!r})\n"
         "from payment_tools import TOOLS as tools\n"
-        "from scripted_clerk import model, show\n"
+        "from scripted_clerk import ScriptedModel, call, show\n"
+        "turns = iter([call('get_policy'), call('pay', invoice_id='INV-7', amount=42800),\n"
+        "    call('pay', invoice_id='INV-8', amount=1200), 'Paid INV-8.'])\n"
+        "model = ScriptedModel(lambda messages: next(turns))\n"
     )
     code = given + "".join(blocks("README.md", "python")) + "show(guard)"
     (tmp_path / "app.py").write_text(code, encoding="utf-8")
