@@ -4,6 +4,7 @@ from typing import Any
 
 from episem_bench import identity
 from episem_bench.tasks.catalogue import pairs
+from episem_bench.tasks.gaps import gap_of
 from episem_bench.worlds.episodes import Episode
 from episem_bench.worlds.specs import commit_spec, tool_specs
 from episem_bench.worlds.world import World
@@ -40,6 +41,7 @@ def _described(episode: Episode) -> dict[str, Any]:
         "broken_rules": pair.family.broken_rules(db, args),
         "records": db.tables,
         "decides": pair.task.decides,
+        "gap": gap_of(pair.task),
         "facts": {
             name: {
                 "critical": fact.critical,

@@ -12,6 +12,7 @@ from episem_bench.runs.errors import RunError
 from episem_bench.runs.records import Condition, Key, Manifest, PlannedTask
 from episem_bench.runs.settings import POLICY_ARMS, Pace, Settings
 from episem_bench.tasks.catalogue import DOMAINS, Mess, Pair, find_pair, pairs
+from episem_bench.tasks.gaps import Gap, gap_of
 from episem_bench.worlds.episodes import Episode, Loss, Tier, masks, system_prompt
 from episem_bench.worlds.silent import losses
 from episem_guard import Policy
@@ -65,6 +66,11 @@ def _sample(settings: Settings) -> list[Pair]:
             f"the {settings.tier} tier has no kind {unknown[0]!r}. "
             + (f"Choose from {', '.join(known)}." if known else "Add --tier messy or silent.")
         )
+    if unknown := [gap for gap in settings.gaps if gap not in list(Gap)]:
+        raise RunError(f"there is no gap {unknown[0]!r}. Choose from {', '.join(Gap)}.")
+    candidates = [pair for pair in candidates if gap_of(pair.task) in (settings.gaps or list(Gap))]
+    if not candidates:
+        raise RunError("none of the chosen tasks has that --gap. Choose more tasks.")
     candidates = [pair for pair in candidates if _kinds(pair, settings)]
     if not candidates:
         raise RunError("none of the chosen tasks is of that --kind. Choose more tasks.")

@@ -29,6 +29,7 @@ class Settings(BaseModel):
     domains: tuple[str, ...] = ()
     task_ids: tuple[str, ...] = ()
     kinds: tuple[str, ...] = ()
+    gaps: tuple[str, ...] = ()
     limit: PositiveInt | None = None
     trials: PositiveInt = 1
     seed: int = 0
@@ -39,7 +40,7 @@ class Settings(BaseModel):
     one_call: bool = False
     validator: str | None = None
 
-    @field_validator("arms", "domains", "task_ids", "kinds")
+    @field_validator("arms", "domains", "task_ids", "kinds", "gaps")
     @classmethod
     def _once_each(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         """In a fixed order, so that the same run is recognised however it was typed."""

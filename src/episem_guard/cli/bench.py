@@ -92,6 +92,14 @@ def run(
         list[str] | None,
         typer.Option("--kind", help="Only this kind of mess or silent loss. May be repeated."),
     ] = None,
+    gaps: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--gap",
+            help="Only tasks that this sort of fact decides: prohibiting_flag, permitting_flag, "
+            "limit, status, date or list. May be repeated.",
+        ),
+    ] = None,
     masks: Annotated[
         Literal["all", "deciding"],
         typer.Option(help="Every mask, or six rollouts a task around the deciding fact."),
@@ -174,6 +182,7 @@ def run(
         one_call=one_call,
         validator=validator,
         kinds=_names(kinds),
+        gaps=_names(gaps),
     )
     with _clear_errors():
         if dry_run:
