@@ -402,10 +402,7 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
         sent=sent,
         given=given,
         is_edited=review.is_edited,
-        sensitive=attempt.rules.spec.sensitive,
-        sensitive_facts=sorted(attempt.rules.secret_values),
-        secret_subjects=sorted(attempt.rules.secret_subjects),
-        has_secrets=any(frozen(storable.args(a)) != frozen(a) for a in (attempt.args, sent, given)),
+        **_marks(attempt, attempt.args, sent, given),
         answers_before=len(host.answers()) if host.keeps_answers else 0,
         grounds=None
         if is_in_chat
@@ -424,6 +421,17 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
     yield from thread.write([("asked", question.id, body_of(question))])
     yield from withdraw(attempt, replaced)
     return question
+
+
+def _marks(attempt: Attempt, *held: dict[str, Any]) -> dict[str, Any]:
+    """What is secret in a question that holds these arguments."""
+    rules, storable = attempt.rules, attempt.storable()
+    return {
+        "sensitive": rules.spec.sensitive,
+        "sensitive_facts": sorted(rules.secret_values),
+        "secret_subjects": sorted(rules.secret_subjects),
+        "has_secrets": any(frozen(storable.args(args)) != frozen(args) for args in held),
+    }
 
 
 def withdraw(attempt: Attempt, exchanges: Sequence[Exchange]) -> Steps[None]:
@@ -462,7 +470,11 @@ def rejection_entry(attempt: Attempt, rejection: Exchange, judgement: Judgement)
 
 
 def _upgrade(attempt: Attempt) -> Steps[None]:
-    """Move the call's open question from a journal of format 2, which only its key can find."""
+    """Move the call's open question from a journal of format 2, which only its key can find.
+
+    No migration can do this: that format held neither a question's tool nor its thread's id, and
+    left it in place once it was answered.
+    """
     host, thread = attempt.host, attempt.host.thread
     if not thread.log.of("question") or any(_own(attempt)):
         return
@@ -472,6 +484,7 @@ def _upgrade(attempt: Attempt) -> Steps[None]:
             *earlier, old = event.body["questions"]
             lines = [None, old["description"], *old["description"].splitlines()]
             sent = _plainly(attempt.sent.given)
+            entries = [entry for entry in attempt.rules.confirms if entry.by == "reviewer"]
             question = Question(
                 id=_question_id(attempt, host.run_keys[0], 0),
                 policy=thread.rulebook.name,
@@ -483,9 +496,10 @@ def _upgrade(attempt: Attempt) -> Steps[None]:
                 confirmations=[
                     Confirmation(by="reviewer", text=text, when=confirm.when.text)
                     for text in lines
-                    for confirm in attempt.rules.confirms[:1]
+                    for confirm in entries[:1]
                 ],
-                sensitive=attempt.rules.spec.sensitive,
+                expires=min((entry.expires for entry in entries if entry.expires), default=None),
+                **_marks(attempt, old["args"], sent),
                 sent=sent,
                 given=sent if old["edited_args"] is None else old["edited_args"],
                 is_edited=old["edited_args"] is not None,
