@@ -17,7 +17,7 @@ from langgraph.types import Command
 from pydantic import BaseModel, Field
 
 from episem_guard import Edit, Policy, Reject
-from episem_guard.journal.in_memory import MemoryJournal
+from episem_guard.guard.lease import Queues
 from episem_guard.scripted import call
 from tests.agent.bank import READS, Bank, answers, guard, pay, payments
 
@@ -265,16 +265,15 @@ def test_an_edit_to_another_tool_keeps_sensitive_arguments_from_the_model(bank):
 
 def test_a_resume_while_the_call_is_running_waits_for_its_reply(bank, confirming, monkeypatch):
     agent, _ = paused(bank, confirming)
-    running, recalled, recall = threading.Event(), threading.Event(), MemoryJournal.recall
+    running, queued, join = threading.Event(), threading.Event(), Queues.join
 
-    def recall_and_tell(journal, key):
-        recorded = recall(journal, key)
-        if recorded:
-            recalled.set()
-        return recorded
+    def join_and_tell(queues, scope):
+        if running.is_set():
+            queued.set()
+        return join(queues, scope)
 
-    monkeypatch.setattr(MemoryJournal, "recall", recall_and_tell)
-    bank.receipt = lambda: running.set() or (recalled.wait(20) and "paid")
+    monkeypatch.setattr(Queues, "join", join_and_tell)
+    bank.receipt = lambda: running.set() or (queued.wait(20) and "paid")
     with ThreadPoolExecutor(1) as pool:
         pool.submit(bank.answer, agent, "approve")
         assert running.wait(20)

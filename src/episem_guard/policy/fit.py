@@ -86,4 +86,4 @@ def declared_read_only(metadata: Mapping[str, Any] | None) -> bool | None:
 
 
 def declares_writes(metadata: Mapping[str, Any] | None) -> bool:
-    return declared_read_only(metadata) is False
+    return bool(metadata) and declared_read_only(metadata) is False

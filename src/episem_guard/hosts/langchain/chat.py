@@ -22,7 +22,7 @@ from episem_guard.evidence.returned import words_in
 from episem_guard.guard.chat import Put, agreed, hear, open_put, put
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.questions import Question
-from episem_guard.hosts.langchain import transcript
+from episem_guard.hosts.langchain import internals, transcript
 from episem_guard.hosts.langchain.host import LangChainHost, Place
 
 _logger = logging.getLogger("episem_guard")
@@ -200,8 +200,9 @@ def marked(output: Any) -> Any:
     added = output.update.get("messages")
     if not isinstance(added, list):
         return output
+    mark = {internals.SOURCE: "tool"}
     messages = [
-        m.model_copy(update={"additional_kwargs": {**m.additional_kwargs, "lc_source": "tool"}})
+        m.model_copy(update={"additional_kwargs": m.additional_kwargs | mark})
         if transcript.may_be_users(m)
         else m
         for m in convert_to_messages(added)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
+from inspect import isfunction
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -23,6 +24,8 @@ _CONSTANTS = {
     "CONFIG_KEY_CHECKPOINTER": (_SAVER := "__pregel_checkpointer"),
     # `interrupt` cannot look for an answer without pausing.
     "CONFIG_KEY_SCRATCHPAD": (_SCRATCHPAD := "__pregel_scratchpad"),
+    # Nothing public says whether a client gets what a tool writes to the `custom` stream.
+    "CONFIG_KEY_RUNTIME": (_RUNTIME := "__pregel_runtime"),
     # A task's name holds those of the tasks around it.
     "NS_SEP": (_SEPARATOR := "|"),
     # With `durability="exit"` no checkpoint comes, so none may be waited for.
@@ -37,6 +40,10 @@ _CONSTANTS = {
     "RESUME": (_RESUME := "__resume__"),
     "NULL_TASK_ID": (_NO_TASK := "00000000-0000-0000-0000-000000000000"),
 }
+# Nothing public says that a `HumanMessage` is middleware's, such as a summary, and not the user's.
+SOURCE, SUMMARY = "lc_source", "summarization"
+# Nothing public tells an MCP server's request for input from a tool's own interrupt.
+ELICITATION = "mcp_elicitation"
 # LangChain's and deepagents' middleware marks these refusals by nothing but their words.
 _REFUSALS = (
     "Tool call limit exceeded.",
@@ -120,6 +127,16 @@ def is_refusal(tool: str, message: ToolMessage) -> bool:
 def is_streaming(handler: Any) -> bool:
     """Whether a callback handler sends what it sees to the client, as `astream_events` does."""
     return hasattr(handler, "tap_output_aiter")
+
+
+def may_stream_writes(config: RunnableConfig) -> bool:
+    """False if LangGraph's stream writer is the one with an empty body, as under `invoke`."""
+    writer = getattr(config.get("configurable", {}).get(_RUNTIME), "stream_writer", None)
+    return not (isfunction(writer) and writer.__code__.co_code == _discard.__code__.co_code)
+
+
+def _discard(chunk: Any) -> None:
+    pass
 
 
 def is_a_node(tags: list[str] | None) -> bool:

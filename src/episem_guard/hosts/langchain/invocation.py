@@ -26,7 +26,7 @@ from episem_guard.guard.arguments import ToolSchema
 from episem_guard.guard.effects import Effect, Steps
 from episem_guard.guard.invocation import Invocation
 from episem_guard.hosts.langchain import internals, tools
-from episem_guard.hosts.langchain.runs import Caller, inside
+from episem_guard.hosts.langchain.runs import Caller, has_other_handlers, inside
 from episem_guard.policy.fit import declares_writes
 
 _ENTRANCES = frozenset({"invoke", "ainvoke", "run", "arun"})
@@ -106,6 +106,9 @@ class ToolInvocation(Invocation):
         return frozenset(n for n in fields.keys() - self.given if fields[n].default_factory)
 
     def quiet(self) -> Invocation:
+        config = self._config
+        if config and not (has_other_handlers(config) or internals.may_stream_writes(config)):
+            return self
         is_guarded = self._caller is not None and self.tool in self._caller.shared.rulebook.reads
         self._held = held = []
         quiet = copy(self)
@@ -154,7 +157,7 @@ class ToolInvocation(Invocation):
         match output.args if isinstance(output, GraphInterrupt) else None:
             case [[pause]] if isinstance(pause.value, dict):
                 asking = pause.value.get("type"), pause.value.get("tool_name")
-                return asking == ("mcp_elicitation", self.tool)
+                return asking == (internals.ELICITATION, self.tool)
         return False
 
     def _hooked(self) -> BaseTool:

@@ -1,6 +1,6 @@
 """`EvidenceGuard`, the middleware."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from os import PathLike
@@ -21,11 +21,12 @@ from episem_guard.guard.effects import Effect, Steps, run_async, run_blocking
 from episem_guard.guard.settings import BaseGuard, GuardOptions, Options, Shared, set_up
 from episem_guard.guard.threads import LiveThread, using
 from episem_guard.guard.tools import tools_of
-from episem_guard.hosts.langchain import chat, internals, runs, transcript
+from episem_guard.hosts.langchain import chat, internals, runs, tools, transcript
 from episem_guard.hosts.langchain.host import LangChainHost, Place
 from episem_guard.hosts.langchain.providers import CheckedRequest
 from episem_guard.hosts.langchain.standalone import as_tool
 from episem_guard.hosts.langchain.tool_call import receive
+from episem_guard.policy.fit import require_fit
 
 Output = ToolMessage | Command[Any]
 Update = dict[str, Any] | None
@@ -95,6 +96,8 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
             tools_of(map(as_tool, sources), "sources"),
         )
         self._identity: str | None = None
+        self._latest_tools: Mapping[str, BaseTool] = {}
+        """Those of the agent that made the latest call. Middleware learns of them no sooner."""
 
     def hear(self, thread_id: str, text: str, *, context: Any = None) -> None:
         """Note what the user said, in a graph of your own. A top-level agent needs no such call."""
@@ -163,6 +166,10 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         """The async form of `after_agent`."""
         return _saying(state, await run_async(chat.question(self._place(state, runtime))))
 
+    def _check(self, shared: Shared) -> None:
+        if self._latest_tools:
+            _require_fit(shared, self._latest_tools)
+
     def _place(self, state: Any, runtime: Runtime[Any]) -> Place:
         return Place(self._shared, state, runtime.context, get_config())
 
@@ -201,6 +208,7 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         if shared.rulebook.remembers:
             # A reload may have brought a policy that needs hooks which this agent lacks.
             yield from chat.listen(place := self._place(request.state, request.runtime))
+        if shared.rulebook.asks_user:
             lacks_hooks = type(self).before_model is not EvidenceGuard.before_model
             if lacks_hooks and (spoken := (yield from self._in_the_models_place(place))):
                 return ModelResponse([spoken])
@@ -228,10 +236,21 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
 
     def _receive(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Steps[Output]:
         shared = self._shared
+        present = {tool.name: tool for tool in (*request.runtime.tools, request.tool) if tool}
+        _require_fit(shared, present)
+        self._latest_tools = present
         is_commit = request.tool_call["name"] in shared.rulebook.commits
         journal_id = (yield from self._journal_id()) if is_commit else self._identity
         host = LangChainHost(shared, self._sources, request, handler, journal_id)
         return cast(Output, (yield from receive(host, request)))
+
+
+def _require_fit(shared: Shared, present: Mapping[str, BaseTool]) -> None:
+    require_fit(
+        shared.rulebook,
+        present.keys() | shared.sources.keys(),
+        lambda name: tools.parameters(present[name]).taken if name in present else None,
+    )
 
 
 def _saying(state: Any, message: AIMessage | None) -> Update:

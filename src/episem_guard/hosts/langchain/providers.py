@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
+from langchain_core.tools import BaseTool
 
 from episem_guard.guard.settings import Shared
 
@@ -50,9 +51,14 @@ def _refuse_offers(request: CheckedRequest) -> None:
 
 def _offers(request: ModelRequest[Any]) -> Iterator[tuple[Any, list[Any] | None]]:
     """Each provider-run tool or server, with the names that it offers. None stands for any."""
-    model = request.model
-    settings = [request.model_settings, *(vars(model).get(k) for k in ("kwargs", "model_kwargs"))]
-    settings += [vars(getattr(model, "bound", model)), {"tools": request.tools}]
+    model = vars(request.model)
+    places = [request.model_settings, model.get("kwargs"), model.get("model_kwargs")]
+    places.append(vars(model["bound"]) if "bound" in model else model)
+    settings = [each for each in places if each and ("tools" in each or "mcp_servers" in each)]
+    if described := [tool for tool in request.tools if BaseTool not in type(tool).__mro__]:
+        settings.append({"tools": described})
+    if not settings:
+        return
     specs = [spec for each in settings for spec in _listed(each, "tools")]
     servers = [server for each in (*settings, *specs) for server in _listed(each, "mcp_servers")]
     for spec in specs:

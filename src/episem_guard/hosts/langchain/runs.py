@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from uuid import UUID
 from weakref import WeakValueDictionary
 
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tracers.context import register_configure_hook
 
@@ -107,7 +107,8 @@ class _Watcher(BaseCallbackHandler):
         if not internals.is_a_node(details.get("tags")):
             self._runs[run_id] = Run(inputs)
         elif graph := self._runs.get(details.get("parent_run_id")):
-            self.tasks.setdefault(internals.task_of(details), graph)
+            # A task that is resumed keeps its name, and belongs to the new run.
+            self.tasks[internals.task_of(details)] = graph
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **details: Any) -> None:
         self._runs.pop(run_id, None)
@@ -146,6 +147,14 @@ def _without_the_guard(tool: str) -> str:
 
 
 _watcher = _Watcher()
+
+
+def has_other_handlers(config: RunnableConfig) -> bool:
+    """Whether any callback but the guard's own sees what runs under this config."""
+    given = config.get("callbacks") or ()
+    if isinstance(given, BaseCallbackManager):
+        given = [*given.handlers, *given.inheritable_handlers]
+    return any(handler is not _watcher for handler in given)
 
 
 def watch() -> None:

@@ -16,7 +16,7 @@ from episem_guard.guard.calls import admit, unclassified
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.host import Outcome, withheld
 from episem_guard.guard.invocation import Invocation
-from episem_guard.hosts.langchain import chat, internals, runs, tools
+from episem_guard.hosts.langchain import chat, internals, runs
 from episem_guard.hosts.langchain.host import LangChainHost
 from episem_guard.hosts.langchain.invocation import (
     Answered,
@@ -25,7 +25,7 @@ from episem_guard.hosts.langchain.invocation import (
     unwatched,
 )
 from episem_guard.hosts.langchain.runs import UnguardedError
-from episem_guard.policy.fit import declares_writes, require_fit
+from episem_guard.policy.fit import declares_writes
 
 _logger = logging.getLogger("episem_guard")
 
@@ -33,13 +33,7 @@ _logger = logging.getLogger("episem_guard")
 def receive(host: LangChainHost, request: ToolCallRequest) -> Steps[Any]:
     """Give the answer that the model is to get."""
     shared, rulebook, call = host.shared, host.shared.rulebook, request.tool_call
-    name, present = call["name"], (*request.runtime.tools, request.tool)
-    known = {tool.name: tool for tool in present if tool}
-    require_fit(
-        rulebook,
-        known.keys() | shared.sources.keys(),
-        lambda each: tools.parameters(known[each]).taken if each in known else None,
-    )
+    name = call["name"]
     if name in shared.sources:
         return _error(call, name, messages.guard_only(name))
     if shared.options.enforce:

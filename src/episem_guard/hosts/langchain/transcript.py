@@ -113,11 +113,11 @@ def says_not_run(tool: str, answer: ToolMessage) -> bool:
 
 def may_be_users(message: Any) -> bool:
     """LangChain marks the messages that its middleware writes, and the guard those of tools."""
-    return is_human(message) and "lc_source" not in message.additional_kwargs
+    return is_human(message) and internals.SOURCE not in message.additional_kwargs
 
 
 def is_summary(message: Any) -> bool:
-    return bool(message.additional_kwargs.get("lc_source") == "summarization")
+    return bool(message.additional_kwargs.get(internals.SOURCE) == internals.SUMMARY)
 
 
 def is_human(message: Any) -> bool:
