@@ -16,7 +16,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 from pydantic import BaseModel, Field
 
-from episem_guard import Edit, Policy, Reject
+from episem_guard import Approve, Edit, Policy, Reject
 from episem_guard.guard.lease import Queues
 from episem_guard.scripted import call
 from tests.agent.bank import READS, Bank, answers, guard, pay, payments
@@ -281,23 +281,34 @@ def test_a_resume_while_the_call_is_running_waits_for_its_reply(bank, confirming
     assert len(bank.paid) == 1
 
 
-@pytest.mark.parametrize("durable", [False, True])
+@pytest.mark.parametrize("release", ["0_1", "0_2", "0_2_with_a_journal"])
 @pytest.mark.parametrize(("kind", "paid"), [("approve", 1), ("reject", 0)])
-def test_a_thread_that_the_first_release_paused_resumes(tmp_path, sqlite_url, durable, kind, paid):
-    with closing(sqlite3.connect(tmp_path / "checkpoints.db", check_same_thread=False)) as database:
-        database.executescript(Path(__file__).with_name("paused_by_0_1.sql").read_text("utf-8"))
-        bank, g = Bank(), guard(on_unknown="ask", journal=sqlite_url if durable else None)
+def test_a_thread_that_an_earlier_release_paused_resumes(tmp_path, release, kind, paid):
+    file, dump = tmp_path / "old.db", Path(__file__).with_name(f"paused_by_{release}.sql")
+    with closing(sqlite3.connect(file, check_same_thread=False)) as database:
+        database.executescript(dump.read_text("utf-8"))
+        bank, g = Bank(), guard(on_unknown="ask", journal=f"sqlite:///{file}")
         bank.omit_limit()
-        state = bank.answer(
-            agent := bank.agent([pay()], g, checkpointer=SqliteSaver(database)), kind
-        )
-        # Its question is not in the journal, so an approval is asked for again.
-        assert ("__interrupt__" in state, bank.paid) == (kind == "approve", [])
-        if kind == "approve":
+        agent = bank.agent([pay()], g, checkpointer=SqliteSaver(database))
+        # Only a question that is in the journal can be approved.
+        is_asked_again = kind == "approve" and "journal" not in release
+        assert ("__interrupt__" in bank.answer(agent, kind)) == is_asked_again
+        if is_asked_again:
+            assert bank.paid == []
             bank.answer(agent, kind)
     assert len(bank.paid) == paid
     assert g.receipts()[0].approval.decision == kind
     g.close()
+
+
+@pytest.mark.parametrize(("first", "paid"), [("approve", 1), ("reject", 0)])
+def test_a_fork_from_the_pause_cannot_answer_again(bank, confirming, first, paid):
+    agent, _ = paused(bank, confirming)
+    at_the_pause = agent.get_state({"configurable": {"thread_id": "t"}}).config
+    bank.answer(agent, first)
+    agent.invoke(Command(resume=Approve()), at_the_pause)
+    assert "__interrupt__" not in agent.invoke(None, at_the_pause)
+    assert len(bank.paid) == paid
 
 
 def test_the_journal_alone_holds_the_question(bank):

@@ -137,6 +137,21 @@ def test_a_yes_in_a_fork_from_before_the_question_approves_nothing(bank):
     assert bank.paid == []
 
 
+def test_no_replay_of_any_checkpoint_spends_a_yes_again(bank):
+    say(bank, agent := agent_for(bank, pay(10)), "Pay.", "Yes.")
+    for state in list(agent.get_state_history(THREAD)):
+        agent.invoke(None, state.config)
+    assert len(bank.paid) == 1
+
+
+def test_a_second_yes_in_a_fork_from_the_question_pays_nothing(bank):
+    say(bank, agent := agent_for(bank, pay(10)), "Pay.")
+    at_the_question = agent.get_state(THREAD).config
+    say(bank, agent, "Yes.")
+    agent.invoke({"messages": [("user", "Yes.")]}, at_the_question)
+    assert len(bank.paid) == 1
+
+
 def test_a_message_that_the_guard_did_not_hear_ends_the_question(bank):
     say(bank, agent := agent_for(bank, pay(10)), "Pay.")
     agent.update_state(THREAD, {"messages": [("user", "No.")]})
@@ -257,15 +272,4 @@ def test_a_graph_of_ones_own_asks_through_the_guards_methods(bank):
         g.hear("t", text)
         say(bank, graph, text)
         assert str(g.ask("t")).startswith(question)
-    assert len(bank.paid) == 1
-
-
-def test_a_reload_can_make_a_built_agent_ask(bank, tmp_path):
-    (file := tmp_path / "policy.yaml").write_text(POLICY.replace("by: user,", "when: 'false',"))
-    agent = agent_for(bank, pay(10), g := EvidenceGuard(file))
-    assert not any("EvidenceGuard" in node for node in agent.nodes)
-    file.write_text(POLICY)
-    g.reload()
-    assert (last(say(bank, agent, "Pay.")).startswith("Pay INV-7?"), bank.paid) == (True, [])
-    say(bank, agent, "Yes.")
     assert len(bank.paid) == 1

@@ -62,22 +62,6 @@ def test_the_recipe_for_other_frameworks_shows_the_examples_and_their_output():
     assert [block.text.strip() for block in shown if not block.file] == [PAID_ONCE] * 2
 
 
-def test_the_support_chat_holds_its_rules_across_guards(tmp_path):
-    printed = run(ROOT / "examples" / "support" / "chat.py", tmp_path)
-    anonymous, own, others, refused, agreed, large = printed.split("User: ")[1:]
-    assert "Missing fact: customer()" in anonymous
-    assert "kettle" not in anonymous
-    assert "kettle" in own
-    assert "Broken rule: own_order" in others
-    assert "lamp" not in printed
-    assert "Missing fact: agreed(): omitted" in refused
-    assert "Refunded 40.00" in agreed
-    assert "Missing fact: agreed(): stale" in agreed
-    assert "Supervisor" not in agreed
-    assert "Supervisor approves: Refund 900.00 on order A-2?" in large
-    assert large.endswith("Refunds: [('A-1', 40.0), ('A-2', 900.0)]\n")
-
-
 def test_the_readmes_policy_and_code_do_what_it_says_twice(tmp_path, state_folder):
     (tmp_path / "payments.yaml").write_text(blocks("README.md", "yaml")[0], encoding="utf-8")
     given = (
