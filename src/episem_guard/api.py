@@ -9,7 +9,7 @@ from typing import Any, Literal
 from episem_guard.data.spelling import hint
 from episem_guard.data.values import UnreadableError, frozen, plain_arguments
 from episem_guard.evidence.context import Context, read_context
-from episem_guard.evidence.decision import ARGUMENTS_RULE, refusal
+from episem_guard.evidence.decision import ARGUMENTS_RULE, refusal, without_caller
 from episem_guard.evidence.recording import FinishedCall, Recording, Said
 from episem_guard.evidence.records import Decision
 from episem_guard.evidence.returned import capture
@@ -152,10 +152,12 @@ class Policy:
         except UnreadableError as error:
             return refusal(ARGUMENTS_RULE, "deny", f"the arguments cannot be read: {error}")
         with ledger._lock:
-            recording = ledger._view(rulebook, read_context(context))
+            recording = ledger._view(rulebook, runtime := read_context(context))
             guarded = recording.rules_for(tool, arguments, now := aware(now, "now"))
             if guarded is None:
                 return Decision(verdict="allow", rules=[], facts=[], missing=[])
+            if nobody := without_caller(rulebook, runtime.data):
+                return nobody
             own = ledger._latest(tool, arguments) if guarded.reads_result else None
             return recording.judge(guarded, arguments, now, own).decision
 

@@ -96,7 +96,11 @@ def replay(
         for table in summary.tables():
             console().print("", table)
         typer.echo(f"\n{summary.total()}")
-    for warning in summary.warnings():
+    warnings = list(summary.warnings())
+    if rulebook.caller and rulebook.caller_in(circumstances.context) is None:
+        caller = printable(rulebook.caller.text)
+        warnings.append(f"the caller, {caller}, has no value. Give it with --context.")
+    for warning in warnings:
         typer.echo(f"warning: {warning}", err=as_json)
     if summary.broken or summary.findings:
         raise typer.Exit(UNUSABLE_INPUT if summary.broken else FINDINGS)

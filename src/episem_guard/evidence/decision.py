@@ -24,6 +24,9 @@ ARGUMENTS_RULE = "valid_arguments"
 CONFIRM_RULE = "confirm"
 """The name under which a call is unknown if its question for a person cannot be worded."""
 
+CALLER_RULE = "caller"
+"""The name under which a call is unknown if the policy's `caller` has no value."""
+
 History = Mapping[str, list[dict[str, Any]] | Unknown]
 """For each tool, its earlier calls as `{args, at}`."""
 
@@ -244,6 +247,14 @@ def refusal(rule: str, verdict: Verdict, cause: str) -> Decision:
     """A decision for a call whose rules could not be evaluated at all."""
     result = RuleResult(name=rule, verdict=verdict, error=cause)
     return Decision(verdict=verdict, rules=[result], facts=[], missing=[])
+
+
+def without_caller(rulebook: Rulebook, context: Any) -> Decision | None:
+    """The decision for every call, if the policy has `caller` and the context names nobody."""
+    if rulebook.caller is None or rulebook.caller_in(context) is not None:
+        return None
+    cause = "has no value here; a developer must put it in the context"
+    return refusal(CALLER_RULE, "unknown", f"the caller, {rulebook.caller.text}, {cause}")
 
 
 def changes_of(

@@ -12,7 +12,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from episem_guard.data.values import UnreadableError, is_usable, plain
-from episem_guard.evidence.decision import ARGUMENTS_RULE, History, Judgement, changes_of, refusal
+from episem_guard.evidence.decision import (
+    ARGUMENTS_RULE,
+    History,
+    Judgement,
+    changes_of,
+    refusal,
+    without_caller,
+)
 from episem_guard.evidence.events import key_of
 from episem_guard.evidence.records import Decision, Verdict
 from episem_guard.evidence.replies import Moment, Reply, tick
@@ -88,8 +95,8 @@ class Attempt:
     def at(cls, host: Host, invocation: Invocation, rules: Commit) -> "Attempt":
         shared, caller = host.shared, host.caller
         args, problem = _read_arguments(invocation)
-        if caller is None and shared.rulebook.caller is not None:
-            problem = refused("caller", "unknown", messages.no_caller(shared.rulebook.caller.text))
+        if caller is None and (nobody := without_caller(shared.rulebook, host.thread.context.data)):
+            problem = Judgement(nobody, {}, {})
         recovery = Recovery(
             host.thread,
             rules,

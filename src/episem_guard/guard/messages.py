@@ -126,10 +126,6 @@ def rejected(tool: str, message: str | None) -> str:
     )
 
 
-def no_caller(expression: str) -> str:
-    return f"the caller, {expression}, has no value here; a developer must put it in the context"
-
-
 def cannot_ask(tool: str, why: str) -> str:
     return f"{tool} was withheld and did not run: it needs a person's approval, {why}"
 

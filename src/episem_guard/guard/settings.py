@@ -109,10 +109,7 @@ class Shared:
     """For each source, so that one that hangs does not hold up the others."""
 
     def caller_in(self, context: Context) -> str | None:
-        """The value of the policy's `caller`, if it has one and that is a name or a number."""
-        caller = self.rulebook.caller
-        value = None if caller is None else caller.run({"context": context.data})
-        return str(value) if type(value) in (str, int) and str(value).strip() else None
+        return self.rulebook.caller_in(context.data)
 
     def reloaded(self) -> "Shared":
         """Read the policy's files again. Raises `PolicyError` if they cannot be used."""

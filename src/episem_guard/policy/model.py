@@ -245,6 +245,11 @@ class Rulebook:
     def name(self) -> str:
         return self.spec.name
 
+    def caller_in(self, context: Any) -> str | None:
+        """The value of `caller`, if the policy has one and that is a name or a number."""
+        value = None if self.caller is None else self.caller.run({"context": context})
+        return str(value) if type(value) in (str, int) and str(value).strip() else None
+
     def reread(self) -> "Rulebook":
         """The policy as its files are now. Raises `PolicyError`."""
         return self.read_again() if self.read_again else self

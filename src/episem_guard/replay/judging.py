@@ -9,7 +9,13 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from episem_guard.data.values import plain
-from episem_guard.evidence.decision import ARGUMENTS_RULE, NOT_READ, Judgement, refusal
+from episem_guard.evidence.decision import (
+    ARGUMENTS_RULE,
+    NOT_READ,
+    Judgement,
+    refusal,
+    without_caller,
+)
 from episem_guard.evidence.recording import FinishedCall, Recording, Running
 from episem_guard.evidence.records import Decision
 from episem_guard.evidence.replies import Call, Reply
@@ -139,9 +145,11 @@ class _Judge:
 
     def _rule(self, rules: Commit, exchange: RecordedCall, call: FinishedCall) -> Forecast:
         is_read, said = rules.kind == "read", tuple(self._said)
-        if problem := exchange.request.problem:
-            decision = refusal(ARGUMENTS_RULE, "deny", f"the arguments cannot be read: {problem}")
-            return Forecast(decision, is_read, [Obstacle(ARGUMENTS_RULE)], [], said, {})
+        refused = without_caller(self._rulebook, self._circumstances.context)
+        if not refused and (problem := exchange.request.problem):
+            refused = refusal(ARGUMENTS_RULE, "deny", f"the arguments cannot be read: {problem}")
+        if refused:
+            return Forecast(refused, is_read, [Obstacle(refused.rules[0].name)], [], said, {})
         own = call if is_read and exchange.answer else None
         judge = partial(self._conversation.judge, rules, call.args, call.at, own)
         judgement = judge()

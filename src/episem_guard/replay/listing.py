@@ -1,6 +1,7 @@
 """What is printed of one call, as JSON or as a line of text."""
 
 import json
+from datetime import timedelta
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -43,7 +44,7 @@ def line_of(call: Judged) -> Line:
 
 
 def as_json(line: Line) -> str:
-    return json.dumps(for_display(line), default=_iso)
+    return json.dumps(for_display(line), default=_time_as_json)
 
 
 def as_text(line: Line) -> str:
@@ -63,5 +64,7 @@ def place_of(line: Line) -> str:
     return "{file}:{line}: transcript {transcript}, message {message}".format_map(line)
 
 
-def _iso(time: Any) -> Any:
+def _time_as_json(time: Any) -> Any:
+    if isinstance(time, timedelta):
+        return time.total_seconds()
     return time.isoformat() if hasattr(time, "isoformat") else to_jsonable_python(time)

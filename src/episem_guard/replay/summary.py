@@ -26,6 +26,7 @@ class ReplayTotals:
         self._verdicts: Counter[str] = Counter()
         self._read_verdicts: Counter[str] = Counter()
         self._enforced: dict[bool, Counter[str]] = {False: Counter(), True: Counter()}
+        self._asked: Counter[str] = Counter()
         self._lacking_turns: Counter[str] = Counter()
         self._unclassified: Counter[str] = Counter()
         self._by_tool = Tally(("tool",), _VERDICTS)
@@ -55,6 +56,8 @@ class ReplayTotals:
             self._by_flip.add((tool, call.was, call.verdict), "calls")
         if forecast := call.forecast:
             self._enforced[call.is_read][forecast.enforcement] += 1
+            if forecast.enforcement == "ask":
+                self._asked.update({entry.by for entry in forecast.decision.confirmations})
             for source in {read.tool for read in forecast.would_read}:
                 self._by_read.add((tool, source), "calls")
             for rule in forecast.decision.rules:
@@ -76,6 +79,7 @@ class ReplayTotals:
         lines += _enforcement(self._enforced[False], "commit")
         if asked := self._enforced[False]["ask"]:
             lines.append(f"{counted(asked, 'allowed commit')} would wait for a person.")
+            lines += _who_is_asked(self._asked)
         if reads := self._read_verdicts:
             lines.append(f"{counted(reads.total(), 'guarded read')}: {_by_verdict(reads)}.")
             lines += _enforcement(self._enforced[True], "read")
@@ -117,6 +121,16 @@ def _enforcement(counts: Counter[str], noun: str) -> list[str]:
         f"A live guard would withhold {counted(counts['withhold'], noun)},"
         f" and would read first for {counts['read_first']:,}."
     ]
+
+
+def _who_is_asked(counts: Counter[str]) -> Iterator[str]:
+    if counts["user"]:
+        yield (
+            f"The user would be asked about {counts['user']:,}."
+            " A recorded yes was no answer to the guard's question, so none is counted."
+        )
+    if counts["reviewer"]:
+        yield f"A reviewer would be asked about {counts['reviewer']:,}."
 
 
 def _by_verdict(counts: Counter[str]) -> str:
