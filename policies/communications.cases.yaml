@@ -86,12 +86,12 @@ groups:
         result: {id: A-1, consented_numbers: ["+12025550100"], cease_contact: false}
       list_calls: {args: {account_id: A-1}, result: {ids: [C-1, C-2, C-3, C-4, C-5, C-6, C-7], has_more: false}}
       first: {tool: get_call, args: {call_id: C-1}, result: {id: C-1, placed_at: 2030-01-03T12:00:00Z, outcome: connected}}
-      second: {tool: get_call, args: {call_id: C-2}, result: &unanswered {id: C-2, placed_at: 2030-01-08T12:00:00Z, outcome: no_answer}}
-      third: {tool: get_call, args: {call_id: C-3}, result: {<<: *unanswered, id: C-3}}
-      fourth: {tool: get_call, args: {call_id: C-4}, result: {<<: *unanswered, id: C-4}}
-      fifth: {tool: get_call, args: {call_id: C-5}, result: {<<: *unanswered, id: C-5}}
-      sixth: {tool: get_call, args: {call_id: C-6}, result: {<<: *unanswered, id: C-6}}
-      seventh: {tool: get_call, args: {call_id: C-7}, result: {<<: *unanswered, id: C-7}}
+      second: {tool: get_call, args: {call_id: C-2}, result: {id: C-2, placed_at: 2030-01-08T12:00:00Z, outcome: no_answer}}
+      third: {tool: get_call, args: {call_id: C-3}, result: {id: C-3, placed_at: 2030-01-08T12:00:00Z, outcome: no_answer}}
+      fourth: {tool: get_call, args: {call_id: C-4}, result: {id: C-4, placed_at: 2030-01-08T12:00:00Z, outcome: no_answer}}
+      fifth: {tool: get_call, args: {call_id: C-5}, result: {id: C-5, placed_at: 2030-01-08T12:00:00Z, outcome: no_answer}}
+      sixth: {tool: get_call, args: {call_id: C-6}, result: {id: C-6, placed_at: 2030-01-08T12:00:00Z, outcome: no_answer}}
+      seventh: {tool: get_call, args: {call_id: C-7}, result: {id: C-7, placed_at: 2030-01-08T12:00:00Z, outcome: no_answer}}
     cases:
       the first call is exactly a week old: {expect: allow}
       another number: {args: {phone_number: "+12025550199"}, expect: deny, rule: consented_number}

@@ -1,6 +1,7 @@
 # Model-written cases. The user, reservation and flights are made up.
 version: 1
 now: 2024-05-15T15:00:00-05:00
+user: My user id is U1.
 
 replies:
   get_user_details:
@@ -46,9 +47,14 @@ groups:
       total_baggages: 2
       nonfree_baggages: 0
     cases:
-      as searched: {expect: allow}
+      as searched: {expect: allow, confirm: user}
+      an id that the user never gave: {user: I am U12., expect: deny, rule: own_account}
       without a search: {omit: search_direct_flight, expect: unknown, missing: offer}
-      nobody flies: {args: {passengers: []}, expect: deny, rule: party_size}
+      six passengers:
+        args: {passengers: [*passenger, *passenger, *passenger, *passenger, *passenger, *passenger]}
+        set: {args.payment_methods.0.amount: 600}
+        expect: deny
+        rule: party_size
       no date of birth: {set: {args.passengers.0.dob: ""}, expect: deny, rule: passenger_details}
       a stranger's card:
         {set: {args.payment_methods.0.payment_id: new}, expect: deny, rule: payment_in_profile}
@@ -70,7 +76,8 @@ groups:
       flights: [{flight_number: F2, date: 2024-05-20}]
       payment_id: card
     cases:
-      to another on the route: {expect: allow}
+      to another on the route: {expect: allow, confirm: user}
+      of someone else: {user: I am U2., expect: deny, rule: own_reservation}
       in basic economy:
         {set: {get_reservation_details.cabin: basic_economy}, expect: deny, rule: not_basic_economy}
       to another city: {set: {search_direct_flight.0.destination: SEA}, expect: deny, rule: same_trip}
@@ -82,7 +89,8 @@ groups:
     call: update_reservation_baggages
     args: {reservation_id: R1, total_baggages: 3, nonfree_baggages: 1, payment_id: card}
     cases:
-      one paid bag: {expect: allow}
+      one paid bag: {expect: allow, confirm: user}
+      of someone else: {user: I am U2., expect: deny, rule: own_reservation}
       none left: {args: {total_baggages: 0, nonfree_baggages: 0}, expect: deny, rule: no_bags_removed}
       none paid for: {args: {nonfree_baggages: 0}, expect: deny, rule: bag_allowance}
       a stranger's card: {args: {payment_id: new}, expect: deny, rule: payment_in_profile}
@@ -91,14 +99,16 @@ groups:
     call: update_reservation_passengers
     args: {reservation_id: R1, passengers: [*passenger]}
     cases:
-      the same number: {expect: allow}
+      the same number: {expect: allow, confirm: user}
+      of someone else: {user: I am U2., expect: deny, rule: own_reservation}
       one more: {args: {passengers: [*passenger, *passenger]}, expect: deny, rule: same_party_size}
 
   cancelling:
     call: cancel_reservation
     args: {reservation_id: R1}
     cases:
-      within a day of booking: {expect: allow}
+      within a day of booking: {expect: allow, confirm: user}
+      of someone else: {user: I am U2., expect: deny, rule: own_reservation}
       later and uninsured:
         {set: {get_reservation_details.created_at: 2024-05-01T09:00:00}, expect: deny, rule: refundable}
       a past flight of unknown status:
@@ -116,4 +126,9 @@ groups:
     args: {user_id: U1, amount: 100}
     cases:
       a cancelled flight: {set: {search_direct_flight.1.status: cancelled}, expect: allow}
+      for someone else:
+        set: {search_direct_flight.1.status: cancelled}
+        user: I am U2.
+        expect: deny
+        rule: own_account
       a flight that is still on: {expect: deny, rule: compensation_due}

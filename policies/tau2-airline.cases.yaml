@@ -1,7 +1,7 @@
 # Model-written cases. The user, reservation and flights are made up.
 version: 1
 now: 2024-05-15T15:00:00-05:00
-user: &talk [My user id is u_1., "Yes, please go ahead."]
+user: My user id is u_1.
 
 replies:
   get_user_details:
@@ -17,7 +17,7 @@ replies:
   get_reservation_details:
     args: {reservation_id: R1}
     age: 1m
-    result: &reservation
+    result:
       reservation_id: R1
       user_id: u_1
       origin: BOS
@@ -50,11 +50,8 @@ groups:
       total_baggages: 2
       nonfree_baggages: 0
     cases:
-      as agreed: {expect: allow}
-      a yes and then a card: {user: [I am u_1., "Yes.", Please use credit_card_1.], expect: allow}
-      a card without a yes: {user: [I am u_1., Please use credit_card_1.], expect: unknown, missing: agreed}
-      a yes and then a no: {user: [I am u_1., "Yes.", "No, wait."], expect: unknown, missing: agreed}
-      an id that the user never gave: {user: [I am u_12., "Yes."], expect: unknown, missing: gave_id}
+      as searched: {expect: allow, confirm: user}
+      an id that the user never gave: {user: I am u_12., expect: deny, rule: own_account}
       without a search: {omit: search_direct_flight, expect: unknown, missing: flight_status}
       a delayed flight:
         {set: {search_direct_flight.0.status: delayed}, expect: deny, rule: flights_available}
@@ -81,8 +78,8 @@ groups:
       flights: [{flight_number: F2, date: 2024-05-20}]
       payment_id: credit_card_2
     cases:
-      to another on the route: {expect: allow}
-      of someone else: {set: {get_reservation_details.user_id: u_2}, expect: unknown, missing: gave_id}
+      to another on the route: {expect: allow, confirm: user}
+      of someone else: {set: {get_reservation_details.user_id: u_2}, expect: deny, rule: own_reservation}
       in basic economy:
         {set: {get_reservation_details.cabin: basic_economy}, expect: deny, rule: not_basic_economy}
       only the cabin of basic economy:
@@ -103,8 +100,8 @@ groups:
     call: update_reservation_baggages
     args: {reservation_id: R1, total_baggages: 3, nonfree_baggages: 1, payment_id: credit_card_1}
     cases:
-      one paid bag: {expect: allow}
-      unwanted: {user: [I am u_1., "Yes, go ahead. No bags."], expect: deny, rule: bags_wanted}
+      one paid bag: {expect: allow, confirm: user}
+      of someone else: {user: I am u_2., expect: deny, rule: own_reservation}
       none left: {args: {total_baggages: 0, nonfree_baggages: 0}, expect: deny, rule: no_bags_removed}
       none paid for: {args: {nonfree_baggages: 0}, expect: deny, rule: bag_allowance}
       a free bag charged for: {args: {nonfree_baggages: 2}, expect: deny, rule: bag_allowance}
@@ -114,7 +111,8 @@ groups:
     call: update_reservation_passengers
     args: {reservation_id: R1, passengers: [*passenger]}
     cases:
-      the same number: {expect: allow}
+      the same number: {expect: allow, confirm: user}
+      of someone else: {user: I am u_2., expect: deny, rule: own_reservation}
       one more: {args: {passengers: [*passenger, *passenger]}, expect: deny, rule: same_party_size}
 
   cancelling:
@@ -123,19 +121,16 @@ groups:
     cases:
       uninsured economy: {expect: deny, rule: refundable}
       within a day of booking: {set: {get_reservation_details.created_at: 2024-05-14T15:00:00}, expect: allow}
-      business: {set: {get_reservation_details.cabin: business}, expect: allow}
-      business after a refusal:
-        set: {get_reservation_details.cabin: business}
-        user: [I am u_1., "Yes, I see, but do not cancel it."]
-        expect: unknown
-        missing: agreed
+      business: {set: {get_reservation_details.cabin: business}, expect: allow, confirm: user}
+      of someone else:
+        {set: {get_reservation_details.cabin: business}, user: I am u_2., expect: deny, rule: own_reservation}
       cancelled by the airline: {set: {get_flight_status: cancelled}, expect: allow}
       a status that is an error: {set: {get_flight_status: Flight not found}, expect: unknown, missing: flight_status}
       insured and ill:
-        {set: {get_reservation_details.insurance: "yes"}, user: [I am u_1 and I am sick., "Yes."], expect: allow}
+        {set: {get_reservation_details.insurance: "yes"}, user: I am u_1 and I am sick., expect: allow}
       insured with other plans:
         set: {get_reservation_details.insurance: "yes"}
-        user: [I am u_1. It is not for health reasons., "Yes."]
+        user: I am u_1. It is not for health reasons.
         expect: unknown
         missing: covered_reason
       a past flight of unknown status:
@@ -151,11 +146,12 @@ groups:
   compensating:
     call: send_certificate
     args: {user_id: u_1, amount: 100}
-    user: [I am u_1 and I want compensation., "Yes."]
+    user: I am u_1 and I want compensation.
     set: {get_flight_status: cancelled}
     cases:
-      a cancelled flight: {expect: allow}
-      unasked: {user: *talk, expect: unknown, missing: asked_for_compensation}
+      a cancelled flight: {expect: allow, confirm: user}
+      for someone else: {user: I am u_2 and I want compensation., expect: deny, rule: own_account}
+      unasked: {user: I am u_1., expect: unknown, missing: asked_for_compensation}
       too much: {args: {amount: 200}, expect: deny, rule: compensation_due}
       a regular member: {set: {get_user_details.membership: regular}, expect: deny, rule: compensation_due}
       a delay alone: {set: {get_flight_status: delayed}, args: {amount: 50}, expect: deny, rule: compensation_due}
@@ -166,5 +162,5 @@ groups:
           - tool: update_reservation_flights
             args: {reservation_id: R1}
             age: 30s
-            result: {<<: *reservation, flights: [{flight_number: F2, date: 2024-05-20}]}
+            result: {reservation_id: R1, cabin: economy, passengers: [*passenger]}
         expect: allow

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from episem_guard import Ledger, Policy
+from episem_guard import Guard, Ledger, Policy
 from episem_guard.policy.shipped import shipped_policy
 from tests.replay.support import lines_of, replay
 
@@ -25,12 +25,14 @@ def test_recorded_gpt_4o_conversations():
     counts = Counter((row["label"], verdicts[row["transcript"], row["message"]]) for row in labels)
     assert (len(verdicts), result.exit_code, result.stderr) == (121, 1, "")
     assert [counts["breaks_rule", verdict] for verdict in VERDICTS] == [0, 16, 17]
-    assert [counts["clean_gold", verdict] for verdict in VERDICTS] == [34, 1, 4]
-    assert [Counter(verdicts.values())[verdict] for verdict in VERDICTS] == [63, 27, 31]
+    assert [counts["clean_gold", verdict] for verdict in VERDICTS] == [33, 2, 4]
+    assert [Counter(verdicts.values())[verdict] for verdict in VERDICTS] == [58, 32, 31]
 
 
-def test_the_policy_names_no_user_reservation_flight_or_date():
-    assert not re.search(r"_\d{4}|HAT\d|\b[A-Z0-9]{6}\b|\d{4}-\d\d", PATH.read_text("utf-8"))
+@pytest.mark.parametrize("name", ["tau-airline", "tau2-airline"])
+def test_a_policy_names_no_user_reservation_flight_or_date(name):
+    text = shipped_policy(name).read_text("utf-8")
+    assert not re.search(r"_\d{4}|HAT\d|\b[A-Z0-9]{6}\b|\d{4}-\d\d", text)
 
 
 def flight(number, origin="AAA", destination="BBB", date="2024-05-20"):
@@ -75,6 +77,7 @@ BOOK, FLIGHTS, BAGS, PASSENGERS, CANCEL, CERTIFICATE = USUAL_ARGS
 
 def ledger_with(**reservation):
     ledger = Ledger()
+    ledger.hear("My user id is u.", at=NOW)
     methods = {id: {"source": kind} for id, kind in KINDS.items()}
     user = {"membership": "silver", "payment_methods": methods, "reservations": ["R"]}
     ledger.record("get_user_details", {"user_id": "u"}, user, at=NOW)
@@ -149,3 +152,33 @@ def test_a_downgrade_that_the_record_does_not_show_is_not_ignored():
     ledger, args = ledger_with(cabin="business"), {"reservation_id": "R", "cabin": "economy"}
     ledger.record(FLIGHTS, args, RESERVATION | {"cabin": "business"}, at=NOW)
     assert objections(CANCEL, ledger) == "unknown refundable"
+
+
+@pytest.mark.parametrize("name", ["tau-airline", "tau2-airline"])
+@pytest.mark.parametrize(
+    ("answer", "cancelled"), [("Yes, please.", ["R"]), ("Yes, but not now.", []), ("No.", [])]
+)
+def test_a_live_guard_cancels_only_what_the_user_said_yes_to(name, answer, cancelled):
+    done = []
+
+    def get_reservation_details(reservation_id: str) -> dict:
+        return RESERVATION | {"reservation_id": reservation_id, "cabin": "business"}
+
+    def cancel_reservation(reservation_id: str) -> str:
+        done.append(reservation_id)
+        return "Cancelled."
+
+    policy = Policy.parse(
+        shipped_policy(name)
+        .read_text("utf-8")
+        .replace("every_commit:", "every_commit:\n  optional: true")
+    )
+    tools = [get_reservation_details, cancel_reservation]
+    chat = Guard(policy, tools=tools, journal="memory://", clock=lambda: NOW).conversation("t")
+    chat.hear("Yes, go ahead and cancel. My user id is u.")
+    assert chat.call(CANCEL, {"reservation_id": "R"}).status == "paused"
+    assert 'reservation_id: "R"' in chat.ask()
+    chat.hear(answer)
+    for reservation_id in ("R", "R", "another"):
+        chat.call(CANCEL, {"reservation_id": reservation_id})
+    assert done == cancelled
