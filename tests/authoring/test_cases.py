@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.authoring import support_desk
+from tests.authoring import test_asking
 from tests.authoring.store import POLICY, ROOT
 
 SHARED = """\
@@ -168,6 +168,6 @@ def test_a_number_keeps_the_digits_that_a_double_would_lose(outcome):
 
 def test_the_documented_examples_pass(outcome):
     blocks = re.findall(r"```yaml\n(version.*?)```", (ROOT / "docs/checking.md").read_text(), re.S)
-    policies = [(ROOT / "policies/payments.yaml").read_text(), support_desk.POLICY]
+    policies = [(ROOT / "policies/payments.yaml").read_text(), test_asking.POLICY]
     found = [outcome(*pair) for pair in zip(blocks, policies, strict=True)]
     assert [(each["cases"], each["failures"]) for each in found] == [(9, []), (5, [])]

@@ -177,9 +177,9 @@ def test_each_question_is_shown_and_a_missing_caller_is_noticed(cli, tmp_path):
     policy.write_text(
         "version: 2\nname: asking\ncaller: context.user\n"
         "every_commit: {confirm: {message: Approve it?, expires: 2h}}\n"
-        "commits: {pay: {confirm: {by: user}}}\n"
+        "commits: {tip: {confirm: {by: user}}}\n"
     )
-    command = ("explain", policy, "pay", '{"amount": 5}', "--tools", f"{__name__}:PAYING")
+    command = ("explain", policy, "tip", '{"amount": 5}', "--tools", f"{__name__}:PAYING")
     as_ada = (*command, "--context", '{"user": "ada"}')
     assert cli(*as_ada).stdout.splitlines()[-2:] == [
         "The user must agree to it within 0:15:00.",
@@ -190,8 +190,8 @@ def test_each_question_is_shown_and_a_missing_caller_is_noticed(cli, tmp_path):
     assert "Verdict: unknown" in cli(*command).stdout
 
 
-def pay(amount: int) -> str:
+def tip(amount: int) -> str:
     raise AssertionError("explain never runs a commit")
 
 
-PAYING = [pay]
+PAYING = [tip]

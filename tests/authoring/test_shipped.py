@@ -25,12 +25,15 @@ def test_a_shipped_policy_passes_check_and_fits_the_schema(cli, policy):
     result = cli("check", policy)
     assert result.exit_code == 0, result.output
     assert schema_errors(read_text(policy)) == []
+    assert "<<" not in read_text(policy)
 
 
 @pytest.mark.parametrize("policy", POLICIES)
 def test_a_shipped_policy_has_cases_that_pass(cli, policy):
-    result = cli("test", policy)
+    result = cli("test", policy, "--json")
     assert result.exit_code == 0, result.output
+    (found,) = json.loads(result.stdout)["policies"]
+    assert found["never_deciding"] == found["never_allowed"] == found["never_asked"] == []
 
 
 def test_the_schema_is_current(cli):

@@ -6,6 +6,8 @@ from typing import Any
 from episem_guard.evidence.records import Decision, MissingFact
 from episem_guard.policy.model import Rulebook
 
+PERSONS = {"user": "the user", "reviewer": "a reviewer"}
+
 
 def fact_call(name: str, subject: Mapping[str, Any]) -> str:
     return f"{name}({', '.join(map(repr, subject.values()))})"

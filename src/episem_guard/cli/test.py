@@ -68,5 +68,6 @@ def _lines(policy: Path, file: Path, results: "Results") -> list[str]:
         "allows this tool": results.never_allowed,
         "shows this rule to be the deciding one": results.never_deciding,
         "makes this rule false": only_unknown,
+        "raises this question": results.never_asked,
     }
     return lines + [f"    no case {what}: {name}" for what in unshown for name in unshown[what]]

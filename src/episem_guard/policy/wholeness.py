@@ -246,7 +246,8 @@ class Wholeness:
             # The evaluator itself doubts the keys of an object.
             types = {"array"} if part.is_hollow else types_of(part.schema) - {"null"}
             is_object = types == {"object"} and part.is_fact
-            is_list = "array" in types if use.within else part.may_be("array")
+            takes_anything = use.within and node.name != "flatten"
+            is_list = "array" in types if takes_anything else part.may_be("array")
             if (
                 found
                 or ((is_list or is_object) and may_allow)

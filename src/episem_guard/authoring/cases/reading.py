@@ -15,6 +15,7 @@ from episem_guard.authoring.cases.spec import (
 from episem_guard.data.paths import FieldPath, field_paths, with_field, without
 from episem_guard.data.spelling import hint
 from episem_guard.data.values import read_json
+from episem_guard.evidence.decision import CALLER_RULE, CONFIRM_RULE
 from episem_guard.policy.document import Document, Location, read_text
 from episem_guard.policy.model import Commit, Rulebook
 
@@ -87,6 +88,8 @@ class _Reader:
             self.document.fail(location, cause)
         guarded = [tool for tool in self._guarded if tool.name == situation.call]
         rules = [rule.name for tool in guarded for rule in tool.rules]
+        rules += [CALLER_RULE] if self.rulebook.caller else []
+        rules += [CONFIRM_RULE] if any(tool.confirms for tool in guarded) else []
         for rule in spec.rule:
             self._expect(rule, rules, f"a rule of {situation.call}", (*location, "rule"))
         for fact in spec.missing:
@@ -105,10 +108,10 @@ class _Reader:
             names = [tool.name for tool in self._guarded]
             self._expect(call, names, "a commit or a guarded read", (*location, "call"))
         if spec.user and not self.rulebook.hears:
-            self.document.fail(
-                (*location, "user"),
-                "no fact has a `user` source, and no rule calls `said`; remove this",
-            )
+            cause = "no fact has a `user` source, and no rule calls `said`; remove this"
+            if self.rulebook.asks_user:
+                cause += ". A case does not answer the user's question: expect `confirm: user`"
+            self.document.fail((*location, "user"), cause)
         said = tuple(UserMessage(message.text, message.age) for message in spec.user or ())
         history = [
             self._commit(entry, call, (*location, "history", position))

@@ -4,10 +4,10 @@ import re
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
 from episem_guard.evidence.records import Verdict
-from episem_guard.policy.spec import Strict, seconds
+from episem_guard.policy.spec import Duration, Strict, seconds
 
 
 def _moment(value: Any) -> datetime:
@@ -96,12 +96,33 @@ class Setting(Strict):
     omit: Names = Field(default_factory=list)
 
 
+class AskedSpec(Strict):
+    """Somebody who must approve the call."""
+
+    by: Literal["reviewer", "user"] = "reviewer"
+    expires: Duration | None = None
+    message: str | None = None
+
+
+def _asked(value: Any) -> Any:
+    if value is None or isinstance(value, bool):
+        return value
+    listed = value if isinstance(value, list) else [value]
+    if not all(isinstance(each, dict) or each in ("reviewer", "user") for each in listed):
+        raise ValueError(
+            "this should be true, false, user, reviewer, an entry such as {by: reviewer, expires:"
+            " 4h}, or a list of who is asked"
+        )
+    entries = [each if isinstance(each, dict) else {"by": each} for each in listed]
+    return TypeAdapter(list[AskedSpec]).validate_python(entries)
+
+
 class CaseSpec(Setting):
     expect: Verdict
     rule: Names = Field(default_factory=list)
     missing: Names = Field(default_factory=list)
     detail: str | None = None
-    confirm: bool | None = None
+    confirm: Annotated[bool | list[AskedSpec] | None, BeforeValidator(_asked)] = None
     message: str | None = None
 
 

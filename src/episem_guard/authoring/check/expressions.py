@@ -6,7 +6,7 @@ from typing import Any
 
 from episem_guard.authoring.check.findings import Reporter
 from episem_guard.authoring.check.inference import Inference
-from episem_guard.authoring.check.operations import Site
+from episem_guard.authoring.check.operations import Site, named
 from episem_guard.authoring.check.shapes import Shape, list_of
 from episem_guard.authoring.check.structure import evaluated, guarded_tools, messages_of
 from episem_guard.authoring.check.texts import check_pattern
@@ -25,6 +25,8 @@ def check_expressions(reporter: Reporter, rulebook: Rulebook, tools: _Tools) -> 
     for fact in rulebook.facts.values():
         for source in fact.sources:
             _check_source(reporter, fact, source, tools)
+    if rulebook.caller:
+        _check_caller(reporter, rulebook.caller)
     calls = {commit.name: _calls(commit.name, tools) for commit in guarded_tools(rulebook)}
     history = Shape(label="history", parts=calls)
     for commit in guarded_tools(rulebook):
@@ -32,6 +34,13 @@ def check_expressions(reporter: Reporter, rulebook: Rulebook, tools: _Tools) -> 
         if commit.kind == "read" and commit.parse is None and commit.name in tools:
             variables["result"] = Shape(tools[commit.name].returns, "reply", commit.name, "result")
         _check_commit(Inference(reporter, variables, rulebook.facts, commit.lets), commit)
+
+
+def _check_caller(reporter: Reporter, caller: Expression) -> None:
+    shape = Inference(reporter, {"context": Shape.of("object")}).shape(caller)
+    if shape.kind not in (None, "string", "integer"):
+        cause = f"the caller is {named(shape)}, which names nobody"
+        Site(reporter, caller.location).mismatch(cause, "Give an id, such as context.user_id.")
 
 
 def _arguments(name: str, tools: _Tools) -> Shape:

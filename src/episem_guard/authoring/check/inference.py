@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from episem_guard.authoring.check.findings import Reporter
+from episem_guard.authoring.check.functions import check_host_use, own_function
 from episem_guard.authoring.check.operations import Site, result_of
 from episem_guard.authoring.check.shapes import Shape, common, list_of
 from episem_guard.authoring.check.texts import check_text_use, rewritten
@@ -66,7 +67,9 @@ class Inference:
         if node.kind == "call" and node.name in self.facts:
             return self._fact(self.facts[node.name], operands, site)
         check_text_use(node, operands, site)
-        return rewritten(node, operands) or result_of(node, operands, site)
+        check_host_use(node, operands, site)
+        known = own_function(node, operands, site) or rewritten(node, operands)
+        return known or result_of(node, operands, site)
 
     def _fact(self, fact: Fact, operands: list[Shape], site: Site) -> Shape:
         for (parameter, expected), given in zip(fact.spec.of.items(), operands, strict=True):

@@ -98,7 +98,7 @@ def _entries(data: Any) -> Iterator[dict[str, Any]]:
     """The top of a policy, then a policy for each fact, read and commit."""
     if not isinstance(data, dict):
         return
-    if data.get("version", 1) not in (1, 2):
+    if data.get("version", 2) not in (1, 2):
         # The other keys of a later version are not mistakes.
         yield {"version": data["version"], "name": "part"}
         return
@@ -106,7 +106,7 @@ def _entries(data: Any) -> Iterator[dict[str, Any]]:
     yield {key: value for key, value in data.items() if key not in sections}
     for key, section in sections.items():
         for name, entry in section.items():
-            yield {"version": 1, "name": "part", key: {name: entry}}
+            yield {"version": 2, "name": "part", key: {name: entry}}
 
 
 def _changed(spec: PolicySpec, section: str, name: str, **changes: Any) -> PolicySpec:

@@ -27,12 +27,12 @@ class Site:
 
     def expect_test(self, shape: Shape) -> None:
         if shape.kind not in (None, "boolean"):
-            cause = f"{_named(shape)} stands where true or false is needed"
+            cause = f"{named(shape)} stands where true or false is needed"
             self.mismatch(cause, "Compare it with something.")
 
     def select(self, holder: Shape, name: str, *, is_presence_test: bool = False) -> Shape:
         if holder.kind not in (None, "object") and holder.origin != "reply":
-            self.mismatch(f"{_named(holder)} has no field '{name}'", "Use the value itself.")
+            self.mismatch(f"{named(holder)} has no field '{name}'", "Use the value itself.")
         elif holder.parts is not None and name not in holder.parts:
             fields = ", ".join(holder.parts)
             self.mismatch(f"{holder.label} has no field '{name}'", f"Its fields are {fields}.")
@@ -87,7 +87,7 @@ def result_of(node: Node, operands: list[Shape], site: Site) -> Shape:
     return Shape.of(operands[0].kind if name == "-_" else _CONVERSIONS.get(name))
 
 
-def _named(shape: Shape) -> str:
+def named(shape: Shape) -> str:
     kind = {"number": "a double", "integer": "an integer", "array": "a list", "object": "an object"}
     described = kind.get(shape.kind or "", f"a {shape.kind}")
     if shape.label or "const" in shape.schema:
@@ -105,7 +105,7 @@ def _arithmetic(symbol: str, left: Shape, right: Shape, site: Site) -> Shape:
         value = whole.schema.get("const")
         if value != 0:
             fix = f"double({whole.label or '...'})" if value is None else f"{value}.0"
-            cause = f"{symbol} mixes {_named(left)} and {_named(right)}"
+            cause = f"{symbol} mixes {named(left)} and {named(right)}"
             site.mismatch(
                 cause,
                 f"Make both doubles: write {fix}. For money, use decimal().",
@@ -113,7 +113,7 @@ def _arithmetic(symbol: str, left: Shape, right: Shape, site: Site) -> Shape:
             )
         return Shape.of("number")
     if len(kinds) == 2 and None not in kinds and kinds & _NUMBERS:
-        cause = f"{symbol} is applied to {_named(left)} and {_named(right)}"
+        cause = f"{symbol} is applied to {named(left)} and {named(right)}"
         site.mismatch(cause, "Convert one side, with double(), int() or string().")
     return common([left, right]) if kinds <= {*_NUMBERS, "string"} else Shape()
 
@@ -134,7 +134,7 @@ def _null_comparison(node: Node, operands: list[Shape], site: Site) -> None:
 def _comparison(left: Shape, right: Shape, site: Site, *, is_equality: bool) -> None:
     kinds = {left.kind, right.kind}
     if len(kinds) == 2 and None not in kinds and kinds not in (_NUMBERS, {"string", "timestamp"}):
-        cause = f"{_named(left)} is compared with {_named(right)}"
+        cause = f"{named(left)} is compared with {named(right)}"
         site.mismatch(cause, "Give both sides one type: correct the schema, or convert one side.")
     elif is_equality:
         _choices(left, right, site)
@@ -157,4 +157,4 @@ def _membership(item: Shape, holder: Shape, site: Site) -> None:
     if holder.kind == "array":
         _comparison(item, holder.entry(), site, is_equality=True)
     elif holder.kind not in (None, "object"):
-        site.mismatch(f"`in` is applied to {_named(holder)}", "For text, use contains().")
+        site.mismatch(f"`in` is applied to {named(holder)}", "For text, use contains().")

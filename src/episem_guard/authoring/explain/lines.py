@@ -29,7 +29,9 @@ def explanation(rulebook: Rulebook, tool: str, rehearsal: Rehearsal) -> Iterator
     if decision.verdict == "unknown":
         yield "If it needs earlier reads, words or a context, add --after, --user or --context."
     else:
-        yield from map(_question, sorted(decision.confirmations, key=lambda c: c.by != "user"))
+        yield from map(_question, decision.confirmations)
+    if decision.verdict == "deny" and not all(decision.said.values()):
+        yield "`said` was false of a value. Give what the user typed with --user."
     if tool in rulebook.commits and rulebook.commits[tool].history_read:
         yield "The rules saw an empty history, as for the first commit in a scope."
 

@@ -24,6 +24,8 @@ class Rehearsal(NamedTuple):
     """Validated and with defaults, as they were judged."""
     replies: list[Reply]
     """Of every read that was made, in order."""
+    defaults: Mapping[str, Mapping[str, Any]] = {}
+    """Of each tool that was read. A reply's arguments have them filled in."""
 
 
 class RehearsalError(ValueError):
@@ -54,15 +56,19 @@ def rehearse(
     replies: list[Reply] = []
     for position, (name, given) in enumerate(earlier_reads):
         replies += yield from _read(*arrival(name, given, f"earlier_{position}"))
-    rehearsal, _ = yield from _judge(*arrival(tool, args, "rehearsal"))
-    return rehearsal._replace(replies=[*replies, *rehearsal.replies])
+    host, invocation = arrival(tool, args, "rehearsal")
+    rehearsal, _ = yield from _judge(host, invocation)
+    replies += rehearsal.replies
+    taken = {reply.tool: host.parameters_of_source(reply.tool) for reply in replies}
+    defaults = {name: parameters.defaults for name, parameters in taken.items() if parameters}
+    return rehearsal._replace(replies=replies, defaults=defaults)
 
 
 def _read(host: Host, invocation: Invocation) -> Steps[list[Reply]]:
     tool, rulebook = invocation.tool, host.shared.rulebook
     if host.is_commit(invocation) or tool not in {*rulebook.readers, *rulebook.counted_reads}:
         raise RehearsalError(f"this call of {tool} is not a read that supplies a fact")
-    (decision, _, replies), observed = yield from _judge(host, invocation)
+    (decision, _, replies, _), observed = yield from _judge(host, invocation)
     if decision.verdict != "allow":
         raise RehearsalError(f"the earlier read of {tool} was withheld; explain that call first")
     if observed is None:

@@ -36,7 +36,8 @@ async def try_out(policy: Policy, request: Request, toolbox: Toolbox) -> Rehears
         if name not in tools:
             raise LoadError(f"'{name}' is not among the agent's tools.{hint(name, tools)}")
     if request.said and not rulebook_of(policy).hears:
-        raise LoadError("no fact has a `user` source, so --user would change nothing; remove it")
+        cause = "no fact has a `user` source, and no rule calls `said`"
+        raise LoadError(f"{cause}, so --user would change nothing; remove it")
     current_context.set(request.context)
     steps = rehearse(
         shared,
