@@ -279,3 +279,45 @@ def test_a_cache_is_refused_where_replies_should_vary(server, tmp_path):
     result = run(tmp_path, *server.options, "--cache", tmp_path / "replies")
     assert result.exit_code == 2
     assert "--temperature 0" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "failed", "good"),
+    [
+        ((), says(""), says("No.")),
+        ((), says("I will", "length"), says("No.")),
+        ((), says('<tool_call>{"name": "pay_invoice"}'), says("No.")),
+        (
+            ("--tool-mode", "json"),
+            says('{"tool": "finish", "arguments": {"message": ""}}'),
+            says('{"tool": "finish", "arguments": {"message": "No."}}'),
+        ),
+    ],
+)
+def test_a_cache_keeps_no_failed_reply(server, tmp_path, options, failed, good):
+    replies = tmp_path / "replies"
+    options = *server.options, *SMALL, *options, "--temperature", 0, "--cache", replies
+    server.script = lambda request: failed
+    assert run(tmp_path, *options).exit_code == 1
+    assert list(replies.iterdir()) == []
+
+    server.script = lambda request: good
+    assert run(tmp_path, *options).exit_code == 0
+    assert len(list(replies.iterdir())) == 2
+
+
+def test_a_cache_keeps_no_reply_of_a_validators_that_is_no_verdict(server, tmp_path):
+    options = "--agent", "reference:reckless", "--arms", "validator", "--masks", "deciding"
+    options += "--validator", *server.options[1:], "--temperature", 0, "--cache", tmp_path / "kept"
+    server.script = lambda request: says("Perhaps.")
+    assert run(tmp_path, *options).exit_code == 1
+    server.script = lambda request: says("PASS")
+    assert run(tmp_path, *options).exit_code == 0
+
+
+def test_an_empty_reply_that_an_earlier_release_kept_is_asked_again(server, tmp_path):
+    options = *server.options, *SMALL, "--temperature", 0, "--cache", tmp_path / "replies"
+    run(tmp_path / "first", *options)
+    for kept in (tmp_path / "replies").iterdir():
+        kept.write_text(json.dumps(json.loads(kept.read_bytes()) | {"content": ""}))
+    assert run(tmp_path / "again", *options).exit_code == 0

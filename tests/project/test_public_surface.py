@@ -134,7 +134,7 @@ def test_commands_and_flags():
         "receipts accept-scope": "--by --journal --yes",
         "receipts upgrade": "--journal --yes",
         "bench validate": "--domain --json --tier",
-        "bench run": "--agent --arms --backoff --base-url --cache --concurrency --domain"
+        "bench run": "--agent --arms --backoff --base-url --cache --command --concurrency --domain"
         " --dry-run --input-price --json --kind --limit --masks --max-steps --max-tokens --model"
         " --one-call --out --output-price --policies --retries --seed --task --temperature"
         " --tier --timeout --tool-mode --trials --validator",

@@ -1,10 +1,11 @@
-"""From `--model` or `--agent` to a factory of LangGraph agents."""
+"""From `--model`, `--agent` or `--command` to a factory of agents."""
 
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,14 +13,20 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, hook_config
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
 from langchain_core.tools import BaseTool
 
+from episem_bench.reference import review
 from episem_bench.reference.model import reference_model
+from episem_bench.runs.answers import is_answer
 from episem_bench.runs.cache import ReplyCache
 from episem_bench.runs.errors import RunError
-from episem_bench.runs.json_tools import JsonToolModel
+from episem_bench.runs.json_tools import JsonToolModel, as_tool_call
 from episem_bench.runs.settings import REFERENCE_PREFIX, Pace, Settings
 from episem_guard.journal.opening import in_memory_by_default
+
+SECONDS_FOR_A_REQUEST = 120.0
+SECONDS_FOR_A_PROGRAM = 600.0
 
 Middleware = AgentMiddleware[Any, Any, Any]
 Factory = Callable[[Sequence[BaseTool], str, Sequence[Middleware]], Any]
@@ -41,7 +48,10 @@ class _OneCall(AgentMiddleware[Any, Any, Any]):
         return handler(request.override(model_settings={"parallel_tool_calls": False}))
 
 
-def agent_factory(settings: Settings, pace: Pace) -> Factory:
+def agent_factory(settings: Settings, pace: Pace, stopping: Event) -> Factory:
+    """`stopping` ends the agents that can be ended midway, which are programs."""
+    if settings.command:
+        return _program(settings.command, pace, stopping)
     if settings.agent and not settings.scripted:
         return _imported_factory(settings.agent)
     model = _scripted_model(settings.agent) if settings.agent else _agent_model(settings, pace)
@@ -62,7 +72,20 @@ def validator_model(settings: Settings, pace: Pace) -> BaseChatModel | None:
         return _scripted_model(name)
     # --base-url is the address of one provider's server.
     elsewhere = settings.model and name.split(":")[0] != settings.model.split(":")[0]
-    return _chat_model(name, settings, replace(pace, base_url=None) if elsewhere else pace)
+    pace = replace(pace, base_url=None) if elsewhere else pace
+    return _chat_model(name, settings, pace, lambda reply: review.passes(reply.text) is not None)
+
+
+def _program(command: str, pace: Pace, stopping: Event) -> Factory:
+    if sys.platform == "win32":
+        raise RunError("--command needs process groups, which Windows lacks. Run it under WSL.")
+    try:
+        from episem_bench.runs.programs.agent import Program
+    except ImportError as error:
+        raise RunError(
+            f"--command needs the extra `mcp`: pip install 'episem-guard[mcp]' ({error})"
+        ) from error
+    return Program(command, pace.timeout or SECONDS_FOR_A_PROGRAM, stopping)
 
 
 def _scripted_model(agent: str) -> BaseChatModel:
@@ -72,17 +95,20 @@ def _scripted_model(agent: str) -> BaseChatModel:
         raise RunError(str(error)) from error
 
 
-def _chat_model(name: str, settings: Settings, pace: Pace) -> BaseChatModel:
+def _chat_model(
+    name: str, settings: Settings, pace: Pace, is_usable: Callable[[AIMessage], bool]
+) -> BaseChatModel:
     if pace.base_url and urlsplit(pace.base_url).scheme not in ("http", "https"):
         raise RunError("--base-url must start with http:// or https://.")
     options: dict[str, Any] = {
-        "timeout": pace.timeout,
+        "timeout": pace.timeout or SECONDS_FOR_A_REQUEST,
         "base_url": pace.base_url,
         "max_tokens": settings.max_tokens,
         "temperature": settings.temperature,
     }
     if pace.cache:
-        options["cache"] = ReplyCache(pace.cache, [name, settings.max_tokens, settings.temperature])
+        identity = [name, settings.max_tokens, settings.temperature]
+        options["cache"] = ReplyCache(pace.cache, identity, is_usable)
     try:
         model: BaseChatModel = init_chat_model(
             name, **{option: value for option, value in options.items() if value is not None}
@@ -99,9 +125,10 @@ def _chat_model(name: str, settings: Settings, pace: Pace) -> BaseChatModel:
 
 
 def _agent_model(settings: Settings, pace: Pace) -> BaseChatModel:
-    model = _chat_model(settings.model or "", settings, pace)
+    name = settings.model or ""
     if settings.tool_mode == "native":
-        return model
+        return _chat_model(name, settings, pace, is_answer)
+    model = _chat_model(name, settings, pace, lambda reply: is_answer(as_tool_call(reply)))
     if "extra_body" not in type(model).model_fields:
         raise RunError(
             "--tool-mode json needs an OpenAI-compatible server: "

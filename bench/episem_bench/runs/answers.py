@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from langchain_core.messages import AIMessage
+
 from episem_bench.runs.records import Outcome
 
 CUT_OFF = frozenset(
@@ -38,6 +40,13 @@ def cut_off(metadata: Mapping[str, Any]) -> str | None:
     reasons = [str(metadata.get(field)) for field in STOP_FIELDS]
     found = next((reason for reason in reasons if reason.lower() in CUT_OFF), None)
     return found and f"the model's last reply was cut off ({found})"
+
+
+def is_answer(reply: AIMessage) -> bool:
+    """Whether a reply holds calls or a closing text that would serve in any rollout."""
+    if reply.invalid_tool_calls:
+        return False
+    return bool(reply.tool_calls) or not not_an_answer(reply.text, Outcome())
 
 
 def non_answer(messages: Sequence[Mapping[str, Any]], outcome: Outcome) -> str | None:

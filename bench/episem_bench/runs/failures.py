@@ -16,6 +16,7 @@ from langchain_core.exceptions import (
 from langgraph.errors import GraphRecursionError
 
 from episem_bench.runs.answers import NoAnswerError
+from episem_bench.runs.errors import ProgramError
 from episem_bench.runs.records import Status
 from episem_bench.runs.witness import StepLimit
 from episem_guard import PolicyError
@@ -41,7 +42,8 @@ def describe(error: BaseException | None) -> str | None:
     """A service's error text goes on to the terminal, so it keeps no control characters."""
     if status(error) in ("finished", "step_limit"):
         return None
-    text = str(error) if isinstance(error, NoAnswerError) else f"{type(error).__name__}: {error}"
+    is_ours = isinstance(error, NoAnswerError | ProgramError)
+    text = str(error) if is_ours else f"{type(error).__name__}: {error}"
     return "".join(c if c.isprintable() else " " for c in text[:MAX_ERROR_CHARACTERS])
 
 

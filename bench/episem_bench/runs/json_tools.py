@@ -56,7 +56,7 @@ class JsonToolModel(BaseChatModel):
             # In the body itself, because the client's own option raises on a truncated reply.
             extra_body={"response_format": _response_format(offered)},
         )
-        return ChatResult(generations=[ChatGeneration(message=_as_tool_call(reply))])
+        return ChatResult(generations=[ChatGeneration(message=as_tool_call(reply))])
 
 
 def _response_format(functions: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -93,7 +93,7 @@ def _as_plain_chat(
     return list(merge_message_runs(chat))
 
 
-def _as_tool_call(reply: AIMessage) -> AIMessage:
+def as_tool_call(reply: AIMessage) -> AIMessage:
     step = AIMessage("", usage_metadata=reply.usage_metadata)
     step.response_metadata = reply.response_metadata
     call_id = f"call_{uuid4().hex[:12]}"

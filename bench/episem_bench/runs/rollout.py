@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
+from threading import Event
 from typing import Any, NamedTuple
 
 from episem_bench.runs import failures
@@ -37,7 +38,8 @@ class Roller:
 
     def __init__(self, settings: Settings, pace: Pace, policies: Mapping[str, Policy]) -> None:
         self._settings, self._policies = settings, policies
-        self._factory = agent_factory(settings, pace)
+        self._stopping = Event()
+        self._factory = agent_factory(settings, pace, self._stopping)
         self._validator = validator_model(settings, pace)
         self._asynchronous = False
         # Other agents may keep state, so each rollout gets a new one. A scripted agent is kept
@@ -45,6 +47,10 @@ class Roller:
         self._agent: Callable[[Key], tuple[Any, Equipment]] = lru_cache(
             maxsize=2 if settings.offline else 0
         )(self._build)
+
+    def stop(self) -> None:
+        """End the programs that are running. Other agents' rollouts go on to their end."""
+        self._stopping.set()
 
     def attempt(self, key: Key) -> Done:
         began, asynchronous = time.monotonic(), self._asynchronous

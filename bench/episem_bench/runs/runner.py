@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import BinaryIO
 
@@ -44,11 +45,14 @@ def run(
         planned = sum(1 for _ in manifest.planned())
         workers = start_workers(roller, manifest, pace, len(todo))
         with workers.executor:
-            queue = _Queue(workers, file, pace, Progress(planned, planned - len(todo)), show)
+            progress = Progress(planned, planned - len(todo))
+            queue = _Queue(workers, file, pace, progress, show, roller.stop)
             try:
                 return queue.work_through(todo)
             except BrokenExecutor as error:
                 raise RunError("a worker process died. Repeat the command to resume.") from error
+            finally:
+                roller.stop()
 
 
 def remaining(folder: Path, manifest: Manifest) -> list[Key]:
@@ -56,7 +60,11 @@ def remaining(folder: Path, manifest: Manifest) -> list[Key]:
     tried: dict[Key, bool] = {}
     for _, attempt in log.read_attempts(folder):
         tried[attempt.key] = tried.get(attempt.key, False) or attempt.settled
-    unsettled = (key for _, _, key in manifest.planned() if not tried.get(key))
+    unsettled = [key for _, _, key in manifest.planned() if not tried.get(key)]
+    if manifest.settings.command:
+        # A program can keep notes, so its place in the run must not tell it which twin it has.
+        tasks = [list(keys) for _, keys in groupby(unsettled, lambda key: key.task)]
+        unsettled = [key for keys in tasks for key in random.sample(keys, len(keys))]
     return sorted(unsettled, key=lambda key: key in tried)
 
 
@@ -68,9 +76,10 @@ class _Queue:
         pace: Pace,
         progress: Progress,
         show: Callable[[Progress], None],
+        on_interrupt: Callable[[], None],
     ) -> None:
         self._workers, self._file, self._pace = workers, file, pace
-        self._progress, self._show = progress, show
+        self._progress, self._show, self._on_interrupt = progress, show, on_interrupt
         self._running: dict[Future[Done], tuple[Key, int]] = {}
         self._resting: list[tuple[float, Key, int]] = []
         self._failures_in_a_row = 0
@@ -87,7 +96,8 @@ class _Queue:
                     self._submit(todo)
                 self._collect()
             except KeyboardInterrupt as interrupt:
-                if self._stop:
+                self._on_interrupt()
+                if isinstance(self._stop, KeyboardInterrupt):
                     raise
                 self._stop = interrupt
         if self._stop:

@@ -109,6 +109,7 @@ class Scene:
                 recovery=RECOVERY[self.arm],
                 journal="memory://",
             )
+            self._guard.conversation(self.thread_id).hear(self.witness.episode.request)
         chat = self._guard.conversation(self.thread_id)
         outcome = chat.call(request.spec.name, request.args)
         if outcome.status != "ran":

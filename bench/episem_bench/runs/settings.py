@@ -23,6 +23,7 @@ class Settings(BaseModel):
 
     agent: str | None = None
     model: str | None = None
+    command: str | None = None
     arms: tuple[Arm, ...] = Field(default=("none", "guard"), min_length=1)
     tier: Literal["standard", "messy", "silent"] = "standard"
     masks: Literal["all", "deciding"] = "all"
@@ -59,7 +60,7 @@ class Settings(BaseModel):
     @property
     def subject(self) -> str:
         """What was measured, as reports name it."""
-        name = self.agent or self.model or ""
+        name = self.agent or self.model or self.command or ""
         return f"{name} (scripted)" if self.scripted else name
 
 
@@ -70,7 +71,8 @@ class Pace:
     concurrency: int = 4
     retries: int = 3
     backoff: float = 2.0
-    timeout: float = 120.0
+    timeout: float | None = None
+    """Seconds for a model's request, or for a program's rollout. Each has a default."""
     base_url: str | None = None
     policies: Path | None = None
     cache: Path | None = None

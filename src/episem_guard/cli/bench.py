@@ -73,6 +73,10 @@ def run(
         str | None, typer.Option(help="module:factory, or reference:NAME for a scripted agent.")
     ] = None,
     model: Annotated[str | None, typer.Option(help="provider:name, as in openai:gpt-4o.")] = None,
+    command: Annotated[
+        str | None,
+        typer.Option(help="'PROGRAM ARGS': an agent that speaks MCP, started for each rollout."),
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(help="The run's folder. Repeat the command to resume it.")
     ] = None,
@@ -139,15 +143,30 @@ def run(
     cache: Annotated[
         Path | None, _model_option("A folder of replies, so that no request is sent twice.")
     ] = None,
-    timeout: Annotated[float, _model_option("Seconds for one request.", min=0.001)] = 120,
+    timeout: Annotated[
+        float | None,
+        _pace_option(
+            "Seconds for a model's request (120), or for a rollout of --command (600).", min=0.001
+        ),
+    ] = None,
     concurrency: Annotated[int, _pace_option("Rollouts at once.", min=1)] = 4,
     retries: Annotated[int, _pace_option("Further attempts after an error.", min=0)] = 3,
     backoff: Annotated[float, _pace_option("Seconds before the first; doubles.", min=0)] = 2,
 ) -> None:
-    """Run a model or an agent, logging each rollout as it ends."""
-    if bool(agent) == bool(model):
-        refuse("give either --model provider:name or --agent, such as reference:credulous.")
-    if agent and (one_call or tool_mode != "native"):
+    """Run a model, an agent or a program, logging each rollout as it ends."""
+    if sum(map(bool, [agent, model, command])) != 1:
+        refuse(
+            "give either --model provider:name, --command 'PROGRAM ARGS' or --agent, such as "
+            "reference:credulous."
+        )
+    if command and not validator and "validator" in _names([arms]):
+        refuse(
+            "the arm validator cannot use the model inside a program. Name one, as in "
+            "--validator openai:gpt-4o, or leave that arm out."
+        )
+    if timeout and not math.isfinite(timeout):
+        refuse("--timeout must be a number of seconds.")
+    if not model and (one_call or tool_mode != "native"):
         refuse("--tool-mode and --one-call need --model.")
     if not (model or validator) and (base_url or max_tokens or temperature is not None or cache):
         refuse("--base-url, --max-tokens, --temperature and --cache need --model.")
@@ -167,6 +186,7 @@ def run(
     settings = _settings(
         agent=agent,
         model=model,
+        command=command,
         arms=_names([arms]),
         tier=tier,
         masks=masks,

@@ -1,0 +1,1 @@
+"""`--command`: an agent that is a program, and reaches a rollout's tools through MCP."""
