@@ -366,3 +366,14 @@ def test_a_rejection_in_a_sub_agent_does_not_reach_its_next_call(bank):
     bank.invoke(agent, thread="t")
     bank.answer(agent, "reject")
     assert bank.paid == [("INV-8", 30000)]
+
+
+def test_a_rejection_binds_a_resume_that_names_no_caller(bank, tmp_path):
+    head = "version: 2\nname: p\ncaller: context.user\n"
+    (file := tmp_path / "p.yaml").write_text(head + "commits: {pay: {confirm: true}}")
+    agent = bank.agent([pay()], g := guard(file), checkpointer=InMemorySaver())
+    bank.invoke(agent, thread="t", context={"user": "u_1"})
+    g.answer(g.questions()[0].id, Reject("Not today.", reviewer="lead"))
+    file.write_text(head + "unguarded: [pay]")
+    g.reload()
+    assert ("Not today." in answers(bank.invoke(agent, None, "t"))[0].text, bank.paid) == (True, [])

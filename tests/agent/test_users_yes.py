@@ -1,5 +1,6 @@
 """The guard asks the user in the chat, and makes the calls that they agree to."""
 
+import os
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -127,6 +128,20 @@ def test_a_client_may_keep_the_conversation_itself(bank, spoken, paid):
     earlier = convert_to_openai_messages(say(bank, agent, "Pay.")["messages"])
     say(bank, agent, {"messages": [*earlier, *spoken, ("user", "Yes.")]})
     assert len(bank.paid) == paid
+
+
+@pytest.mark.parametrize(("keeps_checkpoints", "paid"), [(True, 1), (False, 0)])
+def test_a_new_conversation_under_an_old_id_cannot_answer_its_question(
+    bank, state_folder, monkeypatch, keeps_checkpoints, paid
+):
+    saver, another = InMemorySaver(), os.getpid() + 1
+    say(bank, agent_for(bank, pay(10), old := guard(), checkpointer=saver), "Pay.")
+    monkeypatch.setattr(os, "getpid", lambda: another)
+    saver = saver if keeps_checkpoints else InMemorySaver()
+    say(bank, agent_for(bank, pay(10), new := guard(), checkpointer=saver), "OK")
+    assert len(bank.paid) == paid
+    monkeypatch.undo()
+    old.close(), new.close()
 
 
 def test_a_yes_in_a_fork_from_before_the_question_approves_nothing(bank):

@@ -7,6 +7,8 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count, takewhile
 from secrets import token_hex
 from typing import Any, Literal, NamedTuple
 
@@ -126,11 +128,14 @@ def review(attempt: Attempt) -> Steps[Review]:
 
 def objection(host: Host, tool: str) -> Steps[Ruling | None]:
     """Find the refusal or edit of a call that was paused while its tool was still a commit."""
-    thread, number = host.thread, 0
+    thread = host.thread
     yield from thread.refresh()
+    # The deploy may have changed `caller` too, or the resume may come without a context.
+    callers = [(event.body or {}).get("caller") for event in thread.log.of("asked")]
     ids: list[str] = []
-    while thread.get("asked", name := _id_of(host.run_keys[0], tool, host.caller, number)):
-        ids, number = [*ids, name], number + 1
+    for caller in dict.fromkeys([*callers, host.caller]):
+        names = (_id_of(host.run_keys[0], tool, caller, number) for number in count())
+        ids += takewhile(partial(thread.get, "asked"), names)
     if not ids and not thread.get("question", f"{host.run_keys[0]}:{tool}"):
         return None
     rulings = [ruling_in(thread.get("answered", name)) for name in ids]

@@ -15,6 +15,7 @@ from langchain_core.messages import (
     ToolMessage,
     convert_to_messages,
 )
+from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
 from episem_guard.data.values import plain
@@ -22,8 +23,10 @@ from episem_guard.evidence.returned import words_in
 from episem_guard.guard.chat import Put, agreed, hear, open_put, put
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.questions import Question
+from episem_guard.guard.settings import Shared
 from episem_guard.hosts.langchain import internals, transcript
 from episem_guard.hosts.langchain.host import LangChainHost, Place
+from episem_guard.hosts.langchain.runs import run_of
 
 _logger = logging.getLogger("episem_guard")
 _DELEGATED = "delegated"
@@ -40,6 +43,14 @@ def begin(place: Place) -> Steps[None]:
     if not (is_summarized or transcript.has_a_models_turn(earlier) or place.is_busy):
         yield from place.thread.begin()
     place.note("begun")
+
+
+def has_more_to_hear(shared: Shared, config: RunnableConfig) -> bool:
+    """Whether `listen` may have anything left to do in this run."""
+    if not (rulebook := shared.rulebook).remembers:
+        return False
+    deed, run = "listened" if rulebook.hears or rulebook.asks_user else "begun", run_of(config)
+    return run is None or (shared.journal, deed) not in run.done
 
 
 def listen(place: Place) -> Steps[None]:

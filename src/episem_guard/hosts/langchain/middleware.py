@@ -205,10 +205,11 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
     ) -> Steps[ModelResponse[Any]]:
         shared = self._shared
         fields = vars(request) | {"shared": shared}
-        if shared.rulebook.remembers:
+        if chat.has_more_to_hear(shared, config := get_config()):
             # A reload may have brought a policy that needs hooks which this agent lacks.
-            yield from chat.listen(place := self._place(request.state, request.runtime))
+            yield from chat.listen(Place(shared, request.state, request.runtime.context, config))
         if shared.rulebook.asks_user:
+            place = Place(shared, request.state, request.runtime.context, config)
             lacks_hooks = type(self).before_model is not EvidenceGuard.before_model
             if lacks_hooks and (spoken := (yield from self._in_the_models_place(place))):
                 return ModelResponse([spoken])
