@@ -146,17 +146,12 @@ class Record(NamedTuple):
     header: Fields
     contents: Fields | None
 
-    @property
-    def is_format_1(self) -> bool:
-        """If so, its contents are in its body."""
-        return "contents" not in self.header
-
 
 def record_of(row: Row) -> Record:
     body = json.loads(row.body)
-    if "contents" in body:
-        return Record(row.position, body, decode(row.contents) if row.contents else None)
-    return Record(row.position, *older.header_and_contents(body))
+    if older.has_contents_inside(body):
+        return Record(row.position, *older.header_and_contents(body))
+    return Record(row.position, body, decode(row.contents) if row.contents else None)
 
 
 @dataclass(frozen=True, slots=True)

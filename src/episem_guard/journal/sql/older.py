@@ -117,6 +117,11 @@ def seen_in(format: int, query: Any) -> Any:
     return replacement_traverse(query, {}, replace).add_cte(*hiding)
 
 
+def has_contents_inside(header: Fields) -> bool:
+    """Whether a record is of format 1, and so has to be rewritten to drop its contents."""
+    return "contents" not in header
+
+
 def header_and_contents(body: Fields) -> tuple[Fields, Fields]:
     """The two parts of a record of format 1, which kept both in its body."""
     if "receipt" in body:

@@ -156,7 +156,7 @@ class _Job:
                 bodies = {
                     record.position: records.texts(record.header, None)[0]
                     for record in trail.records
-                    if record.is_format_1
+                    if older.has_contents_inside(record.header)
                 }
                 steps += self._amendment("drop", receipt.id, rows, bodies)
                 its = {"receipt_id": name, "positions": [row.position for row in rows]}
@@ -175,7 +175,7 @@ class _Job:
                 if any(at in text for at in copied):
                     rows = self._archive.records_of([name])[name]
                     first = _trail(name, rows).records[0]
-                    if first.position == position and first.is_format_1:
+                    if first.position == position and older.has_contents_inside(first.header):
                         body = older.without_calls(rows[0].body, copied)
                         if body != rows[0].body:
                             change = {position: body}

@@ -182,8 +182,8 @@ class SQLite(Backend):
                 self._workers.chmod(mode | (mode & 0o444) >> 2)
             for other in self._workers.iterdir():
                 with suppress(OSError, sqlite3.Error):
-                    is_old = time.time() - other.stat().st_mtime > _ABANDONED_SECONDS
-                    if is_old and not _is_locked(other):
+                    is_stale = time.time() - other.stat().st_mtime > _ABANDONED_SECONDS
+                    if is_stale and not _is_locked(other):
                         other.unlink()
             file.touch(0o600)
             file.chmod(mode)
