@@ -11,7 +11,7 @@ from langchain_core.tools import tool
 from langgraph.config import get_stream_writer
 
 from episem_guard import Policy
-from episem_guard.guard import daemons, threads
+from episem_guard.guard import effects, threads
 from episem_guard.scripted import ScriptedModel, call
 from tests.agent.bank import READS, Bank, answers, guard, pay, payments
 
@@ -295,7 +295,7 @@ def test_the_model_is_told_of_a_call_that_the_guard_cannot_make(bank, source, ad
 
 
 def test_a_source_that_hangs_takes_a_bounded_number_of_threads(bank, monkeypatch):
-    monkeypatch.setattr(daemons, "MAX_THREADS", 2)
+    monkeypatch.setattr(effects, "MAX_DAEMONS", 2)
     released, g = threading.Event(), guard(query_timeout=0.1)
     bank.policy, bank.audit = lambda: released.wait(60), {"limit": 50000}
     try:

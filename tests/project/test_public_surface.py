@@ -117,27 +117,32 @@ def test_commands_and_flags():
         "explain": "--after --case --context --json --mcp --sources --tools --user",
         "test": "--json",
         "schema": "",
-        "replay": "--against --context --json --now --sources",
+        "skill": "",
+        "replay": "--against --context --json --now --show-sensitive --sources",
         "proxy": "--ask --audience --config --context --issuer --journal --jwks --listen --shadow"
         " --sources --thread --timeout --url",
-        "receipts list": "--journal --json --limit --outcome --show-sensitive --since --thread"
-        " --tool --until --verdict",
+        "questions list": "--caller --journal --json --show-sensitive --thread",
+        "questions show": "--journal --json",
+        "questions approve": "--by --journal --json",
+        "questions reject": "--by --journal --json --note",
+        "receipts list": "--caller --journal --json --limit --outcome --show-sensitive --since"
+        " --thread --tool --until --verdict",
         "receipts show": "--journal --json --show-sensitive",
-        "receipts summary": "--journal --json --limit --outcome --since --thread --tool --until"
-        " --verdict",
+        "receipts summary": "--caller --journal --json --limit --outcome --since --thread --tool"
+        " --until --verdict",
         "receipts verify": "--expect-head --journal --json",
-        "receipts report": "--journal --limit --outcome --output --show-sensitive --since"
+        "receipts report": "--caller --journal --limit --outcome --output --show-sensitive --since"
         " --thread --tool --until --verdict",
         "receipts settle": "--by --journal --json --note --ran",
         "receipts prune": "--before --by --journal --yes",
         "receipts erase": "--by --journal --thread --yes",
-        "receipts accept-scope": "--by --journal --yes",
+        "receipts accept-scope": "--by --journal --renamed --yes",
         "receipts upgrade": "--journal --yes",
         "bench validate": "--domain --json --tier",
         "bench run": "--agent --arms --backoff --base-url --cache --command --concurrency --domain"
-        " --dry-run --input-price --json --kind --limit --masks --max-steps --max-tokens --model"
-        " --one-call --out --output-price --policies --retries --seed --task --temperature"
-        " --tier --timeout --tool-mode --trials --validator",
+        " --dry-run --gap --input-price --json --kind --limit --masks --max-steps --max-tokens"
+        " --model --one-call --out --output-price --policies --retries --seed --task"
+        " --temperature --tier --timeout --tool-mode --trials --validator",
         "bench report": "--full --html --json",
         "bench export": "--domain",
     }
