@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from episem_guard.audit.summary import Summary
-from episem_guard.audit.timeline import MAX_BARS, Timeline
+from episem_guard.audit.chart import MAX_BARS, VerdictChart
+from episem_guard.audit.totals import Summary
 from episem_guard.cli import progress
 from tests.audit.week import START, TOOL, week
 from tests.journal.entries import receipts
@@ -80,7 +80,7 @@ def test_totals_do_not_grow_with_the_receipts():
 
 @pytest.mark.parametrize("step", [0, 1, -7, 3600, 10**6])
 def test_a_timeline_loses_nothing_as_its_bars_widen(step):
-    timeline = Timeline()
+    timeline = VerdictChart()
     for number in range(500):
         timeline.add(START + timedelta(seconds=step * number), "allow" if number else "deny")
     bars = timeline.bars()

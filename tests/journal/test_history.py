@@ -156,7 +156,7 @@ def test_a_receipt_holds_no_copy_of_its_history(durable_url, opened):
 
 @pytest.mark.parametrize("rule", ["p.args.number == args.number", "p.args == args"])
 def test_a_worker_keeps_only_so_many_bytes_of_history(sqlite_url, monkeypatch, rule):
-    monkeypatch.setattr(timelines, "MAX_CACHED_BYTES", 2 * 2**20, raising=False)
+    monkeypatch.setattr(timelines, "MAX_CACHED_BYTES", 2 * 2**20)
     commits = {"save": {"scope": "'all'", "rules": {"new": f"!history.save.exists(p, {rule})"}}}
     policy = Policy.parse(json.dumps({"version": 2, "name": "files", "commits": commits}))
 

@@ -4,7 +4,7 @@ import pytest
 
 from episem_guard.audit import verification
 from episem_guard.journal.base import digest
-from episem_guard.journal.sql import records
+from episem_guard.journal.sql import chain
 from tests.journal.entries import commit, id_of, listed, receipts, sql
 from tests.journal.payroll import work_a_day
 
@@ -34,9 +34,9 @@ def remove(url, thread):
 
 def rechain(url):
     """What somebody who can write to the database, and knows the format, would do next."""
-    link = records.GENESIS
+    link = chain.GENESIS
     for position, body in sql(url, "SELECT position, body FROM episem_records ORDER BY position"):
-        link = records.link(link, body)
+        link = chain.link(link, body)
         sql(
             url,
             "UPDATE episem_records SET hash = :link WHERE position = :position",

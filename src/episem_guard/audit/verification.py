@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from episem_guard.audit.verdicts import UNDERIVED, objections, policy_of
 from episem_guard.journal.base import digest
-from episem_guard.journal.sql import records
+from episem_guard.journal.sql import chain
 from episem_guard.journal.sql.archive import PAGE, Archive, Histories, Progress, Trail
-from episem_guard.journal.sql.records import UNREADABLE, Fields, Row
+from episem_guard.journal.sql.chain import UNREADABLE, Fields, Row
 
 _AMENDMENTS = {"outcome", "settlement", "drop", "scrub"}
 
 
-class Problem(NamedTuple):
+class Flaw(NamedTuple):
     receipt_id: str | None
     text: str
 
@@ -27,14 +27,14 @@ class Verification:
     ) -> None:
         self._archive, self._progress = archive, progress
         self._histories = Histories(archive.database, load=False)
-        self._unseen_head = None if expected_head == records.GENESIS else expected_head
+        self._unseen_head = None if expected_head == chain.GENESIS else expected_head
         self._position = 0
-        self.head = records.GENESIS
+        self.head = chain.GENESIS
         self.records = self.receipts = self.in_doubt = self.pruned = self.erased = 0
         self.underived = 0
         """Receipts that read history which has been dropped, or that an older release judged."""
 
-    def problems(self) -> Iterator[Problem]:
+    def problems(self) -> Iterator[Flaw]:
         end, link, first, last = self._archive.ends()
         while page := self._archive.chain(first, last, PAGE):
             yield from self._check_page(page)
@@ -42,19 +42,17 @@ class Verification:
             if self._progress is not None:
                 self._progress(self.records, last)
         if (self._position, self.head) != (end, link):
-            yield Problem(
+            yield Flaw(
                 None,
                 f"the chain ends at record {self._position}, which is not the journal's head"
                 f" (record {end}): its end was removed or altered",
             )
         if self._unseen_head is not None:
-            yield Problem(
-                None, "the expected head is not in the chain: it was cut short or rewritten"
-            )
+            yield Flaw(None, "the expected head is not in the chain: it was cut short or rewritten")
         for table, name in self._archive.strays():
-            yield Problem(name, f"it has a row in {table}, but no record")
+            yield Flaw(name, f"it has a row in {table}, but no record")
 
-    def _check_page(self, page: list[tuple[str, Row]]) -> Iterator[Problem]:
+    def _check_page(self, page: list[tuple[str, Row]]) -> Iterator[Flaw]:
         trails, *repeated = self._archive.snapshot(list({name for name, _ in page}))
         listed, counted = map(_by_receipt, repeated)
         for name, row in page:
@@ -71,21 +69,21 @@ class Verification:
             except UNREADABLE:
                 found = ["its records cannot be read as a receipt"]
             self.underived += UNDERIVED in found
-            yield from (Problem(str(name), text) for text in found if text is not UNDERIVED)
+            yield from (Flaw(str(name), text) for text in found if text is not UNDERIVED)
 
-    def _follow(self, name: str, row: Row, trail: list[Row]) -> Iterator[Problem]:
+    def _follow(self, name: str, row: Row, trail: list[Row]) -> Iterator[Flaw]:
         expected = self._position + 1
         try:
-            is_linked = row.position > 0 and records.is_linked(self.head, row, trail)
+            is_linked = row.position > 0 and chain.is_linked(self.head, row, trail)
         except UNREADABLE:
             is_linked = False
         if row.position > expected:
             gap = row.position - 1
             span = f"record {gap} is" if gap == expected else f"records {expected} to {gap} are"
-            yield Problem(None, f"{span} missing")
+            yield Flaw(None, f"{span} missing")
         elif not is_linked:
             text = f"record {row.position} does not match its hash: it was edited or moved"
-            yield Problem(str(name) or None, text)
+            yield Flaw(str(name) or None, text)
         # Going on from the stored hash names each damaged record, and not all that follow it.
         self._position, self.head = row.position, str(row.hash)
         self.records += 1
@@ -102,7 +100,7 @@ class Verification:
         if (
             allowed is None
             or not later <= allowed
-            or any(records.escaped(record.header["id"]) != name for record in trail.records)
+            or any(chain.escaped(record.header["id"]) != name for record in trail.records)
         ):
             yield "its records are incomplete, out of order, or another receipt's"
             return
@@ -111,9 +109,9 @@ class Verification:
             return
         receipt = self._histories.fill(trail)
         self.in_doubt += receipt.outcome == "in_doubt"
-        if not _agree([records.receipt_row(header, receipt) | {"position": position}], listed):
+        if not _agree([chain.receipt_row(header, receipt) | {"position": position}], listed):
             yield "its row in episem_receipts is missing or differs from its records"
-        shared = records.commit_row(contents, receipt) | {"position": position}
+        shared = chain.commit_row(contents, receipt) | {"position": position}
         if contents is None and receipt.outcome == "in_doubt":
             del shared["bypassed"]
         if not _agree([shared | {"scope": scope} for scope in header["scopes"]], counted) or any(

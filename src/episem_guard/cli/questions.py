@@ -10,7 +10,7 @@ import typer
 from episem_guard.cli.output import refuse
 from episem_guard.cli.progress import progress
 from episem_guard.cli.receipts.access import opened, print_json
-from episem_guard.cli.receipts.options import Caller, Json, Sensitive, Thread, Url
+from episem_guard.cli.receipts.options import CallerFilter, Json, Sensitive, ThreadFilter, Url
 from episem_guard.data.text import printable
 
 if TYPE_CHECKING:
@@ -27,14 +27,14 @@ _FIELDS = ("id", "tool", "args", "text", "thread_id", "call_id", "caller", "aske
 @app.command("list")
 def list_questions(
     url: Url,
-    thread: Thread = None,
-    caller: Caller = None,
+    thread: ThreadFilter = None,
+    caller: CallerFilter = None,
     show_sensitive: Sensitive = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line each.")] = False,
 ) -> None:
     """List the open questions, oldest first."""
     from episem_guard.audit.masking import Masker
-    from episem_guard.audit.wording import age, call
+    from episem_guard.audit.phrases import age, call
     from episem_guard.guard.questions import open_questions
 
     now = datetime.now(UTC)
@@ -62,7 +62,7 @@ def list_questions(
 def show(url: Url, question_id: Id, as_json: Json = False) -> None:
     """Show one question. While it is open, that includes its sensitive values."""
     from episem_guard.audit.masking import Masker
-    from episem_guard.audit.wording import when
+    from episem_guard.audit.phrases import when
 
     with _found(url, question_id) as (journal, question, ruling), progress() as report:
         is_expired = question.is_expired(ruling.at if ruling else datetime.now(UTC))
@@ -111,7 +111,7 @@ def reject(
 
 
 def _answer(url: str, question_id: str, answer: dict[str, Any], as_json: bool) -> None:
-    from episem_guard.audit.wording import ANSWERS
+    from episem_guard.audit.phrases import ANSWERS
     from episem_guard.guard.questions import record_answer
 
     now, decision, by = datetime.now(UTC), answer["type"], answer["reviewer"]

@@ -7,7 +7,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from episem_guard.audit.wording import answer, attempt, call, error, provenance, shown, source, when
+from episem_guard.audit.phrases import answer, attempt, call, error, provenance, shown, source, when
 from episem_guard.data.text import counted, printable
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ from episem_guard.evidence.replies import tick
 from episem_guard.journal.receipt import Failure, Outcome, Receipt
 from episem_guard.policy.model import Commit, Rulebook
 
-Changes = Sequence[tuple[str, tuple[Any, ...] | None]] | None
+MadeStale = Sequence[tuple[str, tuple[Any, ...] | None]] | None
 """The facts that a commit makes stale, each with a subject or None for all; None for everything."""
 
 Bookmark = dict[str, Any]
@@ -57,7 +57,7 @@ class Entry:
     policy_text: str
     run_key: str | None = None
     """Identifies the call across retries and resumes. At most one entry ever has a given key."""
-    changes: Changes = None
+    changes: MadeStale = None
     bookmark: Bookmark | None = None
     """Stands for the receipt's history, if that was read under another hold."""
     events: Sequence[NewEvent] = ()
@@ -86,7 +86,7 @@ class Change(NamedTuple):
     """Positive, and growing within a scope. A commit may come again with a later one."""
     receipt_id: str
     policy_digest: str
-    changes: Changes
+    changes: MadeStale
     ended: int | None
     """This process's `tick()` at or after its end, never before. None while it may be running."""
     lingers: bool = False

@@ -17,7 +17,6 @@ from episem_guard.journal.base import (
     OVERTAKING,
     Bookmark,
     Change,
-    Changes,
     Claim,
     ConflictError,
     Entry,
@@ -25,6 +24,7 @@ from episem_guard.journal.base import (
     Hold,
     Journal,
     JournalError,
+    MadeStale,
     NewEvent,
     Recorded,
     digest,
@@ -38,7 +38,7 @@ from episem_guard.policy.model import Rulebook
 @dataclass(slots=True)
 class _Row:
     receipt: Receipt
-    changes: Changes
+    changes: MadeStale
     past: Past
     reply: dict[str, Any] | None = None
     ended: int | None = None

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from episem_guard.audit.wording import call as spelt_call
-from episem_guard.audit.wording import shown
+from episem_guard.audit.phrases import call as spelt_call
+from episem_guard.audit.phrases import shown
 from episem_guard.authoring.wording import fact_call
 from episem_guard.data.text import counted, printable
 from episem_guard.expression.flow import Flow

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from episem_guard.audit.wording import call, shown
+from episem_guard.audit.phrases import call, shown
 from episem_guard.authoring.explain.rehearsal import Rehearsal
 from episem_guard.authoring.wording import fact_call, missing_fact, refusals
 from episem_guard.evidence.records import Confirmation, Decision

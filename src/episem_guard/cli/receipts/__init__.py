@@ -2,14 +2,14 @@
 
 import typer
 
-from episem_guard.cli.receipts import changing, checking, reading
+from episem_guard.cli.receipts import browsing, changing, checking
 
 app = typer.Typer(
     help="Read, check and look after the receipts in a journal.", no_args_is_help=True
 )
-app.command("list")(reading.list_receipts)
-app.command()(reading.show)
-app.command()(reading.summary)
+app.command("list")(browsing.list_receipts)
+app.command()(browsing.show)
+app.command()(browsing.summary)
 app.command()(checking.verify)
 app.command()(checking.report)
 app.command()(changing.settle)

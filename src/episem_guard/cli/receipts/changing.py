@@ -13,9 +13,9 @@ from episem_guard.cli.progress import progress
 from episem_guard.cli.receipts.access import masker, opened, print_receipt
 from episem_guard.cli.receipts.options import (
     Before,
-    By,
-    Id,
     Json,
+    Operator,
+    ReceiptId,
     Url,
     Yes,
 )
@@ -29,12 +29,12 @@ if TYPE_CHECKING:
 
 def settle(
     url: Url,
-    receipt_id: Id,
+    receipt_id: ReceiptId,
     note: Annotated[str, typer.Option(help="How you know.")],
     ran: Annotated[
         bool | None, typer.Option("--ran/--did-not-run", help="Whether it took effect.")
     ] = None,
-    by: By = None,
+    by: Operator = None,
     as_json: Json = False,
 ) -> None:
     """Record what became of a commit that is in doubt. This cannot be undone."""
@@ -46,9 +46,9 @@ def settle(
         print_receipt(masker(journal, show_sensitive=False)(settled), as_json)
 
 
-def prune(url: Url, before: Before, by: By = None, yes: Yes = False) -> None:
+def prune(url: Url, before: Before, by: Operator = None, yes: Yes = False) -> None:
     """Drop the contents of old receipts. The journal still verifies."""
-    from episem_guard.audit.wording import when
+    from episem_guard.audit.phrases import when
     from episem_guard.journal.sql import retention
 
     with opened(url) as journal:
@@ -61,11 +61,11 @@ def prune(url: Url, before: Before, by: By = None, yes: Yes = False) -> None:
 def erase(
     url: Url,
     thread: Annotated[str, typer.Option(metavar="ID", help="The conversation's thread id.")],
-    by: By = None,
+    by: Operator = None,
     yes: Yes = False,
 ) -> None:
     """Drop one conversation's arguments, facts and replies, wherever the journal holds them."""
-    from episem_guard.audit.wording import shown
+    from episem_guard.audit.phrases import shown
     from episem_guard.journal.sql import retention
 
     with opened(url) as journal:
@@ -82,12 +82,12 @@ def accept_scope(
             metavar="OLD=NEW", help="A commit's new name, under which its history goes on."
         ),
     ] = None,
-    by: By = None,
+    by: Operator = None,
     yes: Yes = False,
 ) -> None:
     """Accept that a policy has changed a commit's scope or name, which hides its history."""
     from episem_guard.api import rulebook_of
-    from episem_guard.audit.wording import rescoped
+    from episem_guard.audit.phrases import rescoped
     from episem_guard.journal.sql.scoping import accept_scopes, changed_scopes, check_renames
     from episem_guard.policy.errors import PolicyError
 

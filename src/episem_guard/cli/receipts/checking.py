@@ -12,17 +12,17 @@ from episem_guard.cli.output import FINDINGS, refuse
 from episem_guard.cli.progress import progress
 from episem_guard.cli.receipts.access import opened
 from episem_guard.cli.receipts.options import (
-    Caller,
+    CallerFilter,
     Json,
     Limit,
-    Outcome,
+    OutcomeFilter,
     Sensitive,
     Since,
-    Thread,
-    Tool,
+    ThreadFilter,
+    ToolFilter,
     Until,
     Url,
-    Verdict,
+    VerdictFilter,
 )
 from episem_guard.data.text import counted, printable
 
@@ -38,8 +38,8 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check the hash chain, and derive every verdict again from its policy and facts."""
+    from episem_guard.audit.phrases import caveats
     from episem_guard.audit.verification import Verification
-    from episem_guard.audit.wording import caveats
 
     if expect_head is not None and not re.fullmatch(
         "[0-9a-fA-F]{64}", expect_head := expect_head.strip()
@@ -78,18 +78,18 @@ def report(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The page. Default: standard output.")
     ] = None,
-    thread: Thread = None,
-    tool: Tool = None,
-    caller: Caller = None,
-    verdict: Verdict = None,
-    outcome: Outcome = None,
+    thread: ThreadFilter = None,
+    tool: ToolFilter = None,
+    caller: CallerFilter = None,
+    verdict: VerdictFilter = None,
+    outcome: OutcomeFilter = None,
     since: Since = None,
     until: Until = None,
     limit: Limit = 1000,
     show_sensitive: Sensitive = False,
 ) -> None:
     """Verify the journal, and write one HTML page: what needs attention, totals and receipts."""
-    from episem_guard.audit.report import render
+    from episem_guard.audit.page import render
     from episem_guard.journal.sql.archive import Selection
 
     selection = Selection(thread, tool, verdict, outcome, since, until, limit, caller)

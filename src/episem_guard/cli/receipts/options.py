@@ -52,16 +52,18 @@ Url = Annotated[
         help="sqlite:///receipts.db or postgresql://... By default, the one in the state folder.",
     ),
 ]
-Id = Annotated[str, typer.Argument(metavar="ID", help="A receipt's id, or its start.")]
+ReceiptId = Annotated[str, typer.Argument(metavar="ID", help="A receipt's id, or its start.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 Sensitive = Annotated[
     bool, typer.Option("--show-sensitive", help="Show what the policy marks as sensitive.")
 ]
-Thread = Annotated[str | None, typer.Option(help="Only this thread.")]
-Caller = Annotated[str | None, typer.Option(help="Only this value of the policy's `caller`.")]
-Tool = Annotated[str | None, typer.Option(help="Only this tool.")]
-Verdict = Annotated[Literal["allow", "deny", "unknown"] | None, typer.Option(help="Only these.")]
-Outcome = Annotated[
+ThreadFilter = Annotated[str | None, typer.Option(help="Only this thread.")]
+CallerFilter = Annotated[str | None, typer.Option(help="Only this value of the policy's `caller`.")]
+ToolFilter = Annotated[str | None, typer.Option(help="Only this tool.")]
+VerdictFilter = Annotated[
+    Literal["allow", "deny", "unknown"] | None, typer.Option(help="Only these.")
+]
+OutcomeFilter = Annotated[
     Literal["executed", "withheld", "failed", "in_doubt"] | None, typer.Option(help="Only these.")
 ]
 Since = Annotated[
@@ -78,5 +80,7 @@ Before = Annotated[
     datetime,
     typer.Option(parser=_time, metavar="TIME", help="A time (UTC), or an age like 90d."),
 ]
-By = Annotated[str | None, typer.Option(help="Who you are, for the record. Default: your login.")]
+Operator = Annotated[
+    str | None, typer.Option(help="Who you are, for the record. Default: your login.")
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]

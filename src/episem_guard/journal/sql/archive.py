@@ -16,12 +16,12 @@ from episem_guard.journal.edits import Usage
 from episem_guard.journal.history import Past, Timeline, Timelines, microseconds
 from episem_guard.journal.receipt import DROPPED_ARGUMENTS, PastCommits, Receipt
 from episem_guard.journal.sql import older
+from episem_guard.journal.sql.chain import UNREADABLE, Fields, Row, decode, escaped, rulebook_from
 from episem_guard.journal.sql.database import Database
-from episem_guard.journal.sql.records import UNREADABLE, Fields, Row, decode, escaped, rulebook_from
 from episem_guard.journal.sql.tables import (
     NOW,
     RUNNING,
-    Function,
+    DatabaseFunction,
     Rows,
     among,
     commits,
@@ -44,7 +44,10 @@ IS_RUNNING = (
     exists()
     .where(
         commits.c.receipt_id == receipts.c.receipt_id,
-        case((commits.c.ended == RUNNING, Function("is_alive", commits.c.worker)), else_=false()),
+        case(
+            (commits.c.ended == RUNNING, DatabaseFunction("is_alive", commits.c.worker)),
+            else_=false(),
+        ),
     )
     .correlate(receipts)
 )
@@ -141,30 +144,30 @@ class DamagedError(JournalError, ValueError):
         super().__init__(f"receipt {name} is damaged; run `episem-guard receipts verify`")
 
 
-class Record(NamedTuple):
+class ChainedRecord(NamedTuple):
     position: int
     header: Fields
     contents: Fields | None
 
 
-def record_of(row: Row) -> Record:
+def record_of(row: Row) -> ChainedRecord:
     body = json.loads(row.body)
     if older.has_contents_inside(body):
-        return Record(row.position, *older.header_and_contents(body))
-    return Record(row.position, body, decode(row.contents) if row.contents else None)
+        return ChainedRecord(row.position, *older.header_and_contents(body))
+    return ChainedRecord(row.position, body, decode(row.contents) if row.contents else None)
 
 
 @dataclass(frozen=True, slots=True)
 class Trail:
     """All the records of one receipt, in order."""
 
-    records: Sequence[Record]
+    records: Sequence[ChainedRecord]
 
     @classmethod
     def of(cls, rows: Sequence[Row]) -> "Trail":
         return cls([record_of(row) for row in rows])
 
-    def latest(self, *kinds: str) -> Record | None:
+    def latest(self, *kinds: str) -> ChainedRecord | None:
         return next((r for r in reversed(self.records) if r.header["kind"] in kinds), None)
 
     @property

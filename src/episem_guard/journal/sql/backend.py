@@ -11,7 +11,7 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from episem_guard.journal.sql.forks import ForkAware
-from episem_guard.journal.sql.tables import Rows, Step
+from episem_guard.journal.sql.tables import Rows, SqlStep
 
 Mode = Literal["read", "snapshot", "write", "durable"]
 """Short reads; one consistent view; a write that a power cut may undo; one that it may not."""
@@ -54,7 +54,7 @@ class Backend(ForkAware, ABC):
         self._presence: Presence | None = None
 
     @abstractmethod
-    def run(self, mode: Mode, steps: Sequence[Step], then: Sequence[Step] = ()) -> list[Rows]:
+    def run(self, mode: Mode, steps: Sequence[SqlStep], then: Sequence[SqlStep] = ()) -> list[Rows]:
         """One transaction, in one round trip. Returns the rows of each of `steps`.
 
         With `then`, `steps` may be committed first, and free their locks before they are on disk.

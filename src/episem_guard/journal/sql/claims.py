@@ -12,13 +12,13 @@ from episem_guard.journal.base import Bookmark, Change, Claim, digest
 from episem_guard.journal.history import FOREVER, Past, Timelines
 from episem_guard.journal.sql import log, scoping
 from episem_guard.journal.sql.archive import past_of
-from episem_guard.journal.sql.records import decode, encode
+from episem_guard.journal.sql.chain import decode, encode
 from episem_guard.journal.sql.tables import (
     NOW,
     RUNNING,
-    Function,
+    DatabaseFunction,
     Rows,
-    Step,
+    SqlStep,
     among,
     commits,
     given,
@@ -42,7 +42,7 @@ _HEAD = select(head.c.position)
 BY_RUN_KEY = select(receipts.c.receipt_id).where(matching(receipts, "run_key"))
 _CHANGES = select(
     *_c["change_position", "receipt_id", "policy", "changes", "worker", "ended_tick", "ended"],
-    case((_c.ended == RUNNING, Function("is_alive", _c.worker)), else_=true()),
+    case((_c.ended == RUNNING, DatabaseFunction("is_alive", _c.worker)), else_=true()),
 ).where(_IN_SCOPE, _MAY_HAVE_RUN)
 _HISTORY = select(
     *_c["position", "at", "args", "change_position"],
@@ -82,7 +82,7 @@ class Clock(NamedTuple):
 
 def change_queries(
     watched: Mapping[str, int], seconds: float, made: int, clock: Clock | None
-) -> Iterator[tuple[Hashable, Step]]:
+) -> Iterator[tuple[Hashable, SqlStep]]:
     # The database counts `within` from a little later than the claim does. An earlier reading
     # of its clock makes up for that, unless the clock has stepped back since.
     within = int(min(seconds * 1e6 * (1 + _DRIFT) + _CLOCK_STEP, FOREVER))
@@ -113,7 +113,7 @@ def _change(row: tuple[Any, ...], clock: Clock, own: int | None) -> Change:
     return Change(position, json.loads(f'"{receipt_id}"'), policy, changes, ended, lingers)
 
 
-class Reading:
+class ClaimQueries:
     """One attempt to read what a claim asks for, on top of the timelines that are cached."""
 
     def __init__(
@@ -134,7 +134,7 @@ class Reading:
         now = self._claim.now
         return (history.microseconds(now) if now else clock.time) - self._window
 
-    def steps(self, clock: Clock | None) -> Iterator[tuple[Hashable, Step]]:
+    def steps(self, clock: Clock | None) -> Iterator[tuple[Hashable, SqlStep]]:
         claim = self._claim
         for key in claim.run_keys:
             yield ("run", key), (BY_RUN_KEY, {"run_key": digest(key)})

@@ -12,7 +12,7 @@ from episem_guard.journal.base import JournalError
 from episem_guard.journal.sql import older
 from episem_guard.journal.sql.backend import Backend, Mode, Presence
 from episem_guard.journal.sql.forks import ForkAware
-from episem_guard.journal.sql.tables import FORMAT, Rows, Statement, Step, head
+from episem_guard.journal.sql.tables import FORMAT, Rows, SqlStep, Statement, head
 
 _FORMAT = select(head.c.format)
 _SLOW_FAILURE = 1.0
@@ -46,7 +46,7 @@ class Database(ForkAware):
         return self._backend
 
     def run(
-        self, mode: Mode, *steps: Step, then: Sequence[Step] = (), insist: bool = False
+        self, mode: Mode, *steps: SqlStep, then: Sequence[SqlStep] = (), insist: bool = False
     ) -> list[Rows]:
         """With `insist`, tries even once closed, or while another caller waits on a stall."""
         with self.reporting(insist=insist):

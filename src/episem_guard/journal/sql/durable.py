@@ -18,21 +18,21 @@ from episem_guard.journal.base import (
     digest,
 )
 from episem_guard.journal.receipt import Receipt
-from episem_guard.journal.sql import log, records
+from episem_guard.journal.sql import chain, log
 from episem_guard.journal.sql.archive import IS_RUNNING, Archive, Selection
 from episem_guard.journal.sql.backend import RefusedError
 from episem_guard.journal.sql.claims import BY_RUN_KEY
 from episem_guard.journal.sql.database import Database
 from episem_guard.journal.sql.holds import Holds
-from episem_guard.journal.sql.tables import FORMAT, NOW, Step, commits, matching, receipts
+from episem_guard.journal.sql.tables import FORMAT, NOW, SqlStep, commits, matching, receipts
 
 _STATE = select(receipts.c.outcome, IS_RUNNING).where(matching(receipts, "receipt_id"))
 _IS_OPEN = (receipts.c.outcome == "in_doubt") & ~IS_RUNNING
 _BY_NOW = func.least(commits.c.ended, NOW)
 _SETTLE = [
-    records.require(_STATE.where(_IS_OPEN).exists()),
-    records.SET_OUTCOME,
-    records.concluding(ended=_BY_NOW),
+    chain.require(_STATE.where(_IS_OPEN).exists()),
+    chain.SET_OUTCOME,
+    chain.concluding(ended=_BY_NOW),
 ]
 _END = update(commits).where(matching(commits, "receipt_id")).values(ended=_BY_NOW)
 _IN_DOUBT = (
@@ -56,17 +56,17 @@ class DurableJournal(Journal):
         return self.archive.recorded(rows[0][0]) if rows else None
 
     def note(self, entry: Entry) -> None:
-        self._holds.write(entry, records.withholding(entry, history.bookmark_of(entry, None)))
+        self._holds.write(entry, chain.withholding(entry, history.bookmark_of(entry, None)))
 
     def receipts(self, thread_id: str | None = None) -> list[Receipt]:
         return list(self.archive.select(Selection(thread_id=thread_id), load=True))
 
     def settle(self, receipt_id: str, *, ran: bool, by: str, note: str) -> Receipt:
-        name, outcome = records.escaped(receipt_id), "executed" if ran else "failed"
+        name, outcome = chain.escaped(receipt_id), "executed" if ran else "failed"
         self._check_in_doubt(name)
         at = history.moment(self.archive.now())
         header = {"kind": "settlement", "id": receipt_id, "outcome": outcome, "at": at, "by": by}
-        steps = records.append(header, {"note": note})
+        steps = chain.append(header, {"note": note})
         steps += [(statement, {"receipt_id": name, "outcome": outcome}) for statement in _SETTLE]
         try:
             self._database.run("durable", *steps)
@@ -87,7 +87,7 @@ class DurableJournal(Journal):
             raise JournalError(f"the commit of receipt {name} is still running")
 
     def end(self, receipt_id: str) -> None:
-        self._database.run("write", (_END, {"receipt_id": records.escaped(receipt_id)}))
+        self._database.run("write", (_END, {"receipt_id": chain.escaped(receipt_id)}))
 
     def count_in_doubt(self, policy_name: str) -> int:
         counts = ((self.archive.rulebook(p), n) for p, n in self._database.rows(_IN_DOUBT))
@@ -119,7 +119,7 @@ class DurableJournal(Journal):
     def find(self, kind: str, key: str) -> Event | None:
         return next(iter(self._events(log.anywhere(kind, key))), None)
 
-    def _events(self, query: Step) -> list[Event]:
+    def _events(self, query: SqlStep) -> list[Event]:
         return log.read(self._database.run("read", query)[0])
 
     @property

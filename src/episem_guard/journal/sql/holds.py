@@ -27,17 +27,17 @@ from episem_guard.journal.base import (
 )
 from episem_guard.journal.history import Timelines
 from episem_guard.journal.receipt import Failure, Outcome, Receipt
-from episem_guard.journal.sql import claims, log, records, scoping
+from episem_guard.journal.sql import chain, claims, log, scoping
 from episem_guard.journal.sql.archive import Archive
 from episem_guard.journal.sql.backend import Presence, RefusedError
-from episem_guard.journal.sql.claims import Clock, Reading
+from episem_guard.journal.sql.claims import ClaimQueries, Clock
 from episem_guard.journal.sql.database import UnavailableError
 from episem_guard.journal.sql.forks import ForkAware
 from episem_guard.journal.sql.tables import (
     NOW,
     RUNNING,
-    Function,
-    Step,
+    DatabaseFunction,
+    SqlStep,
     among,
     as_given,
     commits,
@@ -54,10 +54,13 @@ _LOST = "the lock was lost while the call was being judged"
 _QUESTIONS = {"asked", "answered", "proposed", "put", "question"}
 """The kinds of event that may hold a secret until they are replaced."""
 
-_IN_SCOPES, _IS_PRESENT = among(holds.c.scope, "scopes"), Function("is_alive", given("worker"))
+_IN_SCOPES, _IS_PRESENT = (
+    among(holds.c.scope, "scopes"),
+    DatabaseFunction("is_alive", given("worker")),
+)
 _OURS = select(holds.c.scope).where(_IN_SCOPES, matching(holds, "token")).correlate(None)
 _HELD = _OURS.with_only_columns(func.count()).select_from(holds).scalar_subquery()
-_EVICT = delete(holds).where(_IN_SCOPES, ~Function("is_alive", holds.c.worker))
+_EVICT = delete(holds).where(_IN_SCOPES, ~DatabaseFunction("is_alive", holds.c.worker))
 _RELEASE = delete(holds).where(_IN_SCOPES, matching(holds, "token"))
 _ALL_OR_NONE = _RELEASE.where(given("count") > _HELD)
 _ENDING = update(commits).values(ended=NOW + func.coalesce(commits.c.linger, 0))
@@ -65,18 +68,18 @@ _END = _ENDING.values(ended_tick=given("tick")).where(matching(commits, "receipt
 _END_ORPHANS = _ENDING.where(
     among(commits.c.scope, "watched"),
     commits.c.ended == RUNNING,
-    commits.c.scope.in_(_OURS) | ~Function("is_alive", commits.c.worker),
+    commits.c.scope.in_(_OURS) | ~DatabaseFunction("is_alive", commits.c.worker),
 )
 _NOW, _STANDING = select(NOW), select(NOW, _IS_PRESENT, _HELD)
 # Locking our rows makes whoever takes them over wait, and then see the intent.
 _LOCKED = _OURS.where(~holds.c.overtaken).with_for_update().subquery()
-_FENCE = records.require(
+_FENCE = chain.require(
     (select(func.count()).select_from(_LOCKED).scalar_subquery() == given("count")) & _IS_PRESENT
 )
 _NEW_COMMIT = as_given(*commits.c.keys()) | {
     "scope": holds.c.scope,
-    "position": records.END,
-    "change_position": records.END,
+    "position": chain.END,
+    "change_position": chain.END,
 }
 _ADD_COMMITS = insert(commits).from_select(
     list(_NEW_COMMIT), select(*_NEW_COMMIT.values()).where(_IN_SCOPES)
@@ -84,10 +87,10 @@ _ADD_COMMITS = insert(commits).from_select(
 _ITS_RECEIPT = matching(receipts, "receipt_id")
 _TOUCH = update(receipts).where(_ITS_RECEIPT).values(verdict=receipts.c.verdict)
 _FINISH = [
-    records.require(exists().where(_ITS_RECEIPT)),
-    records.SET_OUTCOME,
+    chain.require(exists().where(_ITS_RECEIPT)),
+    chain.SET_OUTCOME,
     # It ends once it is on disk, so that no worker reads past a record that a crash may undo.
-    records.concluding(ended=RUNNING, linger=given("linger")),
+    chain.concluding(ended=RUNNING, linger=given("linger")),
     # Whoever holds these scopes now has judged as if this commit had long ended.
     update(holds).where(_IN_SCOPES, holds.c.token != given("token")).values(overtaken=True),
 ]
@@ -155,16 +158,16 @@ class Holds(ForkAware):
         changes = claims.changes_of(watched, found, clock, self.database.backend.worker)
         return log.read(found.get("events", [])), changes
 
-    def write(self, entry: Entry, steps: list[Step], then: Sequence[Step] = ()) -> None:
+    def write(self, entry: Entry, steps: list[SqlStep], then: Sequence[SqlStep] = ()) -> None:
         """Durably write a receipt's first record and its events, or say why that was refused."""
         receipt, policy = entry.receipt, entry.receipt.policy.digest
         if policy not in self._stored_policies:
-            text = records.as_json(entry.policy_text)
+            text = chain.as_json(entry.policy_text)
             steps = [*steps, (_add_policy, {"digest": policy, "text": text})]
         if conflicts := log.conflicts(entry):
             new = log.adding(thread_of(receipt), entry.events, replace=False, unless=conflicts)
             steps = new + steps
-        touch = _TOUCH, {"receipt_id": records.escaped(receipt.id)}
+        touch = _TOUCH, {"receipt_id": chain.escaped(receipt.id)}
         try:
             self.database.run("durable", *steps, then=[*then, touch])
         except RefusedError:
@@ -212,8 +215,8 @@ class _DurableHold(Hold):
         """Whether the scopes are now held. None if it is worth trying again at once."""
         claim, names = self._claim, self._names
         renames = self._shared.renames.get(claim.rulebook.name, ())
-        reading = Reading(claim, names["worker"], self._shared.timelines, renames)
-        reads = dict(reading.steps(self._shared.clock))
+        queries = ClaimQueries(claim, names["worker"], self._shared.timelines, renames)
+        reads = dict(queries.steps(self._shared.clock))
         watched = sorted({*names["scopes"], *map(digest, claim.watched)})
         with self._lock:
             *results, [(time, is_alive, held)] = self._database.run(
@@ -227,8 +230,8 @@ class _DurableHold(Hold):
             )
         self._clock = self._shared.clock = Clock(time, tick())
         found = dict(zip(reads, results[len(results) - len(reads) :], strict=True))
-        since = reading.since(self._clock)
-        known = reading.history(found, since)
+        since = queries.since(self._clock)
+        known = queries.history(found, since)
         if not is_alive:
             self.abandon()
             return None
@@ -243,7 +246,7 @@ class _DurableHold(Hold):
             return None
         self.history, self.bookmark, bypassed = known
         self.changes = claims.changes_of(claim.watched, found, self._clock, names["worker"])
-        self.events, self.call_ids = log.read(found.get("events", [])), reading.call_ids(found)
+        self.events, self.call_ids = log.read(found.get("events", [])), queries.call_ids(found)
 
         def has_calls(tool: str) -> bool:
             tools = [*map(digest, (tool, *scoping.former_names(claim.rulebook, tool, renames)))]
@@ -264,11 +267,11 @@ class _DurableHold(Hold):
     def begin(self, entry: Entry) -> None:
         entry, claim = entry.as_intent(), self._claim
         receipt, bookmark = entry.receipt, history.bookmark_of(entry, self.bookmark)
-        header, contents = records.opening("intent", entry, self._scopes, bookmark)
+        header, contents = chain.opening("intent", entry, self._scopes, bookmark)
         timing = {"ended": RUNNING, "ended_tick": None, "linger": int(claim.linger * 1e6)}
-        row = records.commit_row(contents, receipt) | timing | self._names
+        row = chain.commit_row(contents, receipt) | timing | self._names
         steps = [
-            *records.open_receipt(header, contents, receipt),
+            *chain.open_receipt(header, contents, receipt),
             (_FENCE, row),
             (_ADD_COMMITS, row),
         ]
@@ -298,9 +301,9 @@ class _DurableHold(Hold):
             receipt, at = self._begun, self.now()
             header = {"kind": "outcome", "id": receipt.id, "at": at, "outcome": outcome}
             ending = {"outcome": outcome, "linger": int(linger * 1e6)} | self._names
-            ending["receipt_id"] = records.escaped(receipt.id)
+            ending["receipt_id"] = chain.escaped(receipt.id)
             steps = log.adding(thread_of(receipt), events, replace=True) if events else []
-            steps += records.append(header, {"reply": reply, "error": error and error.model_dump()})
+            steps += chain.append(header, {"reply": reply, "error": error and error.model_dump()})
             steps += [(statement, ending) for statement in _FINISH]
             freeing = self._freeing(None if linger else tick())
             self._database.run("durable", *steps, then=freeing, insist=True)
@@ -314,7 +317,7 @@ class _DurableHold(Hold):
 
     def withhold(self, entry: Entry) -> None:
         try:
-            steps = records.withholding(entry, history.bookmark_of(entry, self.bookmark))
+            steps = chain.withholding(entry, history.bookmark_of(entry, self.bookmark))
             with self._lock:
                 self._shared.write(entry, steps, self._freeing())
                 self._presence = None
@@ -352,10 +355,10 @@ class _DurableHold(Hold):
         presence = self._presence
         return presence is not None and not presence.is_inherited
 
-    def _freeing(self, ended: int | None = None) -> list[Step]:
+    def _freeing(self, ended: int | None = None) -> list[SqlStep]:
         if not self._is_ours:
             return []
-        steps: list[Step] = [(_RELEASE, self._names)]
+        steps: list[SqlStep] = [(_RELEASE, self._names)]
         if self._begun is not None:
-            steps.append((_END, {"receipt_id": records.escaped(self._begun.id), "tick": ended}))
+            steps.append((_END, {"receipt_id": chain.escaped(self._begun.id), "tick": ended}))
         return steps

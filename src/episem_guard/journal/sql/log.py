@@ -8,12 +8,12 @@ from sqlalchemy import exists, func, null, select, update
 
 from episem_guard.journal.base import OVERTAKING, Entry, Event, NewEvent, digest, thread_of
 from episem_guard.journal.history import moment
-from episem_guard.journal.sql.records import decode, encode, require
+from episem_guard.journal.sql.chain import decode, encode, require
 from episem_guard.journal.sql.tables import (
     NOW,
-    Function,
+    DatabaseFunction,
     Rows,
-    Step,
+    SqlStep,
     as_given,
     events,
     given,
@@ -41,7 +41,7 @@ _UNANSWERED = _ALL.order_by(events.c.at, events.c.position).where(
 )
 _UNANSWERED_IN_THREAD = _UNANSWERED.where(_IN_THREAD)
 _BLANK = update(events).where(_IS_THIS, events.c.at < given("before")).values(body=null())
-_TAKE_TURNS = select(Function("take_turns", given("number")))
+_TAKE_TURNS = select(DatabaseFunction("take_turns", given("number")))
 
 
 def _add(insert: Any) -> Any:
@@ -61,14 +61,14 @@ def _names(thread_id: str, kind: str, key: str) -> dict[str, Any]:
     return {"thread": digest(thread_id), "kind": kind, "key": digest(key)}
 
 
-def _taking_turns(thread: str) -> Step:
+def _taking_turns(thread: str) -> SqlStep:
     """So that a thread's events are committed in the order of their positions."""
     return _TAKE_TURNS, {"number": -int(thread[:15], 16)}
 
 
 def adding(
-    thread_id: str, new: Sequence[NewEvent], *, replace: bool, unless: Sequence[Step] = ()
-) -> list[Step]:
+    thread_id: str, new: Sequence[NewEvent], *, replace: bool, unless: Sequence[SqlStep] = ()
+) -> list[SqlStep]:
     """`unless` are `conflicts`. These go first, as a thread is always locked before the chain."""
     steps = [_taking_turns(digest(thread_id)), *((_ABSENT[query], its) for query, its in unless)]
     for kind, key, body in new:
@@ -78,7 +78,7 @@ def adding(
     return steps
 
 
-def blanking(named: Rows, before: int) -> list[Step]:
+def blanking(named: Rows, before: int) -> list[SqlStep]:
     """Drops the bodies of events, which are given by their stored thread, kind and key."""
     steps = []
     for thread, its in groupby(sorted(named), lambda event: event[0]):
@@ -90,7 +90,7 @@ def blanking(named: Rows, before: int) -> list[Step]:
     return steps
 
 
-def conflicts(entry: Entry) -> list[Step]:
+def conflicts(entry: Entry) -> list[SqlStep]:
     """Queries, of which none may find a row if the entry is to be written."""
     queries = [one(thread_of(entry.receipt), kind, key) for kind, key, _ in entry.events]
     if entry.log_position is not None:
@@ -98,19 +98,19 @@ def conflicts(entry: Entry) -> list[Step]:
     return queries
 
 
-def one(thread_id: str, kind: str, key: str) -> Step:
+def one(thread_id: str, kind: str, key: str) -> SqlStep:
     return _ONE, _names(thread_id, kind, key)
 
 
-def anywhere(kind: str, key: str) -> Step:
+def anywhere(kind: str, key: str) -> SqlStep:
     return _FIRST, {"kind": kind, "key": digest(key)}
 
 
-def after(thread_id: str, position: int) -> Step:
+def after(thread_id: str, position: int) -> SqlStep:
     return _LATER, {"thread": digest(thread_id), "after": position}
 
 
-def unanswered(thread_id: str | None) -> Step:
+def unanswered(thread_id: str | None) -> SqlStep:
     if thread_id is None:
         return _UNANSWERED, {}
     return _UNANSWERED_IN_THREAD, {"thread": digest(thread_id)}

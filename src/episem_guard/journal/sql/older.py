@@ -17,7 +17,7 @@ from sqlalchemy.sql.visitors import replacement_traverse
 from episem_guard.journal.base import digest
 from episem_guard.journal.edits import usage_of
 from episem_guard.journal.sql import tables
-from episem_guard.journal.sql.records import (
+from episem_guard.journal.sql.chain import (
     GENESIS,
     Fields,
     as_json,

@@ -20,7 +20,7 @@ from episem_guard.journal.base import JournalError
 from episem_guard.journal.sql.backend import Backend, Mode, RefusedError
 from episem_guard.journal.sql.database import cause_of
 from episem_guard.journal.sql.pipeline import Pipeline
-from episem_guard.journal.sql.tables import Dialect, Function, Rows, Step, given
+from episem_guard.journal.sql.tables import DatabaseFunction, Dialect, Rows, SqlStep, given
 
 _POOL_SIZE = 16
 """A write keeps its connection until it is on disk, so this many of a process share a flush."""
@@ -55,8 +55,8 @@ _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _shared: weakref.WeakValueDictionary[tuple[str, bool], "PostgreSQL"] = weakref.WeakValueDictionary()
 
 
-@compiles(Function, "postgresql")
-def _as_its_own(function: Function, compiler: Any, **options: Any) -> str:
+@compiles(DatabaseFunction, "postgresql")
+def _as_its_own(function: DatabaseFunction, compiler: Any, **options: Any) -> str:
     return str(compiler.process(_FUNCTIONS[function.name](*function.clauses), **options))
 
 
@@ -86,7 +86,7 @@ class PostgreSQL(Backend):
         self._new_pool()
         self.watch_forks()
 
-    def run(self, mode: Mode, steps: Sequence[Step], then: Sequence[Step] = ()) -> list[Rows]:
+    def run(self, mode: Mode, steps: Sequence[SqlStep], then: Sequence[SqlStep] = ()) -> list[Rows]:
         statements = [*_opening("write" if then else mode, self._seconds)]
         statements += map(_DIALECT.bound, steps)
         if then:

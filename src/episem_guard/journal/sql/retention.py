@@ -15,13 +15,13 @@ from episem_guard.journal import history
 from episem_guard.journal.base import JournalError, digest
 from episem_guard.journal.history import FOREVER, microseconds
 from episem_guard.journal.receipt import Receipt
-from episem_guard.journal.sql import log, older, records, tables
+from episem_guard.journal.sql import chain, log, older, tables
 from episem_guard.journal.sql.archive import IS_RUNNING, Archive, DamagedError, Progress, Trail
 from episem_guard.journal.sql.backend import RefusedError
+from episem_guard.journal.sql.chain import GENESIS, UNREADABLE, Row
 from episem_guard.journal.sql.durable import DurableJournal
-from episem_guard.journal.sql.records import GENESIS, UNREADABLE, Row
 from episem_guard.journal.sql.tables import (
-    Step,
+    SqlStep,
     as_given,
     contents,
     events,
@@ -38,14 +38,14 @@ _LASTING = ("kept", "spent", "restarted", "blanked", "identity")
 _COUNT = (
     select(func.count()).where(matching(tables.records, "receipt_id")).select_from(tables.records)
 )
-_IS_UNCHANGED = records.require(_COUNT.scalar_subquery() == given("count"))
+_IS_UNCHANGED = chain.require(_COUNT.scalar_subquery() == given("count"))
 _REWRITE = (
     update(tables.records).where(matching(tables.records, "position")).values(as_given("body"))
 )
 _DROP = [
     delete(contents).where(tables.among(contents.c.position, "positions")),
     update(receipts).where(matching(receipts, "receipt_id")).values(caller=null()),
-    records.revising(args="null", changes="null"),
+    chain.revising(args="null", changes="null"),
 ]
 
 
@@ -141,7 +141,7 @@ class _Job:
 
     def drop(self, trails: dict[str, list[Row]]) -> None:
         counts: Counter[str] = Counter()
-        steps: list[Step] = []
+        steps: list[SqlStep] = []
         for name, rows in trails.items():
             trail = _trail(name, rows)
             if all(record.contents is None for record in trail.records):
@@ -154,7 +154,7 @@ class _Job:
             counts["counted"] += self._is_counted(receipt)
             if not self._dry_run:
                 bodies = {
-                    record.position: records.texts(record.header, None)[0]
+                    record.position: chain.texts(record.header, None)[0]
                     for record in trail.records
                     if older.has_contents_inside(record.header)
                 }
@@ -170,7 +170,7 @@ class _Job:
         """Remove calls, given by their times, from the copies of history that format 1 kept."""
         after = min(copied.values(), default=FOREVER)
         while page := self._archive.chain(after + 1, FOREVER, PAGE):
-            steps: list[Step] = []
+            steps: list[SqlStep] = []
             for name, (position, _, text, _) in page:
                 if any(at in text for at in copied):
                     rows = self._archive.records_of([name])[name]
@@ -201,21 +201,21 @@ class _Job:
 
     def _amendment(
         self, kind: str, receipt_id: str, rows: list[Row], bodies: dict[int, str]
-    ) -> list[Step]:
+    ) -> list[SqlStep]:
         """A record that says what was done, and vouches for the new `bodies` of older ones."""
         seals = {}
         for row in (row for row in rows if row.position in bodies):
             before = self._archive.chain(row.position - 1, row.position - 1, 1)
             previous = before[0][1].hash if before else GENESIS
             # A record that has been tampered with goes on failing `verify`.
-            if records.is_linked(previous, row, rows):
-                seals[row.position] = records.seal(previous, row.hash, bodies[row.position])
+            if chain.is_linked(previous, row, rows):
+                seals[row.position] = chain.seal(previous, row.hash, bodies[row.position])
         header = {"kind": kind, "id": receipt_id, **self._mark} | (
             {"seals": seals} if seals else {}
         )
-        as_read = {"receipt_id": records.escaped(receipt_id), "count": len(rows) + 1}
+        as_read = {"receipt_id": chain.escaped(receipt_id), "count": len(rows) + 1}
         return [
-            *records.append(header),
+            *chain.append(header),
             (_IS_UNCHANGED, as_read),
             *(
                 (_REWRITE, {"position": position, "body": body})
@@ -223,7 +223,7 @@ class _Job:
             ),
         ]
 
-    def _write(self, steps: list[Step]) -> bool:
+    def _write(self, steps: list[SqlStep]) -> bool:
         """False if one of the receipts got another record after it was read."""
         if not steps:
             return True

@@ -9,9 +9,9 @@ from sqlalchemy import delete, select
 from episem_guard.journal import edits, history
 from episem_guard.journal.base import JournalError, digest
 from episem_guard.journal.edits import ScopeChange, Usage
-from episem_guard.journal.sql import records
+from episem_guard.journal.sql import chain
 from episem_guard.journal.sql.archive import Archive
-from episem_guard.journal.sql.tables import Rows, Step, as_given, matching, scopings
+from episem_guard.journal.sql.tables import Rows, SqlStep, as_given, matching, scopings
 from episem_guard.policy.model import Rulebook
 
 _RECORDED = (
@@ -34,11 +34,11 @@ def _record(insert: Any) -> Any:
     )
 
 
-def record(rulebook: Rulebook, tool: str, at: int) -> Step:
-    return _record, records.usage_row(rulebook, edits.usage_of(rulebook, tool, at))
+def record(rulebook: Rulebook, tool: str, at: int) -> SqlStep:
+    return _record, chain.usage_row(rulebook, edits.usage_of(rulebook, tool, at))
 
 
-def recorded(rulebook: Rulebook) -> Step:
+def recorded(rulebook: Rulebook) -> SqlStep:
     return _RECORDED, {"policy": digest(rulebook.name)}
 
 
@@ -97,12 +97,12 @@ def accept_scopes(
         return []
     at, listed = history.moment(archive.now()), [change._asdict() for change in changes]
     header = {"kind": "acceptance", "id": "", "at": at, "by": by, "policy": rulebook.name}
-    steps = records.append(header | {"changes": listed, "renamed": dict(renamed)})
+    steps = chain.append(header | {"changes": listed, "renamed": dict(renamed)})
     for usage, change in waiting:
-        steps.append((_FORGET, records.usage_row(rulebook, usage)))
+        steps.append((_FORGET, chain.usage_row(rulebook, usage)))
         if change.tool == renamed.get(usage.tool, usage.tool):
             steps.append(record(rulebook, change.tool, usage.latest))
     for old, new in renamed.items():
-        steps.append((_record, records.scoping_row(rulebook, {"renamed": old, "to": new}, 0)))
+        steps.append((_record, chain.scoping_row(rulebook, {"renamed": old, "to": new}, 0)))
     archive.database.run("durable", *steps)
     return changes

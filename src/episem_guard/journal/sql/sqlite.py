@@ -17,8 +17,8 @@ from sqlalchemy.dialects.sqlite import dialect, insert
 from episem_guard.journal.base import JournalError
 from episem_guard.journal.private import FIXES
 from episem_guard.journal.sql.backend import Backend, Mode, RefusedError
-from episem_guard.journal.sql.records import link
-from episem_guard.journal.sql.tables import Dialect, Rows, Step, given
+from episem_guard.journal.sql.chain import link
+from episem_guard.journal.sql.tables import Dialect, Rows, SqlStep, given
 
 _BUSY_SECONDS, _OPERATOR_SECONDS = 5.0, 60.0
 _ABANDONED_SECONDS = 60
@@ -48,7 +48,7 @@ class SQLite(Backend):
             raise JournalError(f"the journal's folder {path.parent} does not exist; create it")
         self.watch_forks()
 
-    def run(self, mode: Mode, steps: Sequence[Step], then: Sequence[Step] = ()) -> list[Rows]:
+    def run(self, mode: Mode, steps: Sequence[SqlStep], then: Sequence[SqlStep] = ()) -> list[Rows]:
         with self._connected() as connection:
             try:
                 _begin(connection, mode)

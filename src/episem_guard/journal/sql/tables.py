@@ -21,7 +21,7 @@ RUNNING = 2**62
 
 Statement = sa.ClauseElement | Callable[[Any], sa.ClauseElement]
 """An upsert is a function of the dialect's own `insert`."""
-Step = tuple[Statement, Mapping[str, Any]]
+SqlStep = tuple[Statement, Mapping[str, Any]]
 """A statement, and the values that it is `given`."""
 Rows = list[tuple[Any, ...]]
 
@@ -100,11 +100,11 @@ scopings = _table(
 )
 
 
-class Function(FunctionElement[Any]):
+class DatabaseFunction(FunctionElement[Any]):
     """One of these, which each database supplies in its own way.
 
     now()           microseconds since 1970 on the database's clock
-    link(a, b)      `records.link`
+    link(a, b)      `chain.link`
     is_alive(id)    whether the presence with this id is still there
     take_turns(n)   waits for every other transaction that has called it with this number
     """
@@ -114,12 +114,12 @@ class Function(FunctionElement[Any]):
         self.name = name
 
 
-@compiles(Function)
-def _by_its_name(function: Function, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(DatabaseFunction)
+def _by_its_name(function: DatabaseFunction, compiler: SQLCompiler, **options: Any) -> str:
     return function.name + compiler.process(function.clause_expr, **options)
 
 
-NOW = Function("now")
+NOW = DatabaseFunction("now")
 given: Callable[[str], sa.BindParameter[Any]] = sa.bindparam
 """A value that a step supplies by name."""
 
@@ -146,7 +146,7 @@ class Dialect:
         self._compiled = lru_cache(maxsize=512)(self._compile)
         self._expanded = lru_cache(maxsize=512)(self._expand)
 
-    def bound(self, step: Step) -> tuple[str, list[Any]]:
+    def bound(self, step: SqlStep) -> tuple[str, list[Any]]:
         statement, values = step
         lists = [values[name] for name in self._compiled(statement)[1]]
         text, order, constants, items = self._expanded(statement, *map(len, lists))

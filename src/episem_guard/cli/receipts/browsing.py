@@ -9,30 +9,30 @@ from episem_guard.cli.output import console
 from episem_guard.cli.progress import tracked
 from episem_guard.cli.receipts.access import masker, opened, print_json, print_receipt
 from episem_guard.cli.receipts.options import (
-    Caller,
-    Id,
+    CallerFilter,
     Json,
     Limit,
-    Outcome,
+    OutcomeFilter,
+    ReceiptId,
     Sensitive,
     Since,
-    Thread,
-    Tool,
+    ThreadFilter,
+    ToolFilter,
     Until,
     Url,
-    Verdict,
+    VerdictFilter,
 )
 from episem_guard.data.text import printable
 
 if TYPE_CHECKING:
-    from episem_guard.audit.summary import Summary
+    from episem_guard.audit.totals import Summary
     from episem_guard.journal.receipt import Receipt
 
 _SHORT_ID = 12
 
 
 def _line(receipt: "Receipt") -> str:
-    from episem_guard.audit.wording import attempt, when
+    from episem_guard.audit.phrases import attempt, when
     from episem_guard.cli.rendering import COLOURS
 
     verdict, outcome = (
@@ -45,11 +45,11 @@ def _line(receipt: "Receipt") -> str:
 
 def list_receipts(
     url: Url,
-    thread: Thread = None,
-    tool: Tool = None,
-    caller: Caller = None,
-    verdict: Verdict = None,
-    outcome: Outcome = None,
+    thread: ThreadFilter = None,
+    tool: ToolFilter = None,
+    caller: CallerFilter = None,
+    verdict: VerdictFilter = None,
+    outcome: OutcomeFilter = None,
     since: Since = None,
     until: Until = None,
     limit: Limit = None,
@@ -79,7 +79,7 @@ def list_receipts(
 
 
 def show(
-    url: Url, receipt_id: Id, show_sensitive: Sensitive = False, as_json: Json = False
+    url: Url, receipt_id: ReceiptId, show_sensitive: Sensitive = False, as_json: Json = False
 ) -> None:
     """Show one receipt: its rules, its facts and where they came from."""
     with opened(url) as journal:
@@ -89,18 +89,18 @@ def show(
 
 def summary(
     url: Url,
-    thread: Thread = None,
-    tool: Tool = None,
-    caller: Caller = None,
-    verdict: Verdict = None,
-    outcome: Outcome = None,
+    thread: ThreadFilter = None,
+    tool: ToolFilter = None,
+    caller: CallerFilter = None,
+    verdict: VerdictFilter = None,
+    outcome: OutcomeFilter = None,
     since: Since = None,
     until: Until = None,
     limit: Limit = None,
     as_json: Json = False,
 ) -> None:
     """Give totals by tool, outcome, refusing rule, missing fact and approval."""
-    from episem_guard.audit.summary import Summary
+    from episem_guard.audit.totals import Summary
     from episem_guard.journal.sql.archive import Selection
 
     selection = Selection(thread, tool, verdict, outcome, since, until, limit, caller)
@@ -118,7 +118,7 @@ def summary(
 
 
 def _print_summary(totals: "Summary") -> None:
-    from episem_guard.audit.summary import TITLES
+    from episem_guard.audit.totals import TITLES
 
     typer.echo(totals.sentence())
     if totals.shadow:

@@ -14,12 +14,12 @@ from itertools import islice
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from episem_guard.audit import wording
+from episem_guard.audit import phrases
 from episem_guard.audit.commands import Commands
 from episem_guard.audit.masking import Masker
-from episem_guard.audit.summary import OUTCOMES, TITLES, VERDICTS, Summary, counts_of
 from episem_guard.audit.tally import Key, Tally, heading
-from episem_guard.audit.verification import Problem, Verification
+from episem_guard.audit.totals import OUTCOMES, TITLES, VERDICTS, Summary, counts_of
+from episem_guard.audit.verification import Flaw, Verification
 from episem_guard.audit.views import view_of
 from episem_guard.data.text import counted, printable
 from episem_guard.guard.questions import open_questions
@@ -38,7 +38,7 @@ def render(
     *,
     show_sensitive: bool,
     progress: Callable[[str, int, int], None],
-) -> tuple[str, list[Problem]]:
+) -> tuple[str, list[Flaw]]:
     """The page, and the first of the problems that verifying the whole journal finds."""
     archive = journal.archive
     verification = Verification(archive, progress=partial(progress, "Verifying"))
@@ -80,7 +80,7 @@ def render(
             filters={name: masker.scrub(str(value)) for name, value in filters.items()},
             show_sensitive=show_sensitive,
             verification=verification,
-            caveats=wording.caveats(verification),
+            caveats=phrases.caveats(verification),
             problems=problems,
             more_problems=more_problems,
             doubts=doubts,
@@ -149,15 +149,15 @@ def _environment() -> Environment:
         "source",
         "when",
     ):
-        environment.filters[name] = getattr(wording, name)
+        environment.filters[name] = getattr(phrases, name)
     environment.globals |= {
-        "age": wording.age,
-        "call": wording.call,
-        "provenance": wording.provenance,
+        "age": phrases.age,
+        "call": phrases.call,
+        "provenance": phrases.provenance,
         "counted": counted,
     }
     environment.globals |= {
-        "ANSWERS": wording.ANSWERS,
+        "ANSWERS": phrases.ANSWERS,
         "OUTCOMES": OUTCOMES,
         "VERDICTS": VERDICTS,
         "TITLES": TITLES,

@@ -27,7 +27,7 @@ class Bar(NamedTuple):
     verdicts: Counter[str]
 
 
-class Timeline:
+class VerdictChart:
     def __init__(self) -> None:
         self._wider = list(_SECONDS_BY_WIDTH.items())
         self.width, self._seconds = self._wider.pop(0)

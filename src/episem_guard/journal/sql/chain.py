@@ -25,8 +25,8 @@ from episem_guard.journal.receipt import Receipt
 from episem_guard.journal.sql import tables
 from episem_guard.journal.sql.tables import (
     FORMAT,
-    Function,
-    Step,
+    DatabaseFunction,
+    SqlStep,
     as_given,
     commits,
     given,
@@ -172,7 +172,7 @@ END = select(head.c.position).scalar_subquery()
 # A null breaks a constraint, and so undoes the whole batch.
 _ADVANCE = update(head).values(
     position=case((head.c.format == FORMAT, head.c.position + 1)),
-    hash=Function("link", head.c.hash, given("body")),
+    hash=DatabaseFunction("link", head.c.hash, given("body")),
 )
 _ADD_RECORD = insert(records).from_select(
     records.c.keys(), select(head.c.position, given("receipt_id"), head.c.hash, given("body"))
@@ -187,17 +187,17 @@ def require(condition: ColumnElement[bool]) -> Update:
     return update(head).where(~condition).values(position=null())
 
 
-def append(header: Fields, contents: Fields | None = None) -> list[Step]:
+def append(header: Fields, contents: Fields | None = None) -> list[SqlStep]:
     body, text = texts(header, contents)
     record = {"receipt_id": escaped(header["id"]), "body": body, "text": text}
     return [(_ADVANCE, record), (_ADD_RECORD, record), *[(_ADD_CONTENTS, record)] * bool(text)]
 
 
-def open_receipt(header: Fields, contents: Fields, receipt: Receipt) -> list[Step]:
+def open_receipt(header: Fields, contents: Fields, receipt: Receipt) -> list[SqlStep]:
     return [*append(header, contents), (_ADD_RECEIPT, receipt_row(header, receipt))]
 
 
-def withholding(entry: Entry, bookmark: Bookmark | None) -> list[Step]:
+def withholding(entry: Entry, bookmark: Bookmark | None) -> list[SqlStep]:
     return open_receipt(*opening("withheld", entry, (), bookmark), entry.receipt)
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple, get_args
 
+from episem_guard.audit.chart import VerdictChart
+from episem_guard.audit.phrases import deciding_rules, when
 from episem_guard.audit.tally import Key, Tally
-from episem_guard.audit.timeline import Timeline
 from episem_guard.audit.verdicts import Derivation, policy_of
-from episem_guard.audit.wording import deciding_rules, when
 from episem_guard.data.text import counted
 from episem_guard.evidence.records import Verdict
 from episem_guard.journal.receipt import Outcome, Receipt
@@ -57,7 +57,7 @@ class Summary:
         self.shadow: Counter[str] = Counter()
         self.dropped = 0
         self.dropped_refusals = 0
-        self.timeline = Timeline()
+        self.timeline = VerdictChart()
         self.tallies = {
             "tools": Tally(("tool",), OUTCOMES),
             "rules": Tally(("tool", "rule"), ("deny", "unknown")),
