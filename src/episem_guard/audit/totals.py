@@ -11,10 +11,10 @@ from episem_guard.audit.tally import Key, Tally
 from episem_guard.audit.verdicts import Derivation, policy_of
 from episem_guard.data.text import counted
 from episem_guard.evidence.records import Verdict
-from episem_guard.journal.receipt import Outcome, Receipt
+from episem_guard.journal.receipt import Receipt, ReceiptOutcome
 from episem_guard.journal.sql.archive import Archive
 
-OUTCOMES, VERDICTS = get_args(Outcome), get_args(Verdict)
+OUTCOMES, VERDICTS = get_args(ReceiptOutcome), get_args(Verdict)
 TITLES = {
     "tools": "Outcomes by tool",
     "rules": "Refusing rules",

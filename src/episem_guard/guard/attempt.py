@@ -35,7 +35,14 @@ from episem_guard.guard.queries import make_queries
 from episem_guard.guard.recovery import Advice, Recovery
 from episem_guard.guard.telemetry import Span
 from episem_guard.journal.base import Entry
-from episem_guard.journal.receipt import Approval, Inputs, Outcome, PastCommit, PolicyStamp, Receipt
+from episem_guard.journal.receipt import (
+    Approval,
+    Inputs,
+    PastCommit,
+    PolicyStamp,
+    Receipt,
+    ReceiptOutcome,
+)
 from episem_guard.policy.model import Commit
 
 _MAX_REFUSALS = 100
@@ -194,7 +201,7 @@ class Attempt:
             return datetime.now(UTC)
 
     def entry(
-        self, judgement: Judgement, outcome: Outcome, approvals: Sequence[Approval] = ()
+        self, judgement: Judgement, outcome: ReceiptOutcome, approvals: Sequence[Approval] = ()
     ) -> Entry:
         """What the journal is to hold of the call. Only an intent takes the call's key."""
         rulebook, changes = self.host.shared.rulebook, None
@@ -207,7 +214,11 @@ class Attempt:
         )
 
     def receipt(
-        self, decision: Decision, outcome: Outcome, inputs: Inputs, approvals: Sequence[Approval]
+        self,
+        decision: Decision,
+        outcome: ReceiptOutcome,
+        inputs: Inputs,
+        approvals: Sequence[Approval],
     ) -> Receipt:
         """`approvals` has the user's first."""
         shared = self.host.shared

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from episem_guard.evidence.events import Event as Event
 from episem_guard.evidence.events import NewEvent as NewEvent
 from episem_guard.evidence.replies import tick
-from episem_guard.journal.receipt import Failure, Outcome, Receipt
+from episem_guard.journal.receipt import Failure, Receipt, ReceiptOutcome
 from episem_guard.policy.model import Commit, Rulebook
 
 MadeStale = Sequence[tuple[str, tuple[Any, ...] | None]] | None
@@ -168,7 +168,7 @@ class Hold(ABC):
     @abstractmethod
     def finish(
         self,
-        outcome: Outcome,
+        outcome: ReceiptOutcome,
         reply: dict[str, Any] | None,
         error: Failure | None = None,
         events: Sequence[NewEvent] = (),

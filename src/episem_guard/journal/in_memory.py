@@ -31,7 +31,7 @@ from episem_guard.journal.base import (
     thread_of,
 )
 from episem_guard.journal.history import Past, Timeline, microseconds
-from episem_guard.journal.receipt import Failure, Outcome, PastCommits, Receipt, Settlement
+from episem_guard.journal.receipt import Failure, PastCommits, Receipt, ReceiptOutcome, Settlement
 from episem_guard.policy.model import Rulebook
 
 
@@ -196,7 +196,7 @@ class MemoryJournal(Journal):
             for tool, mark in bookmark["tools"].items()
         }
 
-    def _amend(self, row: _Row, outcome: Outcome, **fields: Any) -> None:
+    def _amend(self, row: _Row, outcome: ReceiptOutcome, **fields: Any) -> None:
         row.receipt = row.receipt.model_copy(update={"outcome": outcome, **fields})
         row.past.learn(next(self._positions), outcome != "failed")
         if outcome != "in_doubt":
@@ -271,7 +271,7 @@ class _MemoryHold(Hold):
 
     def finish(
         self,
-        outcome: Outcome,
+        outcome: ReceiptOutcome,
         reply: dict[str, Any] | None,
         error: Failure | None = None,
         events: Sequence[NewEvent] = (),

@@ -10,7 +10,7 @@ from pydantic import Field, PlainSerializer, WrapValidator
 from episem_guard.evidence.records import FactRecord, Frozen, MissingFact, RuleResult, Verdict
 from episem_guard.expression.unknown import Unknown
 
-Outcome = Literal["executed", "withheld", "failed", "in_doubt"]
+ReceiptOutcome = Literal["executed", "withheld", "failed", "in_doubt"]
 
 DROPPED_ARGUMENTS = Unknown(
     "history is unknown: the arguments of an earlier call were pruned or erased from the journal."
@@ -188,7 +188,7 @@ class Receipt(Frozen):
     args: dict[str, Any]
     policy: PolicyStamp
     verdict: Verdict
-    outcome: Outcome
+    outcome: ReceiptOutcome
     mode: Literal["enforce", "shadow"]
     caller: str | None = None
     """The value of the policy's `caller`."""

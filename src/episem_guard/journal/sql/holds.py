@@ -26,7 +26,7 @@ from episem_guard.journal.base import (
     thread_of,
 )
 from episem_guard.journal.history import Timelines
-from episem_guard.journal.receipt import Failure, Outcome, Receipt
+from episem_guard.journal.receipt import Failure, Receipt, ReceiptOutcome
 from episem_guard.journal.sql import chain, claims, log, scoping
 from episem_guard.journal.sql.archive import Archive
 from episem_guard.journal.sql.backend import Presence, RefusedError
@@ -289,7 +289,7 @@ class _DurableHold(Hold):
 
     def finish(
         self,
-        outcome: Outcome,
+        outcome: ReceiptOutcome,
         reply: dict[str, Any] | None,
         error: Failure | None = None,
         events: Sequence[NewEvent] = (),
