@@ -4,20 +4,38 @@ from contextlib import closing
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from typer.testing import CliRunner
 
 from episem_guard import Approve
+from episem_guard.cli.main import app
+from episem_guard.journal.sql.tables import FORMAT
 from tests.compatibility.till import CARD, REFUND, Agent, Till, leave_work
 from tests.journal.entries import id_of, receipts, restored, sql, verified
 
 EDIT = {"type": "edit", "edited_action": {"args": REFUND | {"amount": 50}}}
 
 
-@pytest.mark.parametrize("format", [2, 3])
+@pytest.mark.parametrize("format", range(2, FORMAT + 1))
 @pytest.mark.parametrize("host", [Till, Agent])
 def test_budgets_logins_words_doubts_and_questions_outlast_an_upgrade(durable_url, host, format):
     # An agent's checkpoints are not in the sample, so they are made again.
     leave_work(host, "memory://", saver := InMemorySaver())
     go_on(host, restored(durable_url, format, "till"), saver)
+
+
+def test_the_inbox_owns_up_to_the_questions_of_format_2_that_it_cannot_list(durable_url):
+    def inbox():
+        return CliRunner().invoke(app, ["questions", "list", "--journal", url]).output
+
+    url = restored(durable_url, 2, "till")
+    # On each host, one of five was answered.
+    assert inbox().startswith("8 calls that release 0.2 paused may still wait")
+    assert "8 calls that release 0.2 paused" in receipts(url, "report").stdout
+    with closing(Till(url)) as till:
+        till.resume("inbox", "1", "refund", REFUND)
+        till.resume("approve", "1", "refund", REFUND, {"type": "approve"})
+    assert inbox().startswith("6 calls")
+    assert "Till-inbox" in inbox() and CARD not in inbox()
 
 
 def go_on(host, url, saver):

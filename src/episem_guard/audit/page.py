@@ -53,7 +53,7 @@ def render(
             yield receipt
 
     now = datetime.now(UTC)
-    waiting = open_questions(journal, now)
+    waiting, older = open_questions(journal, now), archive.count_older_questions()
     names = ("thread_id", "tool", "caller")
     whose = {name: value for name, value in vars(selection).items() if name in names and value}
     asked = [each for each in waiting if whose.items() <= vars(each).items()]
@@ -88,6 +88,7 @@ def render(
             commands=Commands(url),
             questions=list(map(masker.question, asked)),
             other_questions=len(waiting) - len(asked),
+            older_questions=older and phrases.older_questions(older),
             summary=summary,
             by_fact=_by_fact,
             tallest=max((bar.verdicts.total() for bar in summary.timeline.bars()), default=0),

@@ -108,3 +108,10 @@ def caveats(checked: "Verification") -> list[str]:
             " dropped since, or an earlier release judged otherwise."
         )
     return sentences
+
+
+def older_questions(count: int) -> str:
+    return (
+        f"{counted(count, 'call')} that release 0.2 paused may still wait for a reviewer. Such a"
+        " question is listed once its call is made again, or its agent is resumed."
+    )

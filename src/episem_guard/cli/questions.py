@@ -34,7 +34,7 @@ def list_questions(
 ) -> None:
     """List the open questions, oldest first."""
     from episem_guard.audit.masking import Masker
-    from episem_guard.audit.phrases import age, call
+    from episem_guard.audit.phrases import age, call, older_questions
     from episem_guard.guard.questions import open_questions
 
     now = datetime.now(UTC)
@@ -43,8 +43,11 @@ def list_questions(
         wanted = [
             q for q in waiting if thread in (None, q.thread_id) and caller in (None, q.caller)
         ]
-        if not wanted:
+        if older := journal.archive.count_older_questions():
+            typer.echo(older_questions(older), err=True)
+        elif not wanted:
             typer.echo("No question is open.", err=True)
+        if not wanted:
             return
         masker = Masker(journal.archive, report, waiting, show_sensitive=show_sensitive)
     if not as_json:

@@ -226,6 +226,10 @@ class Archive:
     def now(self) -> int:
         return int(self.database.rows(_NOW)[0][0])
 
+    def count_older_questions(self) -> int:
+        """How many calls that release 0.2 paused may still wait. No inbox can list those."""
+        return sum(max(0, calls) for (calls,) in self.database.rows(older.WAITING))
+
     def count(self, selection: Selection = EVERYTHING) -> int:
         values = selection.values()
         [(count,)] = self.database.rows(_selecting(*values)[0], **values)

@@ -42,6 +42,23 @@ _MEMOS = sa.table("episem_memos", *map(sa.column, events.c.keys()))
 _OWN_CONTENTS = select(receipts.c.position, sa.literal("").label("text"))
 
 
+_ASKED = (
+    select(events.c.thread, func.count().label("calls"))
+    .where(events.c.kind == "question", events.c.body.like('{"questions":[{%'))
+    .group_by(events.c.thread)
+    .subquery()
+)
+_ANSWERED = select(func.count()).where(
+    receipts.c.thread == _ASKED.c.thread,
+    receipts.c.position == tables.records.c.position,
+    receipts.c.position == contents.c.position,
+    tables.records.c.body.like('%"format":2,%'),
+    contents.c.text.like('%"approval":{"args":%'),
+)
+WAITING = select(_ASKED.c.calls - _ANSWERED.scalar_subquery())
+"""For each thread, the calls that format 2 asked about, less those whose receipt has an answer."""
+
+
 def upgrade(connection: Connection) -> None:
     """Create the tables, or bring them to this format, within the caller's one transaction."""
     if not sa.inspect(connection).has_table(head.name):
