@@ -83,7 +83,8 @@ def listening_proxy(*words: object, **options: Any) -> Listener:
 def http_client(token: str | None = None) -> httpx2.AsyncClient:
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     # Nothing here uses TLS, and loading its certificates would take longer than a call.
-    return httpx2.AsyncClient(headers=headers, timeout=300, verify=False, trust_env=False)
+    options = {"verify": False, "trust_env": False, "limits": httpx2.Limits(max_connections=None)}
+    return httpx2.AsyncClient(headers=headers, timeout=300, **options)
 
 
 @asynccontextmanager

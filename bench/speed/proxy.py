@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from operator import sub
 from pathlib import Path
 from subprocess import DEVNULL
 
@@ -47,7 +48,7 @@ def on_standard_input() -> Iterator[Row]:
 
 
 def listening() -> Iterator[Row]:
-    """Only the guarded proxy verifies a token with each request."""
+    """Only the guarded proxy checks a token with each request."""
     with _team_server() as (issuer, guarded), Listener(*BARE, "{port}", *SERVER) as bare:
         for mode in ("legacy", "auto"):
             with start_blocking_portal() as loop, ExitStack() as stack:
@@ -57,12 +58,14 @@ def listening() -> Iterator[Row]:
                     f"25 reads, listening, against a pass-through ({clients[0].protocol_version})"
                 )
                 sides = (partial(loop.call, _read, client) for client in clients)
-                before = [_processor_time(proxy) for proxy in (guarded, bare)]
+                before = _processor_times(guarded, bare)
                 row = compare(name, *sides, rounds=41, goal=1.25)
-            ours, theirs = _processor_time(guarded) - before[0], _processor_time(bare) - before[1]
+                spent = map(sub, _processor_times(guarded, bare), before)
+                both_clients, ours, theirs, our_server, their_server = spent
             yield row
-            figures = f"{ours:.2f} s against {theirs:.2f} s"
-            yield Row("The proxies' own processor time, for all rounds", figures, ours / theirs)
+            whole = ours + our_server + both_clients / 2, theirs + their_server + both_clients / 2
+            yield _in_seconds("Processor time of client, proxy and server", *whole, 1.25)
+            yield _in_seconds("Processor time of the proxy alone", ours, theirs)
 
 
 def memory(users: int = 10_000) -> Iterator[Row]:
@@ -111,9 +114,17 @@ async def _abandon_a_session(url: str, token: str) -> None:
         (await http.post(url, json=request)).raise_for_status()
 
 
-def _processor_time(proxy: Listener) -> float:
-    fields = Path(f"/proc/{proxy.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+def _processor_times(*proxies: Listener) -> list[float]:
+    """Of this process, of each proxy, and of each proxy's server."""
+    ids = [proxy.process.pid for proxy in proxies]
+    servers = [int(Path(f"/proc/{each}/task/{each}/children").read_text()) for each in ids]
+    stats = (Path(f"/proc/{each}/stat").read_text() for each in (os.getpid(), *ids, *servers))
+    ticks = (sum(map(int, stat.rpartition(")")[2].split()[11:13])) for stat in stats)
+    return [each / os.sysconf("SC_CLK_TCK") for each in ticks]
+
+
+def _in_seconds(name: str, ours: float, theirs: float, goal: float | None = None) -> Row:
+    return Row(name, f"{ours:.2f} s against {theirs:.2f} s", ours / theirs, goal)
 
 
 def _client(command: list[str], mode: str) -> Client:

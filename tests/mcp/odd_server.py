@@ -130,7 +130,8 @@ class Web(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         session, params = setting("session", "first"), request.get("params") or {}
-        (FOLDER / "headers").write_text(str(self.headers))
+        with (FOLDER / "requests").open("a") as requests:
+            print(self.headers, request, file=requests)
         if self.headers.get("mcp-session-id", session) != session:
             self.answer(setting("status for a lost session", 404))
         elif params.get("name") == "pay" and (status := setting("status")):

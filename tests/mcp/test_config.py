@@ -72,6 +72,12 @@ def test_the_servers_in_the_settings_of_vs_code(read):
         assert read(json.dumps(settings))["files"].args == [f"{Path.home()}/work"]
 
 
+def test_an_address_implies_sse_only_where_no_type_is_given(read):
+    url = "http://localhost/sse/"
+    servers = read(file_of(a={"url": url}, b={"url": url, "type": "http"}))
+    assert [server.is_sse for server in servers.values()] == [True, False]
+
+
 def test_a_server_gets_none_of_the_guards_variables(monkeypatch):
     own = ["EPISEM_JOURNAL", "OTEL_EXPORTER_OTLP_HEADERS", "PGPASSWORD"]
     for name in [*own, "API_KEY"]:

@@ -234,6 +234,9 @@ async def test_every_page_is_read_once(front, odd, second, third):
     odd.set("pages", {"first": first, "": first, second: last})
     async with front() as client:
         assert await names(client) == ["get_balance", "pay"]
+        with pytest.raises(MCPError, match="Invalid cursor") as raised:
+            await client.list_tools(cursor="next")
+    assert raised.value.code == types.INVALID_PARAMS
 
 
 @both_transports

@@ -134,6 +134,18 @@ async def test_a_file_of_local_and_remote_servers(bank, tmp_path, transport, pat
     assert bank.log == ["paid 60", "transferred 7 as rent"]
 
 
+async def test_two_runs_with_no_journal_named_share_a_budget(odd, tmp_path, state_folder):
+    rule = "sum(history.pay.map(p, p.args.amount) + [args.amount]) <= 100"
+    commits = {"pay": {"scope": "'bank'", "rules": {"budget": rule}}}
+    (policy := tmp_path / "p.yaml").write_text(
+        json.dumps({"version": 2, "name": "budget", "commits": commits})
+    )
+    for expected in ("paid", "Verdict: deny"):
+        async with client_of([*PROXY, policy, "--", *odd.command]) as client:
+            assert expected in await said(client, "pay", amount=60)
+    assert odd.paid == [60] and any(state_folder.iterdir())
+
+
 async def test_shadow_mode_runs_what_it_would_withhold(bank):
     async with client_of(bank.command("--shadow")) as client:
         assert await said(client, "pay", amount=500) == "paid"

@@ -10,7 +10,9 @@ import signal
 import subprocess
 import sys
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import AsyncExitStack, contextmanager
+from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 from threading import Thread
 
@@ -85,6 +87,16 @@ class Team:
         return CliRunner().invoke(app, [*words, "--journal", self.journal])
 
 
+@contextmanager
+def serving(handler, port=0):
+    with HTTPServer(("127.0.0.1", port), handler) as server:
+        Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture(scope="module")
 def team(tmp_path_factory):
     with (team := Team(tmp_path_factory.mktemp("team"))).proxy:
@@ -127,6 +139,73 @@ async def test_keys_rotate_and_an_outage_lets_nobody_new_in(tmp_path, monkeypatc
     assert await verify(issuer.token("bo"))
     issuer.file.write_text('{"keys": []}')
     assert not await verify(issuer.token("cy")) and not await verify(issuer.token("al"))
+
+
+async def test_a_token_that_has_passed_is_refused_once_it_expires_or_its_key_is_gone(
+    tmp_path, monkeypatch
+):
+    issuer = Issuer(tmp_path / "keys")
+    monkeypatch.setattr(tokens, "_PAUSE", 0)
+    monkeypatch.setattr(tokens, "_CLOCK_SKEW", 60)
+    verify = tokens.Verifier(str(issuer.file), ISSUER, AUDIENCE).verify_token
+    lasting, late = issuer.token("al"), issuer.token("al", exp=time.time() - 1)
+    assert await verify(lasting) and await verify(late)
+    monkeypatch.setattr(tokens, "_CLOCK_SKEW", 0)
+    issuer.rotate()
+    assert not await verify(late)
+    monkeypatch.setattr(tokens, "_FRESH", 0)
+    assert not await verify(lasting)
+
+
+@pytest.mark.filterwarnings("ignore:The roots capability is deprecated")
+async def test_nothing_reaches_a_server_while_the_keys_are_away_and_no_token_ever(odd, tmp_path):
+    async def roots(context):
+        raise AssertionError("a team's proxy asks nobody for roots")
+
+    issuer, port, requests = Issuer(tmp_path / "keys"), free_port(), odd.folder / "requests"
+    (tmp_path / "p.yaml").write_text(POLICY)
+    words = ["p.yaml", "--config", "s.json", "--jwks", f"http://127.0.0.1:{port}/keys"]
+    token, files = issuer.token("al"), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    async with odd.remote():
+        (tmp_path / "s.json").write_text(json.dumps({"mcpServers": {"odd": odd.entry}}))
+        with listening_proxy(*words, *issuer.options[2:], cwd=tmp_path) as proxy:
+            before = requests.read_text()
+            async with http_client(token) as http:
+                assert (await http.post(proxy.url, json=INITIALIZE)).status_code == 401
+            assert requests.read_text() == before
+            with serving(files, port):
+                async with client_of(proxy.url, token, list_roots_callback=roots) as client:
+                    assert await said(client, "get_balance") == "100"
+    sent = requests.read_text().lower()
+    assert "get_balance" in sent and not re.search(f"authorization|roots|{token.lower()}", sent)
+
+
+async def test_without_tokens_loopback_is_one_conversation(odd, tmp_path):
+    (tmp_path / "p.yaml").write_text(
+        "{version: 2, name: p, commits: {pay: {rules: {once: size(history.pay) == 0}}}}"
+    )
+    with listening_proxy("p.yaml", "--", *odd.command, cwd=tmp_path) as proxy:
+        for mode, expected in (("legacy", "paid"), ("auto", "Verdict: deny")):
+            async with client_of(proxy.url, None, mode=mode) as client:
+                assert expected in await said(client, "pay", amount=1)
+        async with http_client() as http:
+            page = {"origin": "https://other.example"}
+            assert (await http.post(proxy.url, json=INITIALIZE, headers=page)).status_code == 403
+
+
+async def test_a_user_with_too_many_open_requests_holds_up_nobody_else(team):
+    token = team.issuer.token("greedy")
+    meta = {"protocolVersion": "2026-07-28", "clientCapabilities": {}}
+    params = {"_meta": {f"io.modelcontextprotocol/{k}": v for k, v in meta.items()}}
+    params["notifications"] = {"toolsListChanged": True}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "subscriptions/listen", "params": params}
+    headers = {"mcp-protocol-version": "2026-07-28", "mcp-method": body["method"]}
+    async with http_client(token) as http, AsyncExitStack() as streams:
+        for _ in range(listen.MAX_REQUESTS_EACH):
+            stream = http.stream("POST", team.proxy.url, json=body, headers=headers)
+            assert (await streams.enter_async_context(stream)).status_code == 200
+        assert (await team.post(token)).status_code == 429
+        assert (await team.post(team.issuer.token("modest"))).status_code == 200
 
 
 async def test_a_foreign_page_and_a_huge_request_are_refused(team):
@@ -310,16 +389,7 @@ def test_a_team_works_on_while_a_proxy_is_killed_and_servers_restart(postgres_ur
     if not shutil.which("mcp-server-filesystem"):
         pytest.skip("mcp-server-filesystem is not on the PATH; .ci/servers installs it")
     script = Path(__file__).parents[2] / "bench" / "faults" / "team.py"
-    command = [
-        sys.executable,
-        script,
-        "--postgres",
-        postgres_url,
-        "--users",
-        "20",
-        "--timeout",
-        "8",
-    ]
+    command = [sys.executable, script, "--postgres", postgres_url, "--users=20", "--timeout=8"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     found = json.loads(done.stdout)
@@ -334,15 +404,13 @@ async def test_the_metrics_of_the_manuals_alerts_reach_a_collector(tmp_path):
             self.end_headers()
 
     received = {}
-    with HTTPServer(("127.0.0.1", 0), Collector) as collector:
-        Thread(target=collector.serve_forever, daemon=True).start()
+    with serving(Collector) as collector:
         endpoint = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}"}
         with (team := Team(tmp_path, env=os.environ | endpoint)).proxy:
             async with team.client("al") as client:
                 for arguments in ({"amount": 101}, {"amount": 8}, {"amount": 1, "then": "die"}):
                     await client.call_tool("pay", arguments)
                 await client.call_tool("environment")
-        collector.shutdown()
     exported = ExportMetricsServiceRequest.FromString(received["/v1/metrics"])
     points = {
         (metric.name, *sorted(pair.value.string_value for pair in point.attributes)): point.as_int

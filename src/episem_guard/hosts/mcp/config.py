@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, NoReturn, Self
+from urllib.parse import urlsplit
 
 import jsonc
 from dotenv.parser import parse_stream
@@ -17,6 +18,9 @@ from episem_guard.policy.document import read_text
 from episem_guard.policy.errors import PolicyError
 
 Location = tuple[str | int, ...]
+_Transport = Literal[
+    "stdio", "local", "http", "streamable-http", "streamable_http", "streamableHttp", "sse"
+]
 
 _OWN_VARIABLES = ("EPISEM_", "OTEL_")
 """They configure the guard, and may hold the password of its journal or of its collector."""
@@ -48,9 +52,7 @@ class ServerConfig(BaseModel, coerce_numbers_to_str=True):
     cwd: str | None = None
     url: str | None = _named("url", "serverUrl", "httpUrl")
     headers: dict[str, str] = {}
-    type: Literal[
-        "stdio", "local", "http", "streamable-http", "streamable_http", "streamableHttp", "sse"
-    ] = _named("type", "transport", "transportType", default="http")
+    type: _Transport | None = _named("type", "transport", "transportType")
     prefix: str = ""
     only: list[str] = _named("enabledTools", "includeTools", "allowedTools", "tools", default=["*"])
     without: list[str] = _named("disabledTools", "excludeTools", default=[])
@@ -62,6 +64,11 @@ class ServerConfig(BaseModel, coerce_numbers_to_str=True):
         if self.url and not self.url.lower().startswith(("http://", "https://")):
             raise ValueError("its 'url' must start with http:// or https://")
         return self
+
+    @property
+    def is_sse(self) -> bool:
+        implied = "sse" if urlsplit(self.url or "").path.rstrip("/").endswith("/sse") else None
+        return bool(self.url) and (self.type or implied) == "sse"
 
     def enables(self, tool: str) -> bool:
         return tool not in self.without and ("*" in self.only or tool in self.only)

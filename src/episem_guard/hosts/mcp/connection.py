@@ -241,7 +241,7 @@ class Connection:
     def _failure(self, error: MCPError | None, exchange: Exchange) -> Exception:
         """Explains a request that has no result, and notes whether it can have acted."""
         status, code = exchange.status, error and error.code
-        has_session = not (self.is_modern or transports.is_sse(self._config))
+        has_session = not (self.is_modern or self._config.is_sse)
         # Servers on the TypeScript SDK answer 400 for a session that they do not know.
         is_lost = isinstance(error, SessionNotFoundError) or (status == 400 and has_session)
         is_unsent = error is not None and isinstance(error.__cause__, _UNSENT)
@@ -318,7 +318,7 @@ class Connection:
         sent = json.loads(response.request.content)
         if exchange and "method" in sent and sent.get("id") == exchange.awaited is not None:
             exchange.status = response.status_code
-        if transports.is_sse(self._config) and self.is_open:
+        if self._config.is_sse and self.is_open:
             # That transport sends nothing more, and would leave the request waiting.
             self.retire()
             if exchange:

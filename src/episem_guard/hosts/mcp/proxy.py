@@ -183,6 +183,8 @@ class Proxy:
                 self.opening.set_result(context)
             is_greeting = context.method in ("initialize", "server/discover")
             await (self._can_greet if is_greeting else self._is_ready).wait()
+        if context.method.endswith("/list") and (context.params or {}).get("cursor"):
+            raise MCPError(types.INVALID_PARAMS, "Invalid cursor: each list has only one page.")
         try:
             return await handle(context)
         except ServerError as error:

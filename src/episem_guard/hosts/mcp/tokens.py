@@ -39,12 +39,18 @@ class Verifier:
         self._is_failing = False
         self._known: OrderedDict[int, None] = OrderedDict()
         """Hashes of the subjects that were let in most recently."""
+        self._accepted: dict[str, AccessToken] = {}
+        """The tokens that passed since the keys were last read. To verify one is slow."""
 
     @property
     def is_remote(self) -> bool:
         return "://" in self.source
 
     async def verify_token(self, token: str) -> AccessToken | None:
+        are_keys_fresh = self._age() <= _FRESH and not self._is_failing
+        accepted = self._accepted.get(token)
+        if are_keys_fresh and accepted and time.time() < (accepted.expires_at or 0):
+            return accepted
         try:
             claims = await self._verified(token)
         except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError) as error:
@@ -56,7 +62,7 @@ class Verifier:
         if len(self._known) > _MAX_KNOWN:
             self._known.popitem(last=False)
         # The SDK ties a session to `client_id` too. Ours belongs to the user, whatever the token.
-        return AccessToken(
+        accepted = AccessToken(
             token="",
             client_id=subject,
             scopes=[],
@@ -64,6 +70,9 @@ class Verifier:
             subject=subject,
             claims=claims,
         )
+        if not self._is_failing:
+            self._accepted[token] = accepted
+        return accepted
 
     async def _verified(self, token: str) -> dict[str, Any]:
         unverified = jwt.decode_complete(token, options={"verify_signature": False})
@@ -126,7 +135,7 @@ class Verifier:
             raise KeysError(f"the key set {self.source} cannot be read ({error})") from None
         finally:
             self._tried = time.monotonic()
-        self._read, self._is_failing = self._tried, False
+        self._read, self._is_failing, self._accepted = self._tried, False, {}
 
     def _public_keys(self) -> list[jwt.PyJWK]:
         if self.is_remote:

@@ -6,7 +6,6 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Self
-from urllib.parse import urlsplit
 
 import httpx2
 from mcp import StdioServerParameters, stdio_client
@@ -19,11 +18,6 @@ _ESCAPE = re.compile(
     rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(?P<half>\\u[dD][89a-fA-F][0-9a-fA-F]{2})"
 )
 _MENDED_UTF_8 = "episem_mended_utf_8"
-
-
-def is_sse(config: ServerConfig) -> bool:
-    path = urlsplit(config.url or "").path
-    return bool(config.url) and (config.type == "sse" or path.rstrip("/").endswith("/sse"))
 
 
 @asynccontextmanager
@@ -46,7 +40,7 @@ async def opened(
             given = config.model_dump(include={"command", "args", "env", "cwd"})
             process = StdioServerParameters(**given, encoding=_MENDED_UTF_8)
             transport = stdio_client(process, sys.__stderr__ or sys.stderr)
-        elif is_sse(config):
+        elif config.is_sse:
             transport = sse_client(
                 config.url, httpx_client_factory=http_client, max_sse_event_size=None
             )
