@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -57,3 +58,22 @@ def own_server():
     server = OwnServer()
     yield server
     server.remove()
+
+
+@pytest.fixture(scope="session")
+def driver():
+    """A Chromium that can reach no host by name."""
+    from selenium import webdriver
+
+    chromium, chromedriver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (chromium and chromedriver):
+        pytest.skip("pages are tested with chromium and chromedriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    no_hosts = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    offline = "--disable-background-networking", no_hosts
+    for flag in ("--headless", "--no-sandbox", "--hide-scrollbars", *offline):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(chromedriver)) as driver:
+        yield driver
