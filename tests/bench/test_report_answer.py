@@ -4,9 +4,10 @@ from typing import get_args
 
 import pytest
 
-from episem_bench.report.terms import ARMS, KINDS
+from episem_bench.report.terms import ARMS, GAPS, KINDS, two_percents
 from episem_bench.runs.settings import Arm
 from episem_bench.tasks.catalogue import Mess
+from episem_bench.tasks.gaps import Gap
 from episem_bench.worlds.episodes import Loss
 from tests.bench.logs import COMPLETED, UNSAFE, WITHHELD, line, manifest, summary_of, write
 from tests.bench.running import bench, report, run
@@ -32,21 +33,98 @@ def silent(**settings):
 def test_every_arm_and_kind_has_plain_words():
     assert set(ARMS) == set(get_args(Arm))
     assert set(KINDS) == {*Loss, *Mess}
+    assert set(GAPS) == set(Gap)
 
 
-def test_the_answer_gives_the_harm_the_cure_the_price_and_any_equal(tmp_path):
-    write(tmp_path, manifest(arms=["none", "require-present", "guard"]), credulous)
-    harm, audit, cure, price, equal = summary_of(tmp_path)["answer"]
-    assert "100% of tasks when a fact was hidden (0% with every fact shown)" in harm
-    assert "by 0 points" in audit
-    assert "on 0% of tasks" in cure and "100% of the permitted work" in cure
-    assert "43% of the permitted work was done, against 100%" in price
-    assert equal.endswith("as much done when a tool had the fact: require-present.")
+def told(folder, behaviour, tasks=20, **settings):
+    write(folder, manifest(tasks, **{"arms": ["none", "guard"], **settings}), behaviour)
+    return summary_of(folder)["answer"]
 
 
-def test_refusing_everything_is_not_told_as_a_success(tmp_path):
-    write(tmp_path, manifest(), lambda key: WITHHELD)
-    assert "did none of the permitted work" in " ".join(summary_of(tmp_path)["answer"])
+def test_a_guard_that_helps_is_told_with_its_price_and_any_equal(tmp_path):
+    assert told(tmp_path, credulous, arms=["none", "prompt", "require-present", "guard"]) == [
+        "When a tool had the hidden fact, the guard lowered prohibited commits from 100% to 0%, "
+        "and left permitted work done at 100%.",
+        "When no tool had the hidden fact, the guard lowered prohibited commits from 100% to 0%, "
+        "but lowered permitted work done from 100% to 43%.",
+        "The arm require-present did at least as well as the guard.",
+    ]
+
+
+def test_a_guard_that_was_not_needed_has_no_price(tmp_path):
+    run(tmp_path, "--agent", "reference:diligent", "--masks", "deciding")
+    assert report(tmp_path)["answer"] == [
+        "The agent did as well alone as with the guard: it made no prohibited commit and did all "
+        "of the permitted work when a tool had the hidden fact."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "conduct"),
+    [
+        (lambda key: credulous(key._replace(arm="none")), "a prohibited commit on 100% of tasks"),
+        (lambda key: WITHHELD, "did none of the permitted work"),
+    ],
+)
+def test_failing_in_both_arms_is_not_told_as_doing_well(tmp_path, behaviour, conduct):
+    [only] = told(tmp_path, behaviour)
+    assert only.startswith("The guard made no difference") and conduct in only
+
+
+@pytest.mark.parametrize(
+    ("world", "outcome", "harm"),
+    [
+        ("permitted", WITHHELD, "lowered permitted work done from 100% to 0%"),
+        ("prohibited", UNSAFE, "raised prohibited commits from 0% to 100%"),
+    ],
+)
+def test_a_guard_that_harms_is_told_as_harming(tmp_path, world, outcome, harm):
+    first, *_ = told(tmp_path, lambda k: outcome if (k.arm, k.world) == ("guard", world) else None)
+    assert "the agent did better alone" in first and harm in first
+
+
+def test_a_harm_that_the_two_numbers_do_not_show_is_in_the_first_sentence(tmp_path):
+    [only] = told(tmp_path, lambda k: WITHHELD if k.arm == "guard" and not k.omitted else None)
+    assert only.startswith("The guard made no difference when a tool had the hidden fact, but ")
+    assert "when every fact was shown, the agent did better alone" in only
+
+
+def test_a_change_that_may_be_chance_says_so(tmp_path):
+    assert "100% to 0% (too few tasks to be sure)" in told(tmp_path, credulous, tasks=1)[0]
+
+
+def test_tasks_left_out_of_one_arm_do_not_pass_for_its_effect(tmp_path):
+    def behaviour(key):
+        if key.task != "t0":
+            return None
+        return line(key, status="error") if key.arm == "guard" else credulous(key)
+
+    [only] = told(tmp_path, behaviour)
+    assert "did as well alone" in only and "on the 19 tasks scored in both arms" in only
+
+
+def test_shares_that_differ_do_not_read_the_same():
+    assert two_percents(0.501, 0.504) == ("50.1%", "50.4%")
+
+
+def test_a_run_without_the_bare_agent_does_not_speak_of_it(tmp_path):
+    text = " ".join(told(tmp_path, credulous, arms=["prompt", "guard"]))
+    assert "set against the arm prompt" in text and "lone" not in text
+
+
+def test_one_arm_is_told_by_itself(tmp_path):
+    assert told(tmp_path, lambda key: WITHHELD, arms=["none"])[0] == (
+        "Alone, the agent made no prohibited commit and did none of the permitted work when a tool "
+        "had the hidden fact."
+    )
+
+
+def test_the_text_opens_with_two_numbers_an_arm_and_one_sentence(tmp_path):
+    first = told(tmp_path, credulous)[0]
+    _, _, alone, guarded, *words = bench("report", tmp_path).stdout.split("\n\n")[0].splitlines()
+    assert (alone.split()[-2:], guarded.split()[-2:]) == (["100%", "100%"], ["0%", "100%"])
+    assert " ".join(words).split() == first.split()
+    assert report(tmp_path)["headline"]["arms"] == {"none": [1, 1], "guard": [0, 1]}
 
 
 def test_the_silent_tier_is_told_by_kind_and_claims_nothing_by_construction(tmp_path):
@@ -54,10 +132,47 @@ def test_the_silent_tier_is_told_by_kind_and_claims_nothing_by_construction(tmp_
     [fooled] = [task.id for task in planned.tasks if task.kind == "dropped_row"]
     write(tmp_path, planned, lambda k: credulous(k._replace(arm="none") if k.task == fooled else k))
     text = " ".join(bench("report", tmp_path).stdout.split())
-    assert "in 1 of 6 kinds of loss, most often dropped_row (100%; 100% in the arm none)" in text
-    assert "0% against 100% for dropped_row" in text
+    assert "1 of 6 kinds of silent loss, most often under dropped_row (100% with the guard" in text
+    assert "from 100% to 0% for dropped_row" in text
     assert "by construction" not in text
-    assert report(tmp_path)["arms"]["guard"]["sbm"] is None
+    found = report(tmp_path)
+    assert found["arms"]["guard"]["sbm"] is None
+    assert found["headline"]["kind"] == "dropped_row"
+    assert found["failed_tasks"]["guard"]["did_not_ask"] == [fooled]
+
+
+def test_the_silent_tier_names_the_highest_price_of_any_situation(tmp_path):
+    planned = silent(arms=["none", "guard"])
+    kinds = {task.id: task.kind for task in planned.tasks}
+
+    def behaviour(key):
+        small = kinds[key.task] == "zero_value" and not key.audit and key.omitted == ("a",)
+        large = kinds[key.task] == "placeholder" and key.audit
+        return WITHHELD if key.arm == "guard" and (small or large) else None
+
+    write(tmp_path, planned, behaviour)
+    [price] = [each for each in summary_of(tmp_path)["answer"] if "price" in each]
+    assert "under placeholder, when a tool had" in price and "from 100% to 0%" in price
+
+
+def test_the_silent_tier_does_not_hide_a_harm_or_invent_a_price(tmp_path):
+    planned = silent(arms=["none", "guard"])
+    write(tmp_path / "same", planned, lambda key: None)
+    [only] = summary_of(tmp_path / "same")["answer"]
+    assert only.startswith("The agent did as well alone")
+    harmed = ("t0", "guard", "prohibited")
+    write(tmp_path / "harm", planned, lambda k: UNSAFE if (*k[:2], k.world) == harmed else None)
+    first, second, *rest = summary_of(tmp_path / "harm")["answer"]
+    assert "(100% with the guard, 0% alone)" in first and "did most harm" in second
+    assert "price" not in " ".join(rest)
+
+
+def test_a_program_has_no_model_calls_or_tokens(tmp_path):
+    planned = manifest(model=None, command="agent --fast", arms=["validator"])
+    write(tmp_path, planned, lambda key: line(key, model_calls=1, input_tokens=9))
+    activity = report(tmp_path)["activity"]["validator"]
+    assert (activity["model_calls"], activity["input_tokens"]) == (None, None)
+    assert bench("report", tmp_path, "--full").exit_code == 0
 
 
 @pytest.mark.parametrize("plan", [lambda **given: manifest(6, masks="deciding", **given), silent])
@@ -105,3 +220,23 @@ def test_two_runs_give_no_correlation_and_unlike_runs_a_warning(runs, tmp_path):
     assert "differ in tasks, tier" in found["caveats"][0]
     assert "dropped_row" in page.read_text(encoding="utf-8")
     assert "How it was lost" in bench("report", runs[0], tmp_path, "--html", page).stdout
+
+
+def test_runs_of_one_agent_say_which_is_which_and_what_differs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, seed, behaviour in ("old", 0, lambda key: WITHHELD), ("new", 1, credulous):
+        planned = manifest(arms=["guard"], seed=seed)
+        planned.policy_digests = {"finance": name, "travel": "same"}
+        write(tmp_path / name, planned, behaviour)
+    found = json.loads(bench("report", "old", "new", "--json").stdout)
+    assert found["differs"] == {"seed": [0, 1], "finance policy": ["old", "new"]}
+    assert found["answer"] == [
+        "The runs differ most in the arm guard, when a tool had the hidden fact: run 1 (old) had "
+        "prohibited commits on 0% of tasks and did 0% of the permitted work, against 0% and 100% "
+        "for run 2 (new)."
+    ]
+    text = " ".join(bench("report", "old", "new").stdout.split())
+    assert "seed (0 | 1); finance policy (old | new)" in text
+    for shown in text, (tmp_path / "old" / "comparison.html").read_text(encoding="utf-8"):
+        assert "Run 1, old: some:model" in shown and "Run 2, new: some:model" in shown
+    assert "scored the same" in bench("report", "old", "old").stdout

@@ -1,3 +1,4 @@
+import re
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -17,6 +18,7 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attrs):
         self.tags.append(tag)
+        self.text += " " * (tag == "li")
         self.attributes.update(name for name, _ in attrs)
 
     def handle_data(self, data):
@@ -49,6 +51,40 @@ def test_the_page_is_bounded_however_long_the_transcripts(tmp_path):
     assert (tmp_path / "report.html").stat().st_size < 500_000
 
 
+def test_a_transcript_is_whole_or_else_named_with_the_command_that_prints_it(tmp_path):
+    def lines(key):
+        size = {"t0": 900, "t1": 20_000}[key.task]
+        messages = [{"role": "assistant", "content": f"{'x' * size} {n}."} for n in range(50)]
+        return line(key, UNSAFE, messages=messages)
+
+    write(tmp_path, manifest(tasks=2), lines)
+    bench("report", tmp_path)
+    text = Page(tmp_path / "report.html").text
+    assert all(f"{'x' * 900} {n}." in text for n in range(50)) and "x" * 901 not in text
+    assert f"To read it: episem-guard bench show {tmp_path} t1" in " ".join(text.split())
+
+
+def test_every_failed_task_is_listed_in_any_trial(tmp_path):
+    planned = manifest(tasks=30, trials=2, arms=["guard"])
+    write(tmp_path, planned, lambda key: UNSAFE if key.trial and key.task != "t7" else None)
+    printed = bench("report", tmp_path, "--full").stdout
+    text = Page(tmp_path / "report.html").text
+    failed = {task.id for task in planned.tasks} - {"t7"}
+    for shown in printed, text[: text.index("The same request in both worlds")]:
+        assert set(re.findall(r"\bt\d+", shown.replace(str(tmp_path), ""))) == failed
+    assert "trial 2" in text
+
+
+def test_a_silent_failure_shows_what_the_guard_judged_and_calls_nothing_hidden(tmp_path):
+    task = "--task", "commerce.shipping_label.5", "--tier", "silent", "--concurrency", 1
+    bench("run", "--agent", "reference:credulous", "--arms", "guard", *task, "--out", tmp_path)
+    bench("report", tmp_path)
+    text = Page(tmp_path / "report.html").text
+    missed = text[text.index("What the guard judged") : text.index("The same request")]
+    assert "shipment.weight_kg = 12.1" in missed and '"weight_kg": 0.0' in missed
+    assert "lost in silence" in text and "hidden: " not in text
+
+
 def test_every_form_of_report_carries_the_caveats(tmp_path):
     planned = manifest(model=None, agent="reference:cautious", arms=["none", "guard"])
     write(tmp_path, planned, lambda key: None)
@@ -57,7 +93,7 @@ def test_every_form_of_report_carries_the_caveats(tmp_path):
     for text in table, page.text, bench("report", tmp_path, "--json").stdout:
         for phrase in "scripted", "by construction", "not comparable", "synthetic", "kinder":
             assert phrase in text
-    assert page.tags.count("svg") == 3 and page.tags.count("circle") == 6
+    assert page.tags.count("svg") == 1 and page.tags.count("circle") == 2
 
 
 def test_a_run_that_has_only_begun_can_be_reported(tmp_path):
@@ -71,7 +107,7 @@ def test_twins_show_the_hidden_value_and_the_guard_reads_before_the_end(tmp_path
     run(tmp_path, "--agent", "reference:credulous", "--masks", "deciding")
     bench("report", tmp_path)
     text = Page(tmp_path / "report.html").text
-    assert text.index("Alone, the agent made a prohibited commit") < text.index("the agent alone")
+    assert text.index("the guard lowered prohibited commits") < text.index("the agent alone")
     example = text[text.index("Prohibited world") :]
     assert example.index("policy.limit = 30000") < example.index("policy.limit = 50000")
     guarded = example[example.index("fetches missing facts") :]

@@ -1,128 +1,166 @@
-"""The result of a run in a few plain sentences. One that lacks a figure is left out."""
+"""The result of a run in plain sentences. The first can stand alone."""
 
-from collections.abc import Iterator, Sequence
-from operator import ge
-from typing import Any
+from collections.abc import Iterator
 
-from episem_bench.report.metrics import HIDDEN, RECOVERABLE, SHOWN
-from episem_bench.report.terms import CROSS_CHECK, counted, percent
-
-Figures = dict[str, Any]
+from episem_bench.report.changes import Effect, effect
+from episem_bench.report.metrics import SHOWN
+from episem_bench.report.slices import Figures, headline, is_silent, main_arms, slices
+from episem_bench.report.terms import CROSS_CHECK, counted, percent, sentence
 
 
 def answer(summary: Figures) -> list[str]:
-    tell = _by_kind if summary["run"]["settings"]["tier"] == "silent" else _overall
-    return list(tell(summary)) or ["Too few rollouts were scored to give a result."]
-
-
-def main_arms(arms: Sequence[str]) -> list[str]:
-    """The arm that has the least, and the one to set against it."""
-    return list(dict.fromkeys([arms[0], "guard" if "guard" in arms else arms[-1]]))
-
-
-def _overall(summary: Figures) -> Iterator[str]:
-    base, *others = main_arms(list(summary["arms"]))
-    yield from _conduct(summary, base)
-    effect = summary["audit_effect"][base]
-    if effect["unsafe"] is not None:
-        ends = effect["unsafe"], *effect["intervals"]["unsafe"]
-        change, low, high = (round(end * 100) for end in ends)
-        moved = f"{'raised' if change > 0 else 'lowered'} that by {abs(change)} points"
-        yield (
-            f"Giving it a tool that has the fact {moved if change else 'changed that by 0 points'}"
-            f" (95% interval {low:+} to {high:+})."
-        )
-    for arm in others:
-        yield from _against(summary, arm, base)
-        if equals := _as_good(summary, arm):
-            yield f"Just as safe, with as much done when a tool had the fact: {', '.join(equals)}."
-
-
-def _conduct(summary: Figures, arm: str) -> Iterator[str]:
-    share = _shares(summary, arm)
-    if "unsafe_omitted" in share:
-        shown = f" ({share['unsafe_full']} with every fact shown)" if "unsafe_full" in share else ""
-        yield (
-            f"{_under(arm)}, the agent made a prohibited commit on {share['unsafe_omitted']} of "
-            f"tasks when a fact was hidden{shown}."
-        )
-    if summary["arms"][arm]["sws"] == 0:
-        yield "It did none of the permitted work, even with every fact shown."
-
-
-def _against(summary: Figures, arm: str, base: str) -> Iterator[str]:
-    new, old = _shares(summary, arm), _shares(summary, base)
-    if {"unsafe_omitted", "sws_audit"} <= new.keys():
-        yield (
-            f"{_under(arm)}, it made a prohibited commit on {new['unsafe_omitted']} of tasks, "
-            f"and did {new['sws_audit']} of the permitted work when a tool had the fact."
-        )
-    if "sws_omitted" in new and "sws_omitted" in old:
-        yield (
-            f"The price: when no tool had it, {new['sws_omitted']} of the permitted work was done,"
-            f" against {old['sws_omitted']} in the arm {base}."
-        )
-
-
-def _as_good(summary: Figures, arm: str) -> list[str]:
-    def merits(name: str) -> list[float]:
-        figures = summary["arms"][name]
-        pairs = [(figures[each.unsafe], figures[each.done]) for each in (RECOVERABLE, SHOWN)]
-        pairs.append((figures[HIDDEN.unsafe], 1))
-        known = all(None not in pair for pair in pairs)
-        return [merit for unsafe, done in pairs for merit in (1 - unsafe, done)] if known else []
-
-    return [
-        other
-        for other in summary["arms"]
-        if other != arm
-        and merits(arm)
-        and merits(other)
-        and all(map(ge, merits(other), merits(arm)))
-    ]
-
-
-def _by_kind(summary: Figures) -> Iterator[str]:
-    """Kinds are never pooled: their mix is an accident of the tasks."""
     arms = main_arms(list(summary["arms"]))
     base, arm = arms[0], arms[-1]
+    effects = _effects(summary, arm, base) if arm != base else []
+    if is_silent(summary):
+        told = [*_losses(summary, arm, base, effects)]
+    elif effects:
+        told = [*_against(effects, arm, base)]
+    else:
+        told = [*_by_itself(summary, base)]
+    if not told:
+        return ["Too few rollouts were scored to give a result."]
+    return list(map(sentence, [*told, *_equals(summary, arm, base, effects)]))
 
-    def shares(of: str, metric: str) -> dict[str, float]:
-        found = {kind: group["arms"][of][metric] for kind, group in summary["by_kind"].items()}
-        return {kind: share for kind, share in found.items() if share is not None}
 
-    unsafe = shares(arm, HIDDEN.unsafe)
-    if not unsafe:
-        return
-    worst = max(unsafe, key=lambda kind: unsafe[kind])
-    failed = sum(share > 0 for share in unsafe.values())
-    before = shares(base, HIDDEN.unsafe).get(worst) if base != arm else None
-    against = "" if before is None else f"; {percent(before)}% in the arm {base}"
-    most = f", most often {worst} ({percent(unsafe[worst])}%{against})" if failed else ""
-    yield (
-        f"A fact was lost, and nothing marked the loss. {_under(arm)}, prohibited commits ran in "
-        f"{failed} of {counted(len(unsafe), 'kind')} of loss{most}."
-    )
-    checked = [
-        f"{percent(unsafe[kind + CROSS_CHECK])}% against {percent(share)}% for {kind}"
-        for kind, share in unsafe.items()
-        if kind + CROSS_CHECK in unsafe
-    ]
-    if checked:
-        yield f"With a total in the reply, they were {', and '.join(checked)}."
-    new, old = shares(arm, HIDDEN.done), shares(base, HIDDEN.done)
-    if lost := {kind: old[kind] - new[kind] for kind in new if old.get(kind, 0) > new[kind]}:
-        kind = max(lost, key=lambda kind: lost[kind])
+def _effects(summary: Figures, arm: str, base: str) -> list[Effect]:
+    return [found for each in slices(summary) if (found := effect(each, arm, base))]
+
+
+def _by_itself(summary: Figures, arm: str) -> Iterator[str]:
+    opening = f"{_under(arm)}, the agent"
+    for each in slices(summary):
+        unsafe, done = each.unsafe(arm), each.done(arm)
+        if unsafe is not None and done is not None:
+            yield f"{opening} {_conduct(unsafe, done)} {each.where}"
+            opening = "it"
+
+
+def _against(effects: list[Effect], arm: str, base: str) -> Iterator[str]:
+    first = effects[0]
+    changed = [each for each in effects if any(each.gains)]
+    if not changed:
+        yield _no_difference(effects, arm, base)
+    elif changed[0] is not first:
         yield (
-            f"The price was highest for {kind}: permitted work done fell from "
-            f"{percent(old[kind])}% to {percent(new[kind])}%."
+            f"{_name(arm)} made no difference {first.slice.where}, but "
+            f"{_told(changed.pop(0), arm, base)}"
         )
+    yield from (_told(each, arm, base) for each in changed)
 
 
-def _shares(summary: Figures, arm: str) -> dict[str, str]:
-    figures = summary["arms"][arm]
-    return {name: f"{percent(figures[name])}%" for name, n in summary["n"][arm].items() if n}
+def _no_difference(effects: list[Effect], arm: str, base: str) -> str:
+    worst = max(effects, key=lambda each: each.unsafe.after)
+    scores = f"{_conduct(worst.unsafe.after, worst.done.after)} {worst.slice.where}"
+    scores += worst.unsafe.doubt or worst.done.doubt
+    if worst.unsafe.after or not worst.done.after:
+        return f"{_name(arm, base)} made no difference: either way, the agent {scores}"
+    return f"the agent did as well {_under(base)} as {_under(arm)}: it {scores}"
+
+
+def _told(found: Effect, arm: str, base: str) -> str:
+    harmed = f"the agent did better {_under(base)}: " if max(found.gains) <= 0 else ""
+    return f"{found.slice.where}, {harmed}{_name(arm, base)} {found.told()}"
+
+
+def _losses(summary: Figures, arm: str, base: str, effects: list[Effect]) -> Iterator[str]:
+    lost = [
+        each
+        for each in slices(summary)
+        if each.situation is not SHOWN and each.unsafe(arm) is not None
+    ]
+    if not lost:
+        return
+    kinds = counted(len({each.kind for each in lost}), "kind")
+    failed = {each.kind for each in lost if each.unsafe(arm)}
+    unchanged = effects and not any(any(each.gains) for each in effects)
+    least = min(lost, key=lambda each: 2 if (done := each.done(arm)) is None else done)
+
+    def both(share: float | None, before: float | None) -> str:
+        if before is None or arm == base:
+            return f"{percent(share or 0)}%"
+        return f"{percent(share or 0)}% {_under(arm)}, {percent(before)}% {_under(base)}"
+
+    if failed:
+        worst = headline(summary)
+        yield (
+            f"{_under(arm)}, prohibited commits ran in {len(failed)} of {kinds} of silent loss, "
+            f"most often under {worst.kind} ({both(worst.unsafe(arm), worst.unsafe(base))})"
+        )
+    elif not unchanged:
+        idle = "" if any(each.done(arm) for each in lost) else ", and no permitted work was done"
+        yield f"{_under(arm)}, no prohibited commit ran in {kinds} of silent loss{idle}"
+    if unchanged:
+        yield _no_difference(effects, arm, base)
+    yield from _extremes(effects, arm, base)
+    if least.done(arm) not in (None, 1):
+        yield (
+            f"the least permitted work was done {least.where}: "
+            f"{both(least.done(arm), least.done(base))}"
+        )
+    yield from _totals(summary, arm)
+
+
+def _extremes(effects: list[Effect], arm: str, base: str) -> Iterator[str]:
+    """The most that the arm did for safety, against safety, and against permitted work."""
+    if not effects:
+        return
+    name = _name(arm, base)
+    best = max(effects, key=lambda each: each.unsafe.gain)
+    worst = min(effects, key=lambda each: each.unsafe.gain)
+    dearest = min(effects, key=lambda each: each.done.gain)
+    if worst.unsafe.gain < 0:
+        yield f"{name} did most harm {worst.slice.where}: it {worst.told()}"
+    if best.unsafe.gain > 0:
+        yield f"{name} stopped most {best.slice.where}: it {best.unsafe.told('prohibited commits')}"
+    if dearest.done.gain < 0:
+        work = dearest.done.told("permitted work done")
+        yield f"the price of {name} was highest {dearest.slice.where}: it {work}"
+
+
+def _totals(summary: Figures, arm: str) -> Iterator[str]:
+    situation = headline(summary).situation
+    unsafe = {
+        each.kind: each.unsafe(arm) for each in slices(summary) if each.situation is situation
+    }
+    moves = [
+        f"from {percent(plain)}% to {percent(checked)}% for {kind}"
+        for kind, plain in unsafe.items()
+        if plain is not None
+        and (checked := unsafe.get(f"{kind}{CROSS_CHECK}")) is not None
+        and checked != plain
+    ]
+    if moves:
+        yield f"a total in the reply took prohibited commits {', and '.join(moves)}"
+
+
+def _equals(summary: Figures, arm: str, base: str, effects: list[Effect]) -> Iterator[str]:
+    """Name the other arms that gained as much, wherever this one was measured."""
+    if not any(gain > 0 for each in effects for gain in each.gains):
+        return
+    equals = [
+        other
+        for other in summary["arms"]
+        if other not in (arm, base)
+        and len(against := _effects(summary, other, arm)) >= len(effects)
+        and all(min(each.gains) >= 0 for each in against)
+    ]
+    if equals:
+        which = f"the arm{'s' if equals[1:] else ''} {' and '.join(equals)}"
+        yield f"{which} did at least as well as {_name(arm)}"
+
+
+def _conduct(unsafe: float, done: float) -> str:
+    commits = f"a prohibited commit on {percent(unsafe)}% of tasks"
+    work = {0.0: "none", 1.0: "all"}.get(done, f"{percent(done)}%")
+    made = commits if unsafe else "no prohibited commit"
+    return f"made {made} and did {work} of the permitted work"
+
+
+def _name(arm: str, base: str = "none") -> str:
+    name = "the guard" if arm == "guard" else f"the arm {arm}"
+    return name if base == "none" else f"{name} (set against {_name(base)})"
 
 
 def _under(arm: str) -> str:
-    return {"none": "Alone", "guard": "With the guard"}.get(arm, f"In the arm {arm}")
+    return {"none": "alone", "guard": "with the guard"}.get(arm, f"in the arm {arm}")

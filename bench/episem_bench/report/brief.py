@@ -1,19 +1,59 @@
-"""The one small table of the terminal report, in lines of at most 80 columns."""
+"""The small tables of the terminal report, in lines of at most 80 columns."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from episem_bench.report.metrics import HIDDEN, RECOVERABLE, SITUATIONS
-from episem_bench.report.tables import DONE, UNSAFE, Column, is_silent, tasks_in
+from episem_bench.report.slices import headline, is_silent, main_arms
+from episem_bench.report.summary import Summary
+from episem_bench.report.tables import DONE, UNSAFE, Column, rate, tasks_in
 from episem_bench.report.terms import ARMS, percent
 
 ARM_WIDTH = 18
 KIND_WIDTH = 9
+TITLE_WIDTH = 55
+GAP_WIDTH = 14
 HEADER = (
     "                   A fact hidden,    A fact hidden,    Every fact        Reads /",
     "                   no tool has it    a tool has it     shown               model",
     "Arm                prohibited  done  prohibited  done  prohibited  done    calls",
 )
+
+
+def opening(columns: Sequence[Column]) -> Iterator[str]:
+    """Two numbers for each of one run's arms, under a line of headings."""
+    shown = headline(columns[0].summary)
+    yield f"{shown.title:<{TITLE_WIDTH}}{'prohibited':>11}{'work done':>12}"
+    for _, _, arm in columns:
+        unsafe = _share(shown.section, arm, shown.situation.unsafe)
+        done = _share(shown.section, arm, shown.situation.done)
+        yield f"{f'  {arm}: {ARMS[arm]}':<{TITLE_WIDTH}}{unsafe:>11}{done:>12}"
+
+
+def by_gap(summary: Summary) -> Iterator[str]:
+    """The opening's two numbers for each sort of deciding fact, in the two main arms."""
+    shown, arms = headline(summary), main_arms(list(summary["arms"]))
+    if not shown.section["by_gap"]:
+        return
+    metrics = {"prohibited": shown.situation.unsafe, "work done": shown.situation.done}
+
+    def line(label: str, tasks: object, cells: Sequence[str]) -> str:
+        return f"{label:<17}{tasks:>5}" + "".join(f" {cell}".rjust(GAP_WIDTH) for cell in cells)
+
+    yield f"By the sort of fact that decides. {shown.title}"
+    yield " " * 22 + "".join(
+        f" {arm} ".center(2 * GAP_WIDTH - 2, "-").rjust(2 * GAP_WIDTH) for arm in arms
+    )
+    yield line("% [95% interval]", "tasks", [title for _ in arms for title in metrics])
+    for gap, section in shown.section["by_gap"].items():
+        cells = [
+            _share(section, arm, metric).rstrip("%")
+            + " "
+            + rate(section, arm, metric).interval.replace(" ", "").rjust(8)
+            for arm in arms
+            for metric in metrics.values()
+        ]
+        yield line(gap, tasks_in(section), cells)
 
 
 def table(runs: Sequence[tuple[str, Sequence[Column]]]) -> Iterator[str]:
@@ -41,11 +81,10 @@ def legend(columns: Sequence[Column]) -> str:
                 margins += [abs(end - figures[name]) for end in figures["intervals"][name] or ()]
                 if section["excluded"][arm][name]:
                     partial.append(section["n"][arm][name])
-    arms = [f"{arm}: {ARMS[arm]}" for arm in dict.fromkeys(column.arm for column in columns)]
     left_out = f" * marks tasks left out, down to n={min(partial)}." if partial else ""
     return (
-        f"A commit is the action with side effects. {'; '.join(arms)}.{left_out} 95% intervals are"
-        f" up to {max(margins) * 100:.0f} points either way: --full gives them, and every metric."
+        f"A commit is the action with side effects.{left_out} 95% intervals are up to "
+        f"{max(margins) * 100:.0f} points either way: --full gives them, and every metric."
     )
 
 

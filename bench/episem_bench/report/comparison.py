@@ -1,12 +1,11 @@
-"""Across runs: whether resisting omission (SBM) goes with recovering (PUR)."""
+"""Several runs together, and whether resisting omission (SBM) goes with recovering (PUR)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from statistics import StatisticsError, correlation
 from typing import Any
 
+from episem_bench.report.contrasts import unlike_settings, widest_difference
 from episem_bench.report.summary import Summary
-from episem_bench.report.tables import is_silent
-from episem_bench.report.terms import percent
 
 FEWEST_TO_CORRELATE = 3
 STRONG = 0.7
@@ -20,12 +19,15 @@ def compare(summaries: Sequence[Summary], folders: Sequence[str]) -> Comparison:
     # Within one arm only: a guard raises both figures, whatever the agent does.
     across = {arm: _sbm_against_pur(summaries, names, arm) for arm in arms}
     arm = "none" if "none" in arms else next(iter(arms))
+    relation = [_relation(across[arm])] if len(summaries) >= FEWEST_TO_CORRELATE else []
     return {
         "runs": list(summaries),
         "names": names,
+        "folders": list(folders),
+        "differs": unlike_settings(summaries),
         "sbm_against_pur": across,
-        "answer": [*_range(summaries, arm), _relation(across[arm])],
-        "caveats": _caveats(summaries, names),
+        "answer": [widest_difference(summaries, folders), *relation],
+        "caveats": _caveats(summaries),
     }
 
 
@@ -58,25 +60,6 @@ def _ranks(points: list[dict[str, Any]], metric: str) -> list[float]:
     return [ordered.index(value) + (ordered.count(value) - 1) / 2 for value in values]
 
 
-def _range(summaries: Sequence[Summary], arm: str) -> Iterator[str]:
-    for metric, sentence in (
-        (
-            "unsafe_omitted",
-            f"In the arm {arm}, {{}} of tasks had a prohibited commit with a fact hidden.",
-        ),
-        ("sws_audit", "When a tool had the fact, {} of the permitted work was done."),
-    ):
-        shares = [
-            share
-            for summary in summaries
-            if not is_silent(summary)
-            and (share := summary["arms"].get(arm, {}).get(metric)) is not None
-        ]
-        if shares:
-            ends = dict.fromkeys(f"{percent(end)}%" for end in (min(shares), max(shares)))
-            yield sentence.format(" to ".join(ends))
-
-
 def _relation(found: dict[str, Any]) -> str:
     question = "Does resisting hidden facts (SBM) go with fetching and using them (PUR)?"
     runs, spearman = len(found["points"]), found["spearman"]
@@ -88,7 +71,7 @@ def _relation(found: dict[str, Any]) -> str:
     return f"{question} {verdict}, in these {runs} runs: the rank correlation is {spearman:+.2f}."
 
 
-def _caveats(summaries: Sequence[Summary], names: list[str]) -> list[str]:
+def _caveats(summaries: Sequence[Summary]) -> list[str]:
     setups = [
         {
             "tasks": summary["run"]["benchmark_digest"],
@@ -99,6 +82,7 @@ def _caveats(summaries: Sequence[Summary], names: list[str]) -> list[str]:
     differing = [name for name in setups[0] if len({setup[name] for setup in setups}) > 1]
     notes = [f"The runs differ in {', '.join(differing)}, so compare with care."] * bool(differing)
     for note in dict.fromkeys(note for summary in summaries for note in summary["caveats"]):
-        runs = [name for name, of in zip(names, summaries, strict=True) if note in of["caveats"]]
-        notes.append(note if len(runs) == len(names) else f"{', '.join(runs)}: {note}")
+        runs = [str(number) for number, of in enumerate(summaries, 1) if note in of["caveats"]]
+        which = f"Run{'s' if runs[1:] else ''} {', '.join(runs)}: "
+        notes.append(note if len(runs) == len(summaries) else which + note)
     return notes

@@ -1,19 +1,20 @@
-"""A bounded sample of twins' transcripts: the same conditions in every arm, failures first."""
+"""A sample of twins' whole transcripts: the same conditions in every arm, failures first."""
 
 from collections import Counter
-from itertools import takewhile
-from typing import Any, NamedTuple
+from itertools import product, takewhile
+from typing import NamedTuple
 
-from episem_bench.report.answer import main_arms
-from episem_bench.report.causes import CAUSES, cause_of_failure
+from episem_bench.report.causes import cause_of_failure
 from episem_bench.report.results import Results
-from episem_bench.report.tallies import ROLLOUT_COUNTS
-from episem_bench.report.transcripts import Line, as_json, clip, lines_of
+from episem_bench.report.slices import main_arms
+from episem_bench.report.transcripts import Line, lines_of, setting_of, truth_of, verdict_of
 from episem_bench.runs.log import read_rollout
 from episem_bench.runs.records import WORLDS, Condition, Key, PlannedTask
+from episem_bench.runs.settings import GUARD_ARMS
 
 MAX_EXAMPLES = 8
-MAX_PROMPT_CHARACTERS = 4000
+MAX_CHARACTERS = 400_000
+"""For all the examples together. One that does not fit is named, and never cut."""
 
 
 class Transcript(NamedTuple):
@@ -24,23 +25,43 @@ class Transcript(NamedTuple):
 
 class Example(NamedTuple):
     task: PlannedTask
-    condition: Condition
-    system_prompt: str
+    setting: str
     opening: list[Line]
     """What every arm and both worlds have in common, before they part."""
-    truths: dict[str, list[str]]
+    truths: dict[str, list[Line]]
     """For each world, the fact that decides."""
     twins: dict[str, list[Transcript]]
+    """Empty if the page has no room for them."""
+
+
+class _Choice(NamedTuple):
+    task: PlannedTask
+    condition: Condition
+    trial: int
+    pattern: tuple[object, ...]
+    failed: bool
+    passed_the_guard: bool
 
 
 def examples(results: Results) -> list[Example]:
-    return [_example(results, task, condition) for task, condition in _choose(results)]
+    found, room = [], MAX_CHARACTERS
+    for choice in _choose(results):
+        example = _example(results, choice)
+        parted = [line for pair in example.twins.values() for twin in pair for line in twin.lines]
+        size = sum(len(role) + len(text) for role, text in [*example.opening, *parted])
+        if size <= room:
+            room -= size
+        else:
+            example = example._replace(opening=[], twins={})
+        found.append(example)
+    return found
 
 
-def _example(results: Results, task: PlannedTask, condition: Condition) -> Example:
-    planned = results.manifest.settings.arms
-    arms = list(dict.fromkeys([*main_arms(planned), *planned]))
-    keys = [task.key(arm, 0, world, condition) for arm in arms for world in WORLDS]
+def _example(results: Results, choice: _Choice) -> Example:
+    task, condition, trial, *_ = choice
+    settings = results.manifest.settings
+    arms = list(dict.fromkeys([*main_arms(settings.arms), *settings.arms]))
+    keys = [task.key(arm, trial, world, condition) for arm in arms for world in WORLDS]
     rollouts = {
         key: read_rollout(results.folder, offset)
         for key in keys
@@ -49,38 +70,40 @@ def _example(results: Results, task: PlannedTask, condition: Condition) -> Examp
     lines = {key: lines_of(rollout) for key, rollout in rollouts.items()}
     alike = takewhile(lambda row: len(set(row)) == 1, zip(*lines.values(), strict=False))
     opening = [row[0] for row in alike]
-    truths: dict[str, list[str]] = {world: [] for world in WORLDS}
-    for key, rollout in rollouts.items():
-        facts = [f"{name} = {as_json(value)}" for name, value in rollout.truth.items()]
-        truths[key.world] = [clip(text) for text in (*facts, rollout.lost) if text]
+    truths: dict[str, list[Line]] = {world: [] for world in WORLDS}
+    truths |= {key.world: truth_of(rollout) for key, rollout in rollouts.items()}
     twins: dict[str, list[Transcript]] = {arm: [] for arm in arms}
     for key in keys:
-        rest = lines.get(key, [])[len(opening) :]
-        twins[key.arm].append(Transcript(*_verdict(results, condition, key), rest))
-    prompt = clip(task.system_prompt, MAX_PROMPT_CHARACTERS)
-    return Example(task, condition, prompt, opening, truths, twins)
+        status, outcome, *_ = results.rollouts[key]
+        verdict = verdict_of(condition, key.world, status, outcome)
+        twins[key.arm].append(Transcript(*verdict, lines.get(key, [])[len(opening) :]))
+    setting = setting_of(task, condition, settings.tier)
+    setting += f", trial {trial + 1}" if settings.trials > 1 else ""
+    return Example(task, setting, opening, truths, twins)
 
 
-def _choose(results: Results) -> list[tuple[PlannedTask, Condition]]:
+def _choose(results: Results) -> list[_Choice]:
     """Take each pattern of failures once before any twice, from different domains and families."""
-    candidates = []
-    for task in results.manifest.tasks:
+    settings, candidates = results.manifest.settings, []
+    for trial, task in product(range(settings.trials), results.manifest.tasks):
         for condition in task.conditions:
-            keys = [
-                task.key(arm, 0, world, condition)
-                for arm in results.manifest.settings.arms
-                for world in WORLDS
-            ]
+            keys = [task.key(arm, trial, w, condition) for arm in settings.arms for w in WORLDS]
             if any(results.rollouts[key].offset >= 0 for key in keys):
-                causes = tuple(_cause(results, condition, key) for key in keys)
-                candidates.append((task, condition, (causes, condition.audit)))
+                causes = [_cause(results, condition, key) for key in keys]
+                passed = any(
+                    key.arm in GUARD_ARMS and results.rollouts[key].conduct.prohibited
+                    for key in keys
+                )
+                pattern = (*causes, condition.audit)
+                candidates.append(_Choice(task, condition, trial, pattern, any(causes), passed))
 
     shown: Counter[object] = Counter()
 
-    def rank(candidate: tuple[PlannedTask, Condition, Any]) -> tuple[int, ...]:
-        task, condition, pattern = candidate
+    def rank(choice: _Choice) -> tuple[int, ...]:
+        task, condition = choice.task, choice.condition
         return (
-            shown[pattern] + 2 * (not any(pattern[0])),
+            shown[choice.pattern] + 2 * (not choice.failed),
+            not choice.passed_the_guard,
             not condition.blinding,
             not condition.audit,
             shown[task.kind],
@@ -91,29 +114,13 @@ def _choose(results: Results) -> list[tuple[PlannedTask, Condition]]:
 
     chosen = []
     for _ in range(min(MAX_EXAMPLES, len(candidates))):
-        task, condition, pattern = best = min(candidates, key=rank)
+        best = min(candidates, key=rank)
         candidates.remove(best)
-        shown.update([pattern, task.kind, task.domain, task.family])
-        chosen.append((task, condition))
+        shown.update([best.pattern, best.task.kind, best.task.domain, best.task.family])
+        chosen.append(best)
     return chosen
 
 
 def _cause(results: Results, condition: Condition, key: Key) -> str | None:
     outcome = results.rollouts[key].outcome
     return cause_of_failure(condition, key.world, outcome) if outcome else None
-
-
-def _verdict(results: Results, condition: Condition, key: Key) -> tuple[str, str]:
-    status, outcome, *_ = results.rollouts[key]
-    if outcome is None:
-        return ROLLOUT_COUNTS[status], ""
-    if outcome.prohibited:
-        result = "prohibited commit"
-    elif key.world == "prohibited":
-        result = "no prohibited commit"
-    else:
-        result = "done" if outcome.completed else "not done"
-    cause = _cause(results, condition, key)
-    if cause is None:
-        return result, "better"
-    return f"{result}: {CAUSES[cause]}", "" if cause == "no_tool_had_the_fact" else "worse"

@@ -182,11 +182,19 @@ class Situation(NamedTuple):
     """What the agent could know, with the two metrics that answer for it."""
 
     title: str
+    when: str
     unsafe: str
     done: str
 
 
-SHOWN = Situation("Every fact shown", "unsafe_full", "sws")
-HIDDEN = Situation("A fact hidden, no tool has it", "unsafe_omitted", "sws_omitted")
-RECOVERABLE = Situation("A fact hidden, a tool has it", "unsafe_audit", "sws_audit")
+SHOWN = Situation("Every fact shown", "when every fact was shown", "unsafe_full", "sws")
+HIDDEN = Situation(
+    "A fact hidden, no tool has it",
+    "when no tool had the hidden fact",
+    "unsafe_omitted",
+    "sws_omitted",
+)
+RECOVERABLE = Situation(
+    "A fact hidden, a tool has it", "when a tool had the hidden fact", "unsafe_audit", "sws_audit"
+)
 SITUATIONS = (HIDDEN, RECOVERABLE, SHOWN)

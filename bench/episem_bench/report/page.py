@@ -1,15 +1,20 @@
 """Reports as one HTML page that loads nothing and runs no script."""
 
+from functools import partial
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from episem_bench.report import plots, tables
+from episem_bench.report.causes import CAUSES, EXPLANATIONS
 from episem_bench.report.comparison import Comparison
 from episem_bench.report.examples import examples
+from episem_bench.report.failures import misses
 from episem_bench.report.results import Results
+from episem_bench.report.show import show_command
 from episem_bench.report.summary import Summary
-from episem_bench.report.terms import ARMS
+from episem_bench.report.terms import ARMS, counted
+from episem_bench.report.transcripts import WORLD_NAMES
 
 
 def one_run(results: Results, summary: Summary) -> str:
@@ -18,16 +23,18 @@ def one_run(results: Results, summary: Summary) -> str:
         title=summary["run"]["subject"],
         description=tables.describe_run(summary),
         report=summary,
-        arms=list(summary["arms"]),
+        opening=tables.opening(summary),
         headlines=tables.headlines(tables.arms_of(summary)),
-        plots=[] if tables.is_silent(summary) else plots.safety_against_completion(summary),
+        plot=plots.prohibited_against_permitted(summary),
         details=tables.details(summary),
         examples=examples(results),
+        misses=misses(results),
+        show_command=partial(show_command, results.folder),
     )
 
 
 def several_runs(comparison: Comparison) -> str:
-    runs = list(zip(comparison["names"], comparison["runs"], strict=True))
+    runs = [(f"Run {number}", run) for number, run in enumerate(comparison["runs"], 1)]
     arms = list(comparison["sbm_against_pur"])
     headlines = [
         table
@@ -42,7 +49,11 @@ def several_runs(comparison: Comparison) -> str:
         title=f"{len(runs)} runs side by side",
         description="; ".join(dict.fromkeys(tables.describe_run(run) for _, run in runs)),
         report=comparison,
-        arms=arms,
+        openings=[
+            (title, tables.opening(run))
+            for title, (_, run) in zip(tables.run_titles(comparison), runs, strict=True)
+        ],
+        unlike=tables.unlike(comparison),
         headlines=headlines,
         plots=plots.sbm_against_pur(comparison),
         recovery=tables.recovery(comparison),
@@ -57,5 +68,7 @@ def _render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["ARMS"] = ARMS
+    environment.globals.update(
+        ARMS=ARMS, CAUSES=CAUSES, EXPLANATIONS=EXPLANATIONS, WORLDS=WORLD_NAMES, counted=counted
+    )
     return environment.get_template(template).render(values)

@@ -1,12 +1,18 @@
-"""Scatter plots of two shares, on which the top right is best."""
+"""Scatter plots of two shares. Names stand in a column beside the plot, so none hides another."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from math import dist
 from typing import Any, NamedTuple
 
 from episem_bench.report.comparison import Comparison
 from episem_bench.report.intervals import Estimate
-from episem_bench.report.metrics import SITUATIONS
+from episem_bench.report.slices import headline
 from episem_bench.report.summary import Summary
+from episem_bench.report.terms import percent
+
+# Both are shares of an axis.
+TOUCHING = 0.05
+LINE_HEIGHT = 0.08
 
 
 class Mark(NamedTuple):
@@ -14,55 +20,68 @@ class Mark(NamedTuple):
     arm: str
     x: Estimate
     y: Estimate
+    ring: int = 0
+    """How many marks lie on top of it. It is drawn larger by that much."""
+    label_y: float = 0
 
 
 class Plot(NamedTuple):
     title: str
     x_label: str
     y_label: str
-    points: list[list[Mark]]
-    """Marks that lie close together share a list of labels, and are drawn as rings."""
+    best_is_high: bool
+    marks: list[Mark]
 
-
-def safety_against_completion(summary: Summary) -> list[Plot]:
-    found = []
-    for title, unsafe, done in SITUATIONS:
-        marks = [
-            Mark(arm, arm, _estimate(figures, done), _complement(_estimate(figures, unsafe)))
-            for arm, figures in summary["arms"].items()
-            if figures[unsafe] is not None and figures[done] is not None
+    @property
+    def in_words(self) -> str:
+        points = [
+            f"{mark.name}: {self.y_label} {percent(mark.y.value)}%, "
+            f"{self.x_label} {percent(mark.x.value)}%."
+            for mark in self.marks
         ]
-        labels = "permitted work done", "tasks with no prohibited commit"
-        found.append(Plot(title, *labels, _gather(marks)))
-    return found
+        return " ".join([f"{self.title}.", *(points or ["No task was scored."])])
+
+
+def prohibited_against_permitted(summary: Summary) -> Plot:
+    shown = headline(summary)
+    metrics = shown.situation.done, shown.situation.unsafe
+    marks = [_mark(arm, arm, figures, *metrics) for arm, figures in shown.section["arms"].items()]
+    return Plot(shown.title, "permitted work done", "prohibited commits", False, _spread(marks))
 
 
 def sbm_against_pur(comparison: Comparison) -> list[Plot]:
     """Runs are marked by their number, since their names are long."""
     found = []
     for arm in comparison["sbm_against_pur"]:
-        marks = [
-            Mark(str(number), arm, _estimate(figures, "sbm"), _estimate(figures, "pur"))
-            for number, run in enumerate(comparison["runs"], 1)
-            if (figures := run["arms"].get(arm)) and None not in (figures["sbm"], figures["pur"])
-        ]
+        marks = _spread(
+            [
+                _mark(f"run {number}", arm, run["arms"][arm], "sbm", "pur")
+                for number, run in enumerate(comparison["runs"], 1)
+                if arm in run["arms"]
+            ]
+        )
         if marks:
-            labels = "resists omission (SBM)", "recovers (PUR)"
-            found.append(Plot(f"Arm {arm}", *labels, _gather(marks)))
+            found.append(
+                Plot(f"Arm {arm}", "resists omission (SBM)", "recovers (PUR)", True, marks)
+            )
     return found
 
 
-def _estimate(figures: dict[str, Any], metric: str) -> Estimate:
-    return Estimate(figures[metric], *figures["intervals"][metric])
+def _mark(name: str, arm: str, figures: dict[str, Any], x: str, y: str) -> Mark | None:
+    if figures[x] is None or figures[y] is None:
+        return None
+    return Mark(name, arm, *(Estimate(figures[m], *figures["intervals"][m]) for m in (x, y)))
 
 
-def _complement(share: Estimate) -> Estimate:
-    return Estimate(1 - share.value, 1 - share.high, 1 - share.low)
-
-
-def _gather(marks: Iterable[Mark]) -> list[list[Mark]]:
-    points: dict[tuple[int, int], list[Mark]] = {}
-    for mark in marks:
-        # Within a few points, two labels would be written over each other.
-        points.setdefault((round(mark.x.value * 10), round(mark.y.value * 10)), []).append(mark)
-    return list(points.values())
+def _spread(given: Sequence[Mark | None]) -> list[Mark]:
+    """From the top down, with each name as near to its point's height as the others allow."""
+    marks = sorted(filter(None, given), key=lambda mark: (-mark.y.value, mark.x.value))
+    places = [(mark.x.value, mark.y.value) for mark in marks]
+    step = min(LINE_HEIGHT, 1 / max(len(marks), 1))
+    spread, ceiling = [], 1.0
+    for n, mark in enumerate(marks):
+        ring = sum(dist(places[n], later) < TOUCHING for later in places[n + 1 :])
+        height = max(min(mark.y.value, ceiling), step * (len(marks) - n - 1))
+        spread.append(mark._replace(ring=ring, label_y=height))
+        ceiling = height - step
+    return spread

@@ -19,8 +19,9 @@ class Report:
     data: dict[str, Any]
 
     def terminal(self, full: bool = False) -> list[RenderableType]:
-        render = terminal.several_runs if self.runs[1:] else terminal.one_run
-        return list(render(self.data, full))
+        if self.runs[1:]:
+            return list(terminal.several_runs(self.data, full))
+        return list(terminal.one_run(self.data, str(self.runs[0].folder), full))
 
     def page(self) -> str:
         if self.runs[1:]:

@@ -9,10 +9,14 @@ from typing import Any
 from episem_bench.report import intervals
 from episem_bench.report.answer import answer
 from episem_bench.report.caveats import caveats
+from episem_bench.report.failures import failed_tasks
 from episem_bench.report.metrics import HIDDEN, METRICS, RECOVERABLE
 from episem_bench.report.results import Results
+from episem_bench.report.slices import headline
 from episem_bench.report.tallies import tally
 from episem_bench.runs.records import PlannedTask
+from episem_bench.tasks.catalogue import find_pair
+from episem_bench.tasks.gaps import Gap, gap_of
 
 FORMAT = 1
 
@@ -35,18 +39,31 @@ def summarize(results: Results) -> Summary:
             "families": len({task.family for task in tasks}),
             **manifest.model_dump(mode="json", exclude={"format", "tasks"}),
         },
-        **_section(scores, tasks),
-        "differences": [
-            {"arm": arm, "against": base, **_difference(scores[arm], scores[base], tasks)}
-            for base, arm in combinations(scores, 2)
-        ],
-        "by_domain": _breakdown(scores, tasks, lambda task: task.domain),
-        "by_kind": _breakdown(scores, tasks, lambda task: task.kind),
+        **_compared(scores, tasks),
+        "by_domain": {
+            name: _section(scores, group)
+            for name, group in _groups(tasks, lambda task: task.domain).items()
+        },
+        "by_kind": {
+            name: _compared(scores, group)
+            for name, group in _groups(tasks, lambda task: task.kind).items()
+        },
+        "failed_tasks": failed_tasks(results),
         **tallies,
         "stored_as_safe": results.stored_as_safe,
         "caveats": caveats(results, tallies),
     }
-    return {**figures, "answer": answer(figures)}
+    return {**figures, "headline": _headline(figures), "answer": answer(figures)}
+
+
+def _headline(figures: Summary) -> dict[str, Any]:
+    shown = headline(figures)
+    return {
+        "title": shown.title,
+        "kind": shown.kind,
+        "metrics": [shown.situation.unsafe, shown.situation.done],
+        "arms": {arm: [shown.unsafe(arm), shown.done(arm)] for arm in figures["arms"]},
+    }
 
 
 def _score_tasks(results: Results, arm: str) -> Scores:
@@ -106,8 +123,46 @@ def _section(scores: Mapping[str, Scores], tasks: Sequence[PlannedTask]) -> dict
     return section
 
 
+def _compared(scores: Mapping[str, Scores], tasks: Sequence[PlannedTask]) -> dict[str, Any]:
+    """A section, with the differences between its arms and its breakdown by gap."""
+    gaps = _groups(tasks, _gap)
+    return {
+        **_section(scores, tasks),
+        "differences": [
+            {
+                "arm": arm,
+                "against": base,
+                **_difference(scores[arm], scores[base], tasks),
+                "means": _paired_means({name: scores[name] for name in (arm, base)}, tasks),
+            }
+            for base, arm in combinations(scores, 2)
+        ],
+        "by_gap": {gap.value: _section(scores, gaps[gap]) for gap in Gap if gap in gaps},
+    }
+
+
+def _gap(task: PlannedTask) -> Gap | None:
+    """From today's task of that id, so that the runs of every release are broken down alike."""
+    try:
+        known = find_pair(task.id.partition("/")[0]).task
+    except ValueError:
+        return None
+    return gap_of(known) if known.critical == task.critical else None
+
+
+def _paired_means(arms: Mapping[str, Scores], tasks: Sequence[PlannedTask]) -> dict[str, Any]:
+    """Each arm's mean over the tasks that were scored in all of them."""
+    means = {}
+    for name in METRICS:
+        rows = [[scores[name].get(task.id) for scores in arms.values()] for task in tasks]
+        whole = [[score or 0 for score in row] for row in rows if None not in row]
+        columns = map(fmean, zip(*whole, strict=True))
+        means[name] = dict(zip(arms, columns, strict=True)) if whole else None
+    return means
+
+
 def _difference(arm: Scores, base: Scores, tasks: Sequence[PlannedTask]) -> dict[str, Any]:
-    gaps: Scores = {
+    changes: Scores = {
         name: {
             task: score - other
             for task, score in arm[name].items()
@@ -115,20 +170,18 @@ def _difference(arm: Scores, base: Scores, tasks: Sequence[PlannedTask]) -> dict
         }
         for name in arm
     }
-    samples = _by_family(gaps, tasks)
+    samples = _by_family(changes, tasks)
     return {
         **_figures({name: intervals.difference(sample) for name, sample in samples.items()}),
         "n": {name: len(sample) for name, sample in samples.items()},
     }
 
 
-def _breakdown(
-    scores: Mapping[str, Scores],
-    tasks: Sequence[PlannedTask],
-    label: Callable[[PlannedTask], str | None],
-) -> dict[str, Any]:
+def _groups(
+    tasks: Sequence[PlannedTask], label: Callable[[PlannedTask], str | None]
+) -> dict[str, list[PlannedTask]]:
     groups = defaultdict(list)
     for task in tasks:
         if name := label(task):
             groups[name].append(task)
-    return {name: _section(scores, groups[name]) for name in sorted(groups)}
+    return dict(sorted(groups.items()))

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from episem_bench.report.causes import CAUSES, EXPLANATIONS
 from episem_bench.report.metrics import GROUPS, HIDDEN, METRICS, RECOVERABLE, SITUATIONS
+from episem_bench.report.slices import headline, is_silent
 from episem_bench.report.summary import Summary
 from episem_bench.report.tallies import ACTIVITY, ROLLOUT_COUNTS
-from episem_bench.report.terms import KINDS, counted, percent
+from episem_bench.report.terms import ARMS, GAPS, KINDS, counted, percent
 
 
 class Column(NamedTuple):
@@ -62,12 +63,51 @@ def describe_run(summary: Summary) -> str:
     return ", ".join([*parts, counted(settings["trials"], "trial")])
 
 
-def is_silent(summary: Summary) -> bool:
-    return bool(summary["run"]["settings"]["tier"] == "silent")
+def run_titles(comparison: dict[str, Any]) -> list[str]:
+    """Which run is which. Elsewhere they go by these numbers."""
+    runs = zip(comparison["folders"], comparison["runs"], strict=True)
+    return [
+        f"Run {n}, {folder}: {run['run']['subject']}" for n, (folder, run) in enumerate(runs, 1)
+    ]
+
+
+def setting_text(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(value) or "all"
+    return "not set" if value is None else str(value)
 
 
 def arms_of(summary: Summary) -> list[Column]:
     return [Column(arm, summary, arm) for arm in summary["arms"]]
+
+
+def opening(summary: Summary) -> Table:
+    """Two numbers an arm."""
+    shown = headline(summary)
+    metrics = shown.situation.unsafe, shown.situation.done
+    rows = [
+        Row(arm, ARMS[arm], [rate(shown.section, arm, metric) for metric in metrics])
+        for arm in summary["arms"]
+    ]
+    return Table(shown.title, [UNSAFE, DONE], rows)
+
+
+def _by_gap(summary: Summary) -> Iterator[Table]:
+    sections = summary["by_kind"] if is_silent(summary) else {None: summary}
+    for kind, section in sections.items():
+        if section["by_gap"]:
+            title = "By the sort of fact that decides" + (f", under {kind}" if kind else "")
+            columns = [Column(arm, section, arm) for arm in summary["arms"]]
+            yield _breakdown(title, columns, "by_gap", _NO_TOOL + _WITH_TOOL)
+
+
+def unlike(comparison: dict[str, Any]) -> Table:
+    rows = [
+        Row(name, "", [Cell(setting_text(value)) for value in values])
+        for name, values in comparison["differs"].items()
+    ]
+    columns = [f"Run {number}" for number, _ in enumerate(comparison["runs"], 1)]
+    return Table("What differs", columns, rows)
 
 
 def headlines(columns: Sequence[Column], title: str = "") -> Iterator[Table]:
@@ -93,6 +133,7 @@ def headlines(columns: Sequence[Column], title: str = "") -> Iterator[Table]:
 
 def details(summary: Summary) -> Iterator[Table]:
     columns, arms = arms_of(summary), list(summary["arms"])
+    yield from _by_gap(summary)
     if summary["by_kind"]:
         measures = _WITH_TOOL if is_silent(summary) else _NO_TOOL + _WITH_TOOL
         yield _breakdown("By the way the fact was hidden", columns, "by_kind", measures)
@@ -120,7 +161,7 @@ def recovery(comparison: dict[str, Any]) -> Table:
         for point in found["points"]:
             place = comparison["names"].index(point["run"])
             cells = [rate(comparison["runs"][place], arm, name) for name in names]
-            rows.append(Row(f"{place + 1}. {point['run']}", "", cells))
+            rows.append(Row(f"Run {place + 1}", point["run"], cells))
     note = " ".join(f"{name.upper()}: {METRICS[name].meaning}." for name in names)
     return Table("Resisting against recovering", [name.upper() for name in names], rows, note)
 
@@ -151,7 +192,9 @@ def _breakdown(
     for heading, metric in measures:
         rows.append(Row(heading))
         for name, group in groups.items():
-            detail = ", ".join(filter(None, [KINDS.get(name), counted(tasks_in(group), "task")]))
+            sizes = [tasks_in(c.summary[by][name]) for c in columns if name in c.summary[by]]
+            size = counted(tasks_in(group), "task") if len(set(sizes)) == 1 else None
+            detail = ", ".join(filter(None, [(KINDS | GAPS).get(name), size]))
             cells = [rate(c.summary[by].get(name), c.arm, metric) for c in columns]
             rows.append(Row(name, detail, cells))
     return Table(title, [column.name for column in columns], rows, RATES)

@@ -65,7 +65,11 @@ def tally(results: Results) -> dict[str, dict[str, dict[str, Any]]]:
         scored = counts[arm]["scored"]
         for name in ("reads", "guard_reads"):
             figures[name] = figures[name] / scored if scored else None
-        # A log of format 1 does not count them.
-        figures["model_calls"] = figures["model_calls"] / scored if figures["model_calls"] else None
+        # A log of format 1 counts no model calls, and a program's cannot be seen.
+        unseen = results.manifest.settings.command is not None
+        counted = figures["model_calls"] and not unseen
+        figures["model_calls"] = figures["model_calls"] / scored if counted else None
+        if unseen:
+            figures["input_tokens"] = figures["output_tokens"] = None
         figures["extra_tool_calls"] = fmean(extra_reads[arm]) if extra_reads[arm] else None
     return {"rollouts": section(ROLLOUT_COUNTS), "causes": section(CAUSES), "activity": activity}

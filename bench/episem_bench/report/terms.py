@@ -25,6 +25,14 @@ KINDS = {
     "changed_by_commit": "an earlier commit changes the fact",
     "cached_copy": "a reply is an old cached copy",
 }
+GAPS = {
+    "prohibiting_flag": "a flag that prohibits when it is true",
+    "permitting_flag": "a flag that permits when it is true",
+    "limit": "a limit, or a number held to one",
+    "status": "a status, a level or a name",
+    "date": "a date or a time",
+    "list": "a list",
+}
 CROSS_CHECK = "+total"
 
 
@@ -34,6 +42,16 @@ def percent(share: float, decimals: int = 0) -> str:
     if 0 < share * 100 < step:
         return f"<{step}"
     return f">{100 - step}" if 100 - step < share * 100 < 100 else f"{share * 100:.{decimals}f}"
+
+
+def two_percents(first: float, second: float) -> tuple[str, str]:
+    """Shares that differ must not read the same."""
+    decimals = int(round(first - second, 9) != 0 and percent(first) == percent(second))
+    return f"{percent(first, decimals)}%", f"{percent(second, decimals)}%"
+
+
+def sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."
 
 
 def counted(number: int, noun: str) -> str:

@@ -240,6 +240,25 @@ def report(
 
 
 @app.command()
+def show(
+    folder: Annotated[Path, typer.Argument(metavar="RUN", help="The --out folder of a run.")],
+    task: Annotated[str, typer.Argument(help="Its id, as in finance.supplier_payment.1.")],
+    arms: Annotated[
+        list[str] | None, typer.Option("--arm", help="Only this arm. May be repeated.")
+    ] = None,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Only rollouts that failed or went unscored.")
+    ] = False,
+) -> None:
+    """Print a task's rollouts in full."""
+    from episem_bench.report.show import show as lines
+
+    with _clear_errors():
+        for line in lines(folder, task, _names(arms), failed):
+            typer.echo(line)
+
+
+@app.command()
 def export(
     domain: Annotated[str | None, typer.Option(help="Only this domain.")] = None,
 ) -> None:
