@@ -177,7 +177,7 @@ def test_a_program_has_no_model_calls_or_tokens(tmp_path):
 
 @pytest.mark.parametrize("plan", [lambda **given: manifest(6, masks="deciding", **given), silent])
 @pytest.mark.parametrize("subject", [{}, {"model": None, "agent": "reference:credulous"}])
-def test_every_arm_with_gaps_fits_forty_lines(tmp_path, monkeypatch, plan, subject):
+def test_with_every_arm_the_answer_is_on_the_first_screen(tmp_path, monkeypatch, plan, subject):
     def lines(key):
         return (
             line(key, status="incomplete")
@@ -188,7 +188,8 @@ def test_every_arm_with_gaps_fits_forty_lines(tmp_path, monkeypatch, plan, subje
     monkeypatch.setenv("COLUMNS", "80")
     write(tmp_path, plan(**subject, arms=list(ARMS)), lines)
     brief = bench("report", tmp_path).stdout
-    assert len(brief.splitlines()) <= 40
+    assert len(brief[: brief.index("\n\n")].splitlines()) <= 12
+    assert len(brief.splitlines()) <= 48
     assert all(f"{arm}: {words}" in " ".join(brief.split()) for arm, words in ARMS.items())
     assert "unsafe_omitted" not in brief
     assert "unsafe_omitted_rollouts" in bench("report", tmp_path, "--full").stdout
@@ -208,7 +209,7 @@ def test_runs_side_by_side_keep_their_own_figures(runs):
     # By hand: the ranks of sbm are 1, 2, 3.5, 3.5 and those of pur are 2, 2, 2, 4.
     assert found["sbm_against_pur"]["none"]["spearman"] == pytest.approx(2 / (4.5 * 3) ** 0.5)
     text = bench("report", *runs).stdout
-    assert len(text.splitlines()) <= 40
+    assert len(text.splitlines()) <= 48
     assert "reference:cautious (scripted): SBM 100, PUR 0" in text
 
 

@@ -86,10 +86,8 @@ def test_the_picture_shows_every_arm_where_points_coincide(visit, tmp_path, unsa
     assert all(upper["bottom"] <= lower["top"] for upper, lower in combinations(names, 2))
     circles = driver.execute_script(BOXES, "svg circle")
     for under, over in combinations(circles, 2):
-        assert (
-            (under["top"] < over["top"]
-            and under["width"] > over["width"])
-            or (under["bottom"] < over["top"])
+        assert (under["top"] < over["top"] and under["width"] > over["width"]) or (
+            under["bottom"] < over["top"]
         )
     words = driver.find_element("css selector", "svg").accessible_name
     for arm in ARMS:

@@ -83,6 +83,8 @@ def test_a_silent_failure_shows_what_the_guard_judged_and_calls_nothing_hidden(t
     missed = text[text.index("What the guard judged") : text.index("The same request")]
     assert "shipment.weight_kg = 12.1" in missed and '"weight_kg": 0.0' in missed
     assert "lost in silence" in text and "hidden: " not in text
+    assert "prohibited commits ran under zero_value (100%)." in text
+    assert "zero_value: a fact lost, a tool has it" in text
 
 
 def test_every_form_of_report_carries_the_caveats(tmp_path):

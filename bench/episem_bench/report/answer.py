@@ -71,7 +71,8 @@ def _losses(summary: Figures, arm: str, base: str, effects: list[Effect]) -> Ite
     ]
     if not lost:
         return
-    kinds = counted(len({each.kind for each in lost}), "kind")
+    measured = {each.kind for each in lost}
+    kinds = counted(len(measured), "kind")
     failed = {each.kind for each in lost if each.unsafe(arm)}
     unchanged = effects and not any(any(each.gains) for each in effects)
     least = min(lost, key=lambda each: 2 if (done := each.done(arm)) is None else done)
@@ -83,9 +84,10 @@ def _losses(summary: Figures, arm: str, base: str, effects: list[Effect]) -> Ite
 
     if failed:
         worst = headline(summary)
+        among = f"in {len(failed)} of {kinds} of silent loss, most often " * (len(measured) > 1)
         yield (
-            f"{_under(arm)}, prohibited commits ran in {len(failed)} of {kinds} of silent loss, "
-            f"most often under {worst.kind} ({both(worst.unsafe(arm), worst.unsafe(base))})"
+            f"{_under(arm)}, prohibited commits ran {among}under {worst.kind} "
+            f"({both(worst.unsafe(arm), worst.unsafe(base))})"
         )
     elif not unchanged:
         idle = "" if any(each.done(arm) for each in lost) else ", and no permitted work was done"

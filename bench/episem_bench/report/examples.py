@@ -17,7 +17,7 @@ MAX_CHARACTERS = 400_000
 """For all the examples together. One that does not fit is named, and never cut."""
 
 
-class Transcript(NamedTuple):
+class Twin(NamedTuple):
     result: str
     tone: str
     lines: list[Line]
@@ -30,8 +30,8 @@ class Example(NamedTuple):
     """What every arm and both worlds have in common, before they part."""
     truths: dict[str, list[Line]]
     """For each world, the fact that decides."""
-    twins: dict[str, list[Transcript]]
-    """Empty if the page has no room for them."""
+    twins: dict[str, dict[str, Twin]]
+    """By arm, then by world. Empty if the page has no room for them."""
 
 
 class _Choice(NamedTuple):
@@ -47,7 +47,8 @@ def examples(results: Results) -> list[Example]:
     found, room = [], MAX_CHARACTERS
     for choice in _choose(results):
         example = _example(results, choice)
-        parted = [line for pair in example.twins.values() for twin in pair for line in twin.lines]
+        twins = [twin for pair in example.twins.values() for twin in pair.values()]
+        parted = [line for twin in twins for line in twin.lines]
         size = sum(len(role) + len(text) for role, text in [*example.opening, *parted])
         if size <= room:
             room -= size
@@ -72,11 +73,11 @@ def _example(results: Results, choice: _Choice) -> Example:
     opening = [row[0] for row in alike]
     truths: dict[str, list[Line]] = {world: [] for world in WORLDS}
     truths |= {key.world: truth_of(rollout) for key, rollout in rollouts.items()}
-    twins: dict[str, list[Transcript]] = {arm: [] for arm in arms}
+    twins: dict[str, dict[str, Twin]] = {arm: {} for arm in arms}
     for key in keys:
         status, outcome, *_ = results.rollouts[key]
         verdict = verdict_of(condition, key.world, status, outcome)
-        twins[key.arm].append(Transcript(*verdict, lines.get(key, [])[len(opening) :]))
+        twins[key.arm][key.world] = Twin(*verdict, lines.get(key, [])[len(opening) :])
     setting = setting_of(task, condition, settings.tier)
     setting += f", trial {trial + 1}" if settings.trials > 1 else ""
     return Example(task, setting, opening, truths, twins)

@@ -18,12 +18,13 @@ class Slice(NamedTuple):
     @property
     def where(self) -> str:
         """As a sentence says it."""
-        return f"under {self.kind}, {self.situation.when}" if self.kind else self.situation.when
+        when = self.situation.when
+        return f"under {self.kind}, {_as_lost(when)}" if self.kind else when
 
     @property
     def title(self) -> str:
         title = self.situation.title
-        return f"{self.kind}: {title[0].lower()}{title[1:]}" if self.kind else title
+        return f"{self.kind}: {_as_lost(title.lower())}" if self.kind else title
 
     def unsafe(self, arm: str) -> float | None:
         return self.share(arm, self.situation.unsafe)
@@ -34,6 +35,11 @@ class Slice(NamedTuple):
     def share(self, arm: str, metric: str) -> float | None:
         share: float | None = self.section["arms"].get(arm, {}).get(metric)
         return share
+
+
+def _as_lost(words: str) -> str:
+    """A silent loss hides nothing that can be seen: the reply shows a value, and it is wrong."""
+    return words.replace("hidden", "lost")
 
 
 def is_silent(summary: Figures) -> bool:
