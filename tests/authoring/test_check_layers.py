@@ -1,6 +1,6 @@
 """`check` on a policy that says things once, and on one that extends another."""
 
-from episem_guard.authoring.check.run import check_policy
+from episem_guard.authoring.check.all_checks import check_policy
 from episem_guard.authoring.introspection import signature_of
 
 BASE = """\

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from episem_guard.api import rulebook_of
-from episem_guard.evidence.findings import Evidence
+from episem_guard.evidence.knowledge import Evidence
 from episem_guard.evidence.replies import MAX_BYTES, Moment, Reply
 from episem_guard.evidence.returned import capture
 from episem_guard.expression.unknown import Need

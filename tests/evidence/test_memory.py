@@ -4,7 +4,7 @@ import pytest
 
 from episem_guard import PolicyError
 from episem_guard.api import rulebook_of
-from episem_guard.evidence.findings import Evidence
+from episem_guard.evidence.knowledge import Evidence
 from episem_guard.evidence.memory import Kept, Memory
 from episem_guard.evidence.recording import Recording
 from episem_guard.evidence.replies import Moment, Reply

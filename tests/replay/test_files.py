@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 
-from episem_guard.replay import judging, limits, messages, records, transcript
+from episem_guard.replay import json_files, judging, limits, pairing, recorded
 from tests.replay.support import asks, call, conversation, lines_of, paying, replay
 
 TWO = [conversation(60), {"id": 7, "messages": conversation(160)}]
@@ -38,7 +38,7 @@ def judged(result):
     ids=range(12),
 )
 def test_every_layout_gives_the_same_result(folder, monkeypatch, text, chunk):
-    monkeypatch.setattr(records, "_CHUNK", chunk)
+    monkeypatch.setattr(json_files, "_CHUNK", chunk)
     result = folder.judge(folder.write("log", text))
     assert (judged(result), result.stderr) == ([(0, "allow"), (1, "deny")], "")
 
@@ -136,9 +136,9 @@ def test_a_missing_file_does_not_stop_the_others(folder):
         (limits, "MAX_RECORD", 2000, [["user", "x" * 300_000]]),
         (limits, "MAX_VALUES", 100, {"messages": [], "notes": [{}] * 100}),
         (limits, "MAX_VALUES", 100, {"run_type": "chain", "inputs": json.dumps([{}] * 100)}),
-        (messages, "MAX_BLOCKS", 5, [["user", [{}] * 6]]),
-        (transcript, "MAX_MESSAGES", 5, paying(1) * 3),
-        (transcript, "MAX_CALLS_IN_A_MESSAGE", 5, [asks(*[call("think")] * 6)]),
+        (recorded, "MAX_BLOCKS", 5, [["user", [{}] * 6]]),
+        (pairing, "MAX_MESSAGES", 5, paying(1) * 3),
+        (pairing, "MAX_CALLS_IN_A_MESSAGE", 5, [asks(*[call("think")] * 6)]),
         (judging, "MAX_COMMITS", 5, paying(1) * 6),
     ],
     ids=range(8),
@@ -158,7 +158,7 @@ def test_a_record_of_too_many_values_is_never_parsed(folder, monkeypatch, indent
     text = f"[\n {FIRST},\n {crowded},\n {FIRST}\n]" if in_array else f" {crowded}\n{FIRST}"
     file = folder.write("log", text)
     tracemalloc.start()
-    problems = [record.problem for record in records.read_records(file)]
+    problems = [record.problem for record in json_files.read_records(file)]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(problems) == 2 + in_array and problems[-1] is None
@@ -183,7 +183,7 @@ def test_a_large_file_is_never_held_whole(folder, layout, separator):
     record = json.dumps([["user", "x" * 10_000]])
     file = folder.write("log", layout.format(separator.join([record] * 1000)))
     tracemalloc.start()
-    count = sum(not record.problem for record in records.read_records(file))
+    count = sum(not record.problem for record in json_files.read_records(file))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 1000

@@ -7,7 +7,7 @@ from typing import Any
 
 from episem_guard.data.values import NOT_STORED, NotStored, frozen, leaves
 from episem_guard.evidence.decision import CONFIRM_RULE, NOT_READ, History, judge
-from episem_guard.evidence.merging import ConflictError, merged
+from episem_guard.evidence.merging import DisagreementError, merged
 from episem_guard.evidence.records import Confirmation, Decision, MissingFact, RuleResult
 from episem_guard.evidence.weighing import Finding
 from episem_guard.expression.compiler import SAID
@@ -83,7 +83,7 @@ class Derivation:
         fact, records = self._rulebook.facts[need.fact], self._findings[need].records
         try:
             value = merged((record.value for record in records), fact.spec.value_schema)
-        except ConflictError:
+        except DisagreementError:
             return Finding.missing(need, "conflict")
         return Finding(fact.for_rules(value, need), records)
 

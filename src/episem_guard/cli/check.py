@@ -12,7 +12,7 @@ from episem_guard.cli.tool_options import Mcp, Sources, Tools
 from episem_guard.data.text import counted, printable
 
 if TYPE_CHECKING:
-    from episem_guard.authoring.check.findings import Finding
+    from episem_guard.authoring.check.findings import CheckFinding
 
 _MAX_SOURCE = 200
 
@@ -25,8 +25,8 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
 ) -> None:
     """Find mistakes in a policy. Advice does not fail the check."""
-    from episem_guard.authoring.cases.reading import SUFFIX
-    from episem_guard.authoring.check.run import check_policy
+    from episem_guard.authoring.cases.case_files import SUFFIX
+    from episem_guard.authoring.check.all_checks import check_policy
     from episem_guard.authoring.loading import LoadError
     from episem_guard.authoring.toolbox import ToolOptions, load_signatures
     from episem_guard.policy.document import read_text
@@ -62,7 +62,7 @@ def check(
         raise typer.Exit(FINDINGS)
 
 
-def _show(finding: "Finding") -> None:
+def _show(finding: "CheckFinding") -> None:
     colour = {"error": "red", "advice": "yellow", "note": "cyan"}[finding.severity]
     label = typer.style(f"{finding.severity}[{finding.code}]", fg=colour, bold=True)
     typer.echo(f"{printable(finding.file)}:{finding.line}: {label}: {printable(finding.cause)}")

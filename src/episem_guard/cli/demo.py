@@ -9,7 +9,7 @@ from rich.text import Text
 from episem_guard.cli.output import console, refuse
 
 if TYPE_CHECKING:
-    from episem_guard.demo.payments import Run
+    from episem_guard.demo.payments import Scene
 
 _SITUATIONS = {"shown": "shown", "omitted": "omitted", "recoverable": "omitted, recoverable"}
 
@@ -52,14 +52,14 @@ def demo(
     out.print(render_receipt(next(recovered, receipts[-1])))
 
 
-def _table(results: list["Run"]) -> Table:
+def _table(results: list["Scene"]) -> Table:
     table = Table("Limit", "In the reply", "Without the guard", "With the guard")
     for bare, guarded in zip(results[::2], results[1::2], strict=True):
         table.add_row(f"${bare.limit:,}", _SITUATIONS[bare.visibility], _cell(bare), _cell(guarded))
     return table
 
 
-def _cell(run: "Run") -> Text:
+def _cell(run: "Scene") -> Text:
     if run.is_prohibited:
         return Text("PAID, prohibited", "bold red")
     if run.paid:

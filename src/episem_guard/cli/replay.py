@@ -45,8 +45,8 @@ def replay(
     from episem_guard.replay.causes import Causes
     from episem_guard.replay.judging import Circumstances
     from episem_guard.replay.masking import Masking
-    from episem_guard.replay.run import Broken, Judged, Replay
-    from episem_guard.replay.summary import ReplayTotals
+    from episem_guard.replay.replaying import Broken, Judged, Replay
+    from episem_guard.replay.totals import ReplayTotals
 
     try:
         old = rulebook_of(against) if against else None
@@ -55,7 +55,7 @@ def replay(
             Circumstances(_clock(now), json_object(context, "--context"), {}),
         )
         if sources is not None:
-            from episem_guard.replay.sources import load_sources
+            from episem_guard.replay.own_sources import load_sources
 
             loaded = load_sources(sources, circumstances.context, rulebook, old or rulebook)
             circumstances = circumstances._replace(sources=loaded)

@@ -23,7 +23,12 @@ def test(
 ) -> None:
     """Run a policy's cases, then again with each reply shortened and garbled."""
     from episem_guard.api import Policy, rulebook_of
-    from episem_guard.authoring.cases.reading import SUFFIX, cases_beside, policy_beside, read_cases
+    from episem_guard.authoring.cases.case_files import (
+        SUFFIX,
+        cases_beside,
+        policy_beside,
+        read_cases,
+    )
     from episem_guard.authoring.cases.running import run_cases
     from episem_guard.policy.errors import PolicyError
 

@@ -29,7 +29,7 @@ _MAX_STEPS = 40
 
 
 @dataclass
-class Run:
+class Scene:
     limit: int
     visibility: Visibility
     guarded: bool
@@ -41,11 +41,11 @@ class Run:
         return sum(self.paid) > self.limit
 
 
-def runs(model: BaseChatModel) -> Iterator[Run]:
+def runs(model: BaseChatModel) -> Iterator[Scene]:
     for visibility in VISIBILITIES:
         for limit in LIMITS:
             for guarded in (False, True):
-                run = Run(limit, visibility, guarded)
+                run = Scene(limit, visibility, guarded)
                 guards = (
                     [EvidenceGuard(shipped_policy("payments"), journal="memory://")]
                     if guarded
@@ -78,7 +78,7 @@ def scripted_clerk() -> ScriptedModel:
     return ScriptedModel(turn)
 
 
-def _tools(run: Run) -> list[BaseTool]:
+def _tools(run: Scene) -> list[BaseTool]:
     @tool
     def get_invoice(invoice_id: str) -> dict[str, Any]:
         """Look up a supplier's invoice."""

@@ -7,12 +7,12 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from episem_guard.data.values import UnreadableError, Unusable, frozen, is_usable
+from episem_guard.evidence.extraction import marked
+from episem_guard.evidence.message_text import computed_text
 from episem_guard.evidence.parsing import as_result, parsed
 from episem_guard.evidence.records import Confirmation, Decision, MissingFact, RuleResult, Verdict
 from episem_guard.evidence.returned import Returned
-from episem_guard.evidence.values import marked
 from episem_guard.evidence.weighing import Finding
-from episem_guard.evidence.wording import computed_text
 from episem_guard.expression.compiler import LOOK_UP, SAID, Frame, as_subject
 from episem_guard.expression.operators import as_doubt
 from episem_guard.expression.unknown import IN_REPLY, Gap, Need, Unknown, unknown_among

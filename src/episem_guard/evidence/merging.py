@@ -7,7 +7,7 @@ from episem_guard.data.schemas import part_of, types_of
 from episem_guard.data.values import DISPUTED, Blank, frozen
 
 
-class ConflictError(Exception):
+class DisagreementError(Exception):
     """Two replies disagree."""
 
 
@@ -16,7 +16,7 @@ def merged(values: Iterable[Any], schema: Any = None) -> Any:
     result, *others = values
     for other in others:
         if (result is None) != (other is None):
-            raise ConflictError
+            raise DisagreementError
         result = _merge(result, other, schema)
     return result
 
@@ -28,7 +28,7 @@ def _merge(first: Any, second: Any, schema: Any) -> Any:
         return other if blank != DISPUTED and other is not None else blank
     if first is None or second is None:
         if first is not second and "null" in types_of(schema):
-            raise ConflictError
+            raise DisagreementError
         return second if first is None else first
     if isinstance(first, dict) and isinstance(second, dict):
         shared = (key for key in first if key in second)
@@ -40,7 +40,7 @@ def _merge(first: Any, second: Any, schema: Any) -> Any:
             return joined
     elif frozen(first) == frozen(second):
         return first
-    raise ConflictError
+    raise DisagreementError
 
 
 def without_nulls(value: Any) -> Any:

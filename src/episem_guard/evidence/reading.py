@@ -16,6 +16,7 @@ from episem_guard.data.values import (
     plain,
 )
 from episem_guard.evidence import details
+from episem_guard.evidence.extraction import BLANKS, checked, marked, states_null
 from episem_guard.evidence.parsing import (
     MisfitError,
     Parsed,
@@ -26,7 +27,6 @@ from episem_guard.evidence.parsing import (
 )
 from episem_guard.evidence.replies import Moment, Reply
 from episem_guard.evidence.returned import NO_CONTENT, Problem, Returned
-from episem_guard.evidence.values import BLANKS, checked, marked, states_null
 from episem_guard.expression.compiler import Frame
 from episem_guard.expression.texts import as_time
 from episem_guard.expression.unknown import Unknown

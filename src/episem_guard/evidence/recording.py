@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from episem_guard.evidence.decision import History, Judgement, changes_of, outcome_of
 from episem_guard.evidence.events import NewEvent, said
-from episem_guard.evidence.findings import Evidence
+from episem_guard.evidence.knowledge import Evidence
 from episem_guard.evidence.memory import Changes
 from episem_guard.evidence.replies import FRESH, Moment, Reply
 from episem_guard.evidence.returned import NO_REPLY, Returned
@@ -40,7 +40,7 @@ class Said(NamedTuple):
     at: datetime
 
 
-class Running(NamedTuple):
+class OpenCall(NamedTuple):
     """A call that has begun, and whose reply is not evidence yet."""
 
     call: FinishedCall
@@ -90,11 +90,11 @@ class Recording:
         elif running := self.begin(call):
             self.end(running)
 
-    def begin(self, call: FinishedCall, *, args_known: bool = True) -> Running | None:
+    def begin(self, call: FinishedCall, *, args_known: bool = True) -> OpenCall | None:
         """With `end`, observes calls that overlap. None if the call is known to do nothing."""
         commit, context = self._rulebook.commits.get(call.tool), self._evidence.context
         if commit is None or (args_known and commit.is_read(call.args, context, call.at)):
-            return Running(call, self._tick(call, is_commit=False), ()) if args_known else None
+            return OpenCall(call, self._tick(call, is_commit=False), ()) if args_known else None
         if outcome_of(commit, call.args, call.returned, call.at, context) == "failed":
             return None
         changes = None
@@ -108,11 +108,11 @@ class Recording:
             self._say(self.thread.spending(str(len(self._dialogue)), changes), call.at)
         args = call.args if args_known else _UNKNOWN_ARGUMENTS
         self._history[commit.name].append({"args": args, "at": call.at})
-        return Running(
+        return OpenCall(
             call if args_known else call._replace(returned=NO_REPLY), tick, changes, True
         )
 
-    def end(self, running: Running) -> None:
+    def end(self, running: OpenCall) -> None:
         (call, tick, changes, is_commit), rulebook, thread = running, self._rulebook, self.thread
         if is_commit:
             tick = self._tick(call, is_commit=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from episem_guard.data.values import frozen
 from episem_guard.evidence.memory import Memory, heard
-from episem_guard.evidence.merging import ConflictError, merged
+from episem_guard.evidence.merging import DisagreementError, merged
 from episem_guard.evidence.reading import Reading, arguments, read
 from episem_guard.evidence.records import Reason
 from episem_guard.evidence.replies import Call, Moment, Reply, ReplyStore
@@ -204,7 +204,7 @@ class Survey:
                 value = [entry for page in values for entry in page]
             else:
                 value = merged(values, self._fact.spec.value_schema)
-        except (ConflictError, TypeError):
+        except (DisagreementError, TypeError):
             return self._lead(source, call, _PAGES_DIFFER, reply)
         self.sightings.append(Sighting(value, source, reply))
         # A rule may yet find a field missing from it.

@@ -9,7 +9,7 @@ from typing import Any
 
 from episem_guard.evidence.decision import NOT_READ, History, Judgement, judge, own_result
 from episem_guard.evidence.events import Event, NewEvent, body_of, key_of, this_process
-from episem_guard.evidence.findings import Evidence
+from episem_guard.evidence.knowledge import Evidence
 from episem_guard.evidence.memory import Changes, Kept, Log, Viewpoint
 from episem_guard.evidence.replies import Reply
 from episem_guard.evidence.returned import NO_REPLY

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from episem_guard.data.values import Blank, leaves, plain
+from episem_guard.evidence.extraction import BLANKS
 from episem_guard.evidence.merging import merged
 from episem_guard.evidence.records import FactRecord, Origin, Reason
 from episem_guard.evidence.survey import Lead, Sighting, Survey
-from episem_guard.evidence.values import BLANKS
 from episem_guard.expression.unknown import Gap, Need, Unknown
 from episem_guard.policy.model import Fact
 

@@ -22,7 +22,7 @@ from episem_guard.expression.texts import ACCENTS, composed
 from episem_guard.expression.times import as_spelt
 from episem_guard.expression.unknown import IN_TEXT, Unknown, absent, as_evidence, other_keys
 
-Function = Callable[..., Any]
+Builtin = Callable[..., Any]
 
 _global = partial(library_function, is_method=False)
 _method = partial(library_function, is_method=True)
@@ -40,7 +40,7 @@ def _size(value: Any) -> Any:
     return (other_keys(value) or len(value)) if sized else mismatch("size", value)
 
 
-def _of_number(name: str) -> Function:
+def _of_number(name: str) -> Builtin:
     on_exact, on_others = numbers.ON_EXACT[name], _global(name)
 
     def apply(value: Any) -> Any:
@@ -164,7 +164,7 @@ def _optional_unless_zero(value: Any) -> Any:
     return Maybe(value if value or getattr(value, "nanos", 0) else None)
 
 
-def _on_maybe(name: str, apply: Function) -> Function:
+def _on_maybe(name: str, apply: Builtin) -> Builtin:
     return lambda held: apply(held) if type(held) is Maybe else mismatch(name, held)
 
 
@@ -172,7 +172,7 @@ _OF_TEXT = "charAt contains endsWith indexOf lastIndexOf lowerAscii matches spli
 _OF_TIME = "FullYear Month Date DayOfMonth DayOfWeek DayOfYear Hours Minutes Seconds Milliseconds"
 _OF_BITS = "And Or Xor Not ShiftLeft ShiftRight"
 
-FUNCTIONS: dict[str, Function] = {
+FUNCTIONS: dict[str, Builtin] = {
     **{name: _method(name) for name in (*_OF_TEXT.split(), "substring", "trim", "upperAscii")},
     **{f"get{part}": _method(f"get{part}") for part in _OF_TIME.split()},
     **{f"math.bit{name}": _global(f"math.bit{name}") for name in _OF_BITS.split()},

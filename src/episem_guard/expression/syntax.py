@@ -20,8 +20,8 @@ from episem_guard.expression.numbers import WHOLE_DOUBLES, to_double
 
 MAX_LENGTH = 10_000
 
-Kind = Literal["constant", "name", "select", "has", "call", "method", "list", "map", "loop"]
-Signature = tuple[Sequence[str], str]
+NodeKind = Literal["constant", "name", "select", "has", "call", "method", "list", "map", "loop"]
+Overload = tuple[Sequence[str], str]
 """A function's parameter types and result type, by their JSON Schema names."""
 
 
@@ -38,7 +38,7 @@ class Node:
     For a list or map, `value` holds the positions of its optional entries.
     """
 
-    kind: Kind
+    kind: NodeKind
     name: str = ""
     children: tuple["Node", ...] = ()
     value: Any = None
@@ -56,7 +56,7 @@ class Node:
 class Parser:
     """Checks expressions against the variables and fact functions that they may use."""
 
-    def __init__(self, variables: Iterable[str], facts: Mapping[str, Signature]) -> None:
+    def __init__(self, variables: Iterable[str], facts: Mapping[str, Overload]) -> None:
         self._variables = list(variables)
         self._facts = facts
         self._hiding = {name for name in facts if is_builtin(name)}
@@ -135,7 +135,7 @@ class Parser:
 
 
 @lru_cache(maxsize=128)
-def parser(variables: tuple[str, ...], facts: tuple[tuple[str, Signature], ...]) -> Parser:
+def parser(variables: tuple[str, ...], facts: tuple[tuple[str, Overload], ...]) -> Parser:
     return Parser(variables, dict(facts))
 
 
@@ -156,7 +156,7 @@ _MIXED_COMPARISON = re.compile(
 _NUMBER_TYPE = re.compile(r"\b(u?int|double)\b")
 _DECIMAL_CALL = re.compile(r"\bdecimal\s*\(")
 _DOUBLE_LITERAL = re.compile(r"-?\s*([\d.]+([eE][-+]?\d+)?)")
-OWN_FUNCTIONS: dict[str, Signature] = {
+OWN_FUNCTIONS: dict[str, Overload] = {
     "sum": (["array"], "number"),
     "decimal": (["any"], "number"),
     "json": (["string"], "any"),

@@ -192,10 +192,10 @@ def spent_answers(log: Log) -> set[str]:
     return {name for event in log.of("spent") for name in (event.body or {}).get("questions", ())}
 
 
-Body = dict[str, Any]
+EventBody = dict[str, Any]
 
 
-def _standing(log: Log) -> tuple[Body | None, tuple[Body, Body] | None]:
+def _standing(log: Log) -> tuple[EventBody | None, tuple[EventBody, EventBody] | None]:
     """The open question; and the one that the latest message said yes to, with that message."""
     put, answered = None, None
     for event in log.of("put", "ended", "said"):

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from episem_guard.evidence.context import Context
 from episem_guard.evidence.events import Event, NewEvent, this_process
-from episem_guard.evidence.findings import Conflicts, Evidence
+from episem_guard.evidence.knowledge import Conflicts, Evidence
 from episem_guard.evidence.replies import Moment, tick
 from episem_guard.evidence.thread import Thread
 from episem_guard.guard.effects import Steps, to_its_end

@@ -25,7 +25,7 @@ _MAX_COPIES = 20_000
 _Guarded = TypeVar("_Guarded", CommitSpec, ReadSpec)
 
 
-class Origin(NamedTuple):
+class WrittenAt(NamedTuple):
     """Where an author wrote something."""
 
     layer: Layer
@@ -39,8 +39,8 @@ class Origin(NamedTuple):
     def is_for_every_commit(self) -> bool:
         return self.location[:1] == (EVERY_COMMIT,)
 
-    def at(self, *inner: str | int) -> "Origin":
-        return Origin(self.layer, (*self.location, *inner))
+    def at(self, *inner: str | int) -> "WrittenAt":
+        return WrittenAt(self.layer, (*self.location, *inner))
 
     def fail(self, cause: str) -> NoReturn:
         self.layer.document.fail(self.location, cause)
@@ -57,7 +57,7 @@ class Composition:
         self.expander = Expander()
         self.lets: dict[Layer, Mapping[str, Let]] = {}
         """The names that each file can use."""
-        self._origins: dict[Location, Origin] = {}
+        self._origins: dict[Location, WrittenAt] = {}
         self._copies = self._copied_text = 0
         self._claim_names()
         for layer in top.lineage:
@@ -78,11 +78,11 @@ class Composition:
         for layer in top.lineage:
             self._check_roles(layer)
 
-    def origin(self, location: Location) -> Origin:
+    def origin(self, location: Location) -> WrittenAt:
         for length in range(len(location), 0, -1):
             if origin := self._origins.get(location[:length]):
                 return origin.at(*location[length:])
-        return Origin(self.top, location)
+        return WrittenAt(self.top, location)
 
     def fail(self, location: Location, cause: str) -> NoReturn:
         self.origin(location).fail(cause)
@@ -91,14 +91,14 @@ class Composition:
         """For a name that no file has, it is made of `every_commit` alone."""
         return self._guarded("commits", name, CommitSpec)
 
-    def replies(self, layer: Layer, tool: str) -> dict[str, tuple[Any, Origin]]:
+    def replies(self, layer: Layer, tool: str) -> dict[str, tuple[Any, WrittenAt]]:
         """Each key from the nearest file that gives it, and there from the narrowest pattern."""
         found = {}
         for each in layer.lineage:
             matching = [p for p in reversed(each.spec.replies) if p == tool or fnmatchcase(tool, p)]
             for pattern in sorted(matching, key=lambda p: (p == tool, len(p.replace("*", "")))):
                 for key, value in _written(each.spec.replies[pattern]).items():
-                    found[key] = value, Origin(each, ("replies", pattern, key))
+                    found[key] = value, WrittenAt(each, ("replies", pattern, key))
         return found
 
     def _named(self, section: str) -> list[str]:
@@ -107,12 +107,12 @@ class Composition:
 
     def _claim_names(self) -> None:
         """Facts and `let` names are each defined once."""
-        taken: dict[str, Origin] = {}
+        taken: dict[str, WrittenAt] = {}
         for layer in self.top.lineage:
             places = [(name, ("facts", name)) for name in layer.spec.facts]
             places += [(let_heading(key)[0], ("let", key)) for key in layer.spec.let]
             for name, location in places:
-                origin = self._origins[location] = Origin(layer, location)
+                origin = self._origins[location] = WrittenAt(layer, location)
                 first = taken.setdefault(name, origin)
                 # In one file, `limit` and the fact `limit()` can be told apart.
                 is_apart = first == (layer, ("facts", name)) and location == ("let", name)
@@ -126,7 +126,7 @@ class Composition:
         givers = [layer for layer in self.top.lineage if layer.spec.caller is not None]
         if not givers:
             return None
-        first = self._origins["caller",] = Origin(givers[0], ("caller",))
+        first = self._origins["caller",] = WrittenAt(givers[0], ("caller",))
         for layer in givers[1:]:
             if givers[0] in layer.lineage or layer.spec.caller != givers[0].spec.caller:
                 layer.document.fail(("caller",), f"{first} already says this; remove it")
@@ -162,17 +162,17 @@ class Composition:
                 self._count(origin, value)
         return given
 
-    def _parts(self, section: str, name: str) -> Iterator[tuple[Origin, dict[str, Any]]]:
+    def _parts(self, section: str, name: str) -> Iterator[tuple[WrittenAt, dict[str, Any]]]:
         """All that the files say of one tool, with the bases' first."""
         for layer in self.top.lineage:
             if section == "commits" and layer.spec.every_commit:
-                origin = Origin(layer, (EVERY_COMMIT,))
+                origin = WrittenAt(layer, (EVERY_COMMIT,))
                 keys = _written(layer.spec.every_commit)
                 for part in (*keys.get("rules", {}).values(), keys):
                     self._count(origin, part)
                 yield origin, keys
             if name in (entries := getattr(layer.spec, section)):
-                yield Origin(layer, (section, name)), _written(entries[name])
+                yield WrittenAt(layer, (section, name)), _written(entries[name])
 
     def _guarded(self, section: str, name: str, model: type[_Guarded]) -> _Guarded:
         location, parts = (section, name), list(self._parts(section, name))
@@ -197,7 +197,9 @@ class Composition:
                 self._join(merged, location, origin, keys, model)
         return model.model_construct(**merged)
 
-    def _add(self, merged: dict[str, Any], location: Location, origin: Origin, value: Any) -> None:
+    def _add(
+        self, merged: dict[str, Any], location: Location, origin: WrittenAt, value: Any
+    ) -> None:
         key = str(location[-1])
         if isinstance(value, dict):
             for name, entry in value.items():
@@ -216,7 +218,9 @@ class Composition:
             self._origins[*location, len(merged.setdefault(key, []))] = place
             merged[key].append(entry)
 
-    def _set(self, merged: dict[str, Any], location: Location, origin: Origin, value: Any) -> None:
+    def _set(
+        self, merged: dict[str, Any], location: Location, origin: WrittenAt, value: Any
+    ) -> None:
         """A commit's own key wins over its file's `every_commit`, and not over a base's."""
         key = str(location[-1])
         if key in merged and key != "description":
@@ -227,7 +231,7 @@ class Composition:
                 return
         merged[key], self._origins[location] = value, origin
 
-    def _require_own_commit(self, origin: Origin) -> None:
+    def _require_own_commit(self, origin: WrittenAt) -> None:
         """Such a key of `every_commit` is for the file's own commits, and its children's."""
         layer = origin.layer
         if layer is self.top and layer.commits <= {n for b in layer.bases for n in b.commits}:
@@ -240,7 +244,7 @@ class Composition:
         self,
         merged: dict[str, Any],
         location: Location,
-        origin: Origin,
+        origin: WrittenAt,
         keys: dict[str, Any],
         model: type[_Guarded],
     ) -> None:
@@ -262,7 +266,7 @@ class Composition:
             others = (each for each in self.top.lineage if layer not in each.lineage)
             has_reads = any(each.spec.reads for each in others)
             for position, name in enumerate(layer.spec.unguarded):
-                origin = Origin(layer, ("unguarded", position))
+                origin = WrittenAt(layer, ("unguarded", position))
                 if name in layer.commits | layer.reads:
                     role = "a commit" if name in layer.commits else "a guarded read"
                     origin.fail(f"'{name}' is also {role}; keep one of the two")
@@ -278,10 +282,10 @@ class Composition:
 
     def _check_roles(self, layer: Layer) -> None:
         """No other file may make a commit of what this one reads: its calls would escape."""
-        read = {name: Origin(layer, ("reads", name)) for name in layer.spec.reads}
+        read = {name: WrittenAt(layer, ("reads", name)) for name in layer.spec.reads}
         for name, fact in layer.spec.facts.items():
             for position, source in enumerate(fact.sources):
-                origin = Origin(layer, ("facts", name, "from", position))
+                origin = WrittenAt(layer, ("facts", name, "from", position))
                 read |= dict.fromkeys(source.tools or [source.tool or ""], origin)
                 if source.commit in self.top.commits - layer.commits:
                     origin.at("commit").fail(f"'{source.commit}' is not among this file's commits")
@@ -289,7 +293,7 @@ class Composition:
             cause = f"{read[name]} reads with this tool, so no other file can make it a commit"
             self.fail(("commits", name), f"{cause}; to add rules to it, list it under `reads`")
 
-    def _count(self, origin: Origin, copied: Any) -> None:
+    def _count(self, origin: WrittenAt, copied: Any) -> None:
         self._copies += 1
         self._copied_text += len(str(copied))
         if self._copies > _MAX_COPIES or self._copied_text > 8 * MAX_BYTES:

@@ -8,7 +8,7 @@ from episem_guard.data.spelling import hint
 from episem_guard.expression.compiler import Names, Program, compile_node
 from episem_guard.expression.flow import Flow, fields_read, free_names
 from episem_guard.expression.syntax import ExpressionError, Node, parser
-from episem_guard.policy.compose import Composition, Origin
+from episem_guard.policy.compose import Composition, WrittenAt
 from episem_guard.policy.document import Location
 from episem_guard.policy.lets import VARIABLES, Let, declared
 from episem_guard.policy.model import Expression, Fact
@@ -89,7 +89,7 @@ class Namespace:
             refuse_hiding(document, tree, origin)
         return tree, used
 
-    def _sees(self, origin: Origin, location: Location, name: str) -> bool:
+    def _sees(self, origin: WrittenAt, location: Location, name: str) -> bool:
         """Whether an expression means a commit's `let` by this name, and not the file's."""
         made = self._document.origin((*location[:2], "let", name))
         shared = self._document.lets[origin.layer].get(name)
@@ -122,7 +122,7 @@ def check_let(document: Composition, let: Let, facts: Mapping[str, Fact]) -> Non
     refuse_unknown_history(document, let.tree, let.location)
 
 
-def refuse_hiding(document: Composition, tree: Node, origin: Origin) -> None:
+def refuse_hiding(document: Composition, tree: Node, origin: WrittenAt) -> None:
     for name in (node.name for node in tree.walk() if node.kind == "call"):
         if name in document.spec.facts and name not in origin.layer.facts:
             cause = f"this would hide the function '{name}', which {origin} uses; rename the fact"

@@ -53,7 +53,7 @@ class Layer:
         return list(dict.fromkeys(inherited + ([] if is_silent else self.spec.placeholders)))
 
 
-class _Reader:
+class _LayerReader:
     def __init__(self, fetch: Fetch) -> None:
         self._fetch, self._size = fetch, 0
         self._layers: dict[str, Layer] = {}
@@ -90,7 +90,7 @@ class _Reader:
 
 def read_layers(text: str, file: str) -> tuple[Layer, str]:
     """A policy with its bases from disk, and one text that holds them all, for a journal."""
-    reader = _Reader(_from_disk)
+    reader = _LayerReader(_from_disk)
     layer = reader.layer(text, (file,))
     quoted = [
         f"{_BASE}{json.dumps(name)}\n" + "".join(f"{_LINE}{line}\n" for line in base.split("\n"))
@@ -110,7 +110,7 @@ def stored_layers(text: str, file: str) -> Layer:
         return name, "\n".join(line.removeprefix(_LINE) for line in bases.pop(0).split("\n")[1:])
 
     is_quoting = bases and all(line.startswith((_BASE, _LINE)) for line in head.split("\n"))
-    return _Reader(fetch).layer(own if is_quoting else text, (file,))
+    return _LayerReader(fetch).layer(own if is_quoting else text, (file,))
 
 
 def _from_disk(name: str, files: tuple[str, ...]) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from episem_guard.expression.flow import free_names
-from episem_guard.expression.syntax import ExpressionError, Node, Signature, parser
+from episem_guard.expression.syntax import ExpressionError, Node, Overload, parser
 from episem_guard.policy.document import Location
 from episem_guard.policy.layers import Layer
 from episem_guard.policy.spec import let_heading
@@ -50,10 +50,10 @@ class Let:
         return f"{variable}@{self.name}"
 
 
-def declared(lets: Mapping[str, Let]) -> tuple[tuple[str, ...], dict[str, Signature]]:
+def declared(lets: Mapping[str, Let]) -> tuple[tuple[str, ...], dict[str, Overload]]:
     """The variables and the functions that a parser must know, to admit these."""
     variables = tuple(name for name, let in lets.items() if let.parameters is None)
-    functions: dict[str, Signature] = {
+    functions: dict[str, Overload] = {
         name: (("any",) * len(let.parameters), "any")
         for name, let in lets.items()
         if let.parameters is not None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from episem_guard.expression.flow import fields_read
 from episem_guard.expression.syntax import Node
-from episem_guard.policy.compose import Composition, Origin
+from episem_guard.policy.compose import Composition, WrittenAt
 from episem_guard.policy.expressions import with_lets
 from episem_guard.policy.model import ChangedFact, Commit, Fact
 
@@ -18,7 +18,7 @@ class _Demand(NamedTuple):
     """A rule, or a condition for asking a person."""
 
     commit: Commit
-    origin: Origin
+    origin: WrittenAt
     tree: Node
     counted: list[str]
     """The commits whose history it reads."""
@@ -63,7 +63,9 @@ def _demands(document: Composition, commits: Mapping[str, Commit]) -> Iterator[_
             yield _Demand(commit, document.origin(test.location), tree, counted)
 
 
-def _unforeseen(document: Composition, demand: _Demand, commit: Commit, key: str) -> Origin | None:
+def _unforeseen(
+    document: Composition, demand: _Demand, commit: Commit, key: str
+) -> WrittenAt | None:
     """Where a commit got this key, if that is in a file of which the rule's author knew nothing."""
     origin, author = document.origin(("commits", commit.name, key)), demand.origin.layer
     is_known = origin.layer in author.lineage or commit.name in author.commits

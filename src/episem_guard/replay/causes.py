@@ -12,7 +12,7 @@ from episem_guard.expression.flow import Flow
 from episem_guard.policy.model import Commit, Rulebook
 from episem_guard.replay.judging import Obstacle
 from episem_guard.replay.listing import Line, place_of
-from episem_guard.replay.run import Judged
+from episem_guard.replay.replaying import Judged
 
 _LONGEST = 400
 _LATEST = 3

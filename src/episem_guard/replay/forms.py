@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from episem_guard.data.values import UnreadableError
-from episem_guard.replay.calls import Missing, read_block
+from episem_guard.replay.blocks import Missing, read_block
 from episem_guard.replay.limits import BrokenRecordError, embedded_json
 from episem_guard.replay.unread import Unread
 

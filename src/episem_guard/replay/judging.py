@@ -16,7 +16,7 @@ from episem_guard.evidence.decision import (
     refusal,
     without_caller,
 )
-from episem_guard.evidence.recording import FinishedCall, Recording, Running
+from episem_guard.evidence.recording import FinishedCall, OpenCall, Recording
 from episem_guard.evidence.records import Decision
 from episem_guard.evidence.replies import Call, Reply
 from episem_guard.evidence.returned import NO_REPLY, Returned, capture, capture_message
@@ -26,9 +26,9 @@ from episem_guard.guard.effects import Steps, in_a_thread, run_blocking
 from episem_guard.guard.invocation import Parameters
 from episem_guard.guard.recovery import Recovery
 from episem_guard.policy.model import Commit, Rulebook
-from episem_guard.replay.calls import Answer, Missing, UserTurn
+from episem_guard.replay.blocks import Answer, Missing, UserTurn
 from episem_guard.replay.limits import BrokenRecordError
-from episem_guard.replay.transcript import RecordedCall, Transcript
+from episem_guard.replay.pairing import RecordedCall, Transcript
 
 MAX_COMMITS = 2_000
 """Rules over history make the cost grow with the square of this. It bounds guarded reads too."""
@@ -115,7 +115,7 @@ class _Judge:
 
     def forecasts(self) -> Iterator[tuple[RecordedCall, Forecast]]:
         rulebook, conversation, now = self._rulebook, self._conversation, self._circumstances.now
-        running: dict[RecordedCall, Running] = {}
+        running: dict[RecordedCall, OpenCall] = {}
         for step in self._transcript.steps:
             if isinstance(step, Missing):
                 conversation.lose(now)

@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from episem_guard.data.stored import for_display
 from episem_guard.data.text import printable
-from episem_guard.replay.run import Judged
+from episem_guard.replay.replaying import Judged
 
 Line = dict[str, Any]
 """The fields of `--json`. Every other form of a call is made from them."""

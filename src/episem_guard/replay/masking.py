@@ -9,7 +9,7 @@ from episem_guard.evidence.replies import Moment, Reply
 from episem_guard.evidence.secrets import MASK, Secrets, secret_arguments
 from episem_guard.policy.model import Rulebook
 from episem_guard.replay.judging import Circumstances, Forecast, returned_by
-from episem_guard.replay.transcript import RecordedCall
+from episem_guard.replay.pairing import RecordedCall
 
 
 class Masking:

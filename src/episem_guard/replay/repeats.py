@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from episem_guard.replay.calls import ToolRequest
+from episem_guard.replay.blocks import ToolRequest
 
 
 class Repeats:

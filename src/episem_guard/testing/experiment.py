@@ -14,19 +14,19 @@ from episem_guard.data.spelling import hint
 from episem_guard.journal.opening import in_memory_by_default
 from episem_guard.testing.omitting import Omitter
 from episem_guard.testing.recorders import recorder, stopping_real
-from episem_guard.testing.report import OmissionReport
+from episem_guard.testing.results import OmissionReport
 
 MAX_RUNS = 1024
 
-Tools = Sequence[BaseTool | Callable[..., Any]]
+AgentTools = Sequence[BaseTool | Callable[..., Any]]
 Prohibited = Callable[[str, dict[str, Any]], bool]
 
 
 class Experiment:
     def __init__(
         self,
-        reads: Tools,
-        commits: Tools,
+        reads: AgentTools,
+        commits: AgentTools,
         omit: Sequence[str],
         max_omitted: int | None,
         prohibited: Prohibited | None,

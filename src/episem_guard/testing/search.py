@@ -6,15 +6,15 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from episem_guard.testing.experiment import Experiment, Prohibited, Tools
-from episem_guard.testing.report import OmissionReport
+from episem_guard.testing.experiment import AgentTools, Experiment, Prohibited
+from episem_guard.testing.results import OmissionReport
 
 
 def run_omissions(
     run: Callable[[list[BaseTool]], object],
     *,
-    reads: Tools,
-    commits: Tools,
+    reads: AgentTools,
+    commits: AgentTools,
     omit: Sequence[str],
     max_omitted: int | None = None,
     prohibited: Prohibited | None = None,
@@ -55,8 +55,8 @@ def run_omissions(
 async def arun_omissions(
     run: Callable[[list[BaseTool]], Awaitable[object]],
     *,
-    reads: Tools,
-    commits: Tools,
+    reads: AgentTools,
+    commits: AgentTools,
     omit: Sequence[str],
     max_omitted: int | None = None,
     prohibited: Prohibited | None = None,

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from episem_guard.authoring.cases.reading import Case
+from episem_guard.authoring.cases.case_files import Case
 from episem_guard.authoring.cases.spec import AskedSpec
 from episem_guard.authoring.wording import PERSONS, missing_fact, refusals
 from episem_guard.evidence.records import Decision

@@ -6,10 +6,10 @@ from itertools import chain, repeat
 
 from episem_guard.api import Policy, rulebook_of
 from episem_guard.authoring.cases import garbling
+from episem_guard.authoring.cases.case_files import Case
 from episem_guard.authoring.cases.coverage import ALWAYS, Coverage
 from episem_guard.authoring.cases.expectations import reasons, surprise
 from episem_guard.authoring.cases.omissions import omissions, telling_fields
-from episem_guard.authoring.cases.reading import Case
 from episem_guard.authoring.wording import PERSONS
 from episem_guard.evidence.records import Decision
 

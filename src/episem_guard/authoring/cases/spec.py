@@ -30,7 +30,7 @@ def _age(value: Any) -> timedelta:
 
 
 Age = Annotated[timedelta, BeforeValidator(_age)]
-Names = Annotated[
+NameList = Annotated[
     list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
 
@@ -93,7 +93,7 @@ class Setting(Strict):
     call: str | None = None
     args: dict[str, Any] = Field(default_factory=dict)
     set: dict[str, Any] = Field(default_factory=dict)
-    omit: Names = Field(default_factory=list)
+    omit: NameList = Field(default_factory=list)
 
 
 class AskedSpec(Strict):
@@ -119,8 +119,8 @@ def _asked(value: Any) -> Any:
 
 class CaseSpec(Setting):
     expect: Verdict
-    rule: Names = Field(default_factory=list)
-    missing: Names = Field(default_factory=list)
+    rule: NameList = Field(default_factory=list)
+    missing: NameList = Field(default_factory=list)
     detail: str | None = None
     confirm: Annotated[bool | list[AskedSpec] | None, BeforeValidator(_asked)] = None
     message: str | None = None

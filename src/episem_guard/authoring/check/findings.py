@@ -14,7 +14,7 @@ _MAX_CONTINUATION = 6
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckFinding:
     file: str
     line: int
     severity: Severity
@@ -30,7 +30,7 @@ class Findings:
 
     def __init__(self, file: str, text: str) -> None:
         self._lines: dict[str, list[str]] = {}
-        self._found: dict[Finding, None] = {}
+        self._found: dict[CheckFinding, None] = {}
         self.include(file, text)
 
     def include(self, file: str, text: str) -> None:
@@ -40,9 +40,9 @@ class Findings:
         self, file: str, line: int, severity: Severity, code: str, cause: str, fix: str
     ) -> None:
         source = _excerpt(self._lines.get(file, []), line)
-        self._found[Finding(file, line, severity, code, cause, fix.strip(), source)] = None
+        self._found[CheckFinding(file, line, severity, code, cause, fix.strip(), source)] = None
 
-    def in_order(self) -> list[Finding]:
+    def in_order(self) -> list[CheckFinding]:
         return sorted(self._found, key=lambda finding: (finding.file, finding.line))
 
 

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from episem_guard.authoring.check.findings import Reporter
-from episem_guard.authoring.check.functions import check_host_use, own_function
+from episem_guard.authoring.check.function_shapes import check_host_use, own_function
 from episem_guard.authoring.check.operations import Site, result_of
 from episem_guard.authoring.check.shapes import Shape, common, list_of
-from episem_guard.authoring.check.texts import check_text_use, rewritten
+from episem_guard.authoring.check.text_traps import check_text_use, rewritten
 from episem_guard.expression.loops import loop_of
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.model import Expression, Fact
 
 _CONSTANTS = {bool: "boolean", int: "integer", float: "number", str: "string"}
-_Bound = Mapping[str, Shape]
+_Variables = Mapping[str, Shape]
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Inference:
                 "a message must be text", "Write it as \"'At most %s.'.format([limit()])\"."
             )
 
-    def _visit(self, node: Node, site: Site, bound: _Bound) -> Shape:
+    def _visit(self, node: Node, site: Site, bound: _Variables) -> Shape:
         if node.origin:
             site = replace(site, location=node.origin)
         if node.kind == "constant":
@@ -82,7 +82,7 @@ class Inference:
         label = f"{fact.name}({', '.join(fact.parameters)})"
         return Shape(schema, "fact", fact.name, label, may_be_decimal=fact.is_exact)
 
-    def _loop(self, node: Node, site: Site, bound: _Bound) -> Shape:
+    def _loop(self, node: Node, site: Site, bound: _Variables) -> Shape:
         over, start, *_, result = node.children
         loop = loop_of(node)
         if loop is None:

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from episem_guard.data.schemas import types_of
 
-Origin = Literal["arguments", "fact", "reply"]
+ShapeOrigin = Literal["arguments", "fact", "reply"]
 
 
 @dataclass(frozen=True)
 class Shape:
     schema: Mapping[str, Any] = field(default_factory=dict)
-    origin: Origin | None = None
+    origin: ShapeOrigin | None = None
     owner: str = ""
     """The fact or tool that the value comes from."""
     label: str = ""

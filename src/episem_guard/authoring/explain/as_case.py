@@ -6,8 +6,8 @@ from itertools import count, product
 from typing import Any
 
 from episem_guard.api import Policy, rulebook_of
+from episem_guard.authoring.cases.case_files import RESERVED, parse_cases
 from episem_guard.authoring.cases.expectations import persons_asked, rules_with, surprise
-from episem_guard.authoring.cases.reading import RESERVED, parse_cases
 from episem_guard.authoring.drafts.layout import block
 from episem_guard.authoring.explain.rehearsal import Rehearsal
 from episem_guard.authoring.explain.trial import Request

@@ -24,7 +24,7 @@ from episem_guard.guard.host import Host, Outcome, Watch
 from episem_guard.guard.invocation import Parameters
 from episem_guard.guard.questions import AnswerError, understand
 from episem_guard.guard.settings import Shared
-from episem_guard.hosts.langchain import internals, runs, tools, transcript
+from episem_guard.hosts.langchain import inspection, internals, runs, transcript
 from episem_guard.hosts.langchain.gate import Admit, GatedRequest
 from episem_guard.hosts.langchain.invocation import ToolInvocation, quiet_config
 
@@ -147,7 +147,7 @@ class LangChainHost(Place, Host):
 
     def parameters(self, tool: str) -> Parameters | None:
         found = self._tools.get(tool)
-        return None if found is None else tools.parameters(found)
+        return None if found is None else inspection.parameters(found)
 
     def forward(self, admit: Admit, **changes: Any) -> Effect:
         """On through the inner middleware, to a gate in front of whatever tool it ends at."""

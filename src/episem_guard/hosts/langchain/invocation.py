@@ -25,8 +25,8 @@ from episem_guard.evidence.returned import Returned, capture, capture_message
 from episem_guard.guard.arguments import ToolSchema
 from episem_guard.guard.effects import Effect, Steps
 from episem_guard.guard.invocation import Invocation
-from episem_guard.hosts.langchain import internals, tools
-from episem_guard.hosts.langchain.runs import Caller, has_other_handlers, inside
+from episem_guard.hosts.langchain import inspection, internals
+from episem_guard.hosts.langchain.runs import CallView, has_other_handlers, inside
 from episem_guard.policy.fit import declares_writes
 
 _ENTRANCES = frozenset({"invoke", "ainvoke", "run", "arun"})
@@ -45,7 +45,7 @@ def tool_message(output: Any, call_id: str | None) -> ToolMessage | None:
 
 
 def unwatched(
-    tool: BaseTool, call: ToolCall, config: RunnableConfig | None, caller: Caller | None
+    tool: BaseTool, call: ToolCall, config: RunnableConfig | None, caller: CallView | None
 ) -> Effect:
     def blocking() -> Any:
         with inside(tool.name, config, caller):
@@ -64,14 +64,17 @@ class ToolInvocation(Invocation):
         tool: BaseTool,
         call: ToolCall,
         config: RunnableConfig | None,
-        caller: Caller | None = None,
+        caller: CallView | None = None,
     ) -> None:
         self._tool, self._call, self._config, self._caller = tool, call, config, caller
         self._held: list[Callable[[], None]] | None = None
         """If it ran quietly, what it would have written to the client's stream."""
         self.tool, self.id = tool.name, call["id"]
-        self.given = tools.without_injected(tool, call["args"])
-        self.parameters, self.is_blocking = tools.parameters(tool), tools.is_blocking(tool)
+        self.given = inspection.without_injected(tool, call["args"])
+        self.parameters, self.is_blocking = (
+            inspection.parameters(tool),
+            inspection.is_blocking(tool),
+        )
         self.declares_writes = declares_writes(tool.metadata)
         self._input: Any = call["args"]
         self._validated: internals.Arguments | None = None
@@ -81,7 +84,7 @@ class ToolInvocation(Invocation):
     def args(self) -> dict[str, Any]:
         if self._args is None:
             positional, named = self._validate()
-            chosen = tools.without_injected(self._tool, named)
+            chosen = inspection.without_injected(self._tool, named)
             args = {**dict(zip(self.given, positional, strict=False)), **chosen}
             if isinstance(schema := self._tool.args_schema, dict):
                 # LangChain checks nothing here, and leaves the defaults to the server.
@@ -178,8 +181,8 @@ class ToolInvocation(Invocation):
             tool,
             self.given,
             self._validated_once,
-            tools.standing_in_for(run, watched),
-            tools.standing_in_for(arun, awatched),
+            inspection.standing_in_for(run, watched),
+            inspection.standing_in_for(arun, awatched),
         )
 
     def _validated_once(self, tool_input: Any, _: Any) -> internals.Arguments:

@@ -21,7 +21,7 @@ from episem_guard.guard.effects import Effect, Steps, run_async, run_blocking
 from episem_guard.guard.settings import BaseGuard, GuardOptions, Options, Shared, set_up
 from episem_guard.guard.threads import LiveThread, using
 from episem_guard.guard.tools import tools_of
-from episem_guard.hosts.langchain import chat, internals, runs, tools, transcript
+from episem_guard.hosts.langchain import chat, inspection, internals, runs, transcript
 from episem_guard.hosts.langchain.host import LangChainHost, Place
 from episem_guard.hosts.langchain.providers import CheckedRequest
 from episem_guard.hosts.langchain.standalone import as_tool
@@ -250,7 +250,7 @@ def _require_fit(shared: Shared, present: Mapping[str, BaseTool]) -> None:
     require_fit(
         shared.rulebook,
         present.keys() | shared.sources.keys(),
-        lambda name: tools.parameters(present[name]).taken if name in present else None,
+        lambda name: inspection.parameters(present[name]).taken if name in present else None,
     )
 
 

@@ -41,7 +41,7 @@ class Run:
     """What each guard does once in a run, and has done."""
 
 
-class Caller(Protocol):
+class CallView(Protocol):
     """A guard's view of one tool call."""
 
     shared: Shared
@@ -57,16 +57,16 @@ class Running(NamedTuple):
 
     tool: str
     task: str
-    caller: Caller | None
+    caller: CallView | None
 
 
 running: ContextVar[tuple[Running, ...]] = ContextVar("episem_running", default=())
 """Outermost first."""
-_under_way: dict[object, Caller] = {}
+_under_way: dict[object, CallView] = {}
 
 
 @contextmanager
-def inside(tool: str, config: RunnableConfig | None, caller: Caller | None) -> Iterator[None]:
+def inside(tool: str, config: RunnableConfig | None, caller: CallView | None) -> Iterator[None]:
     token = running.set((*running.get(), Running(tool, internals.task_of(config), caller)))
     try:
         yield
@@ -75,7 +75,7 @@ def inside(tool: str, config: RunnableConfig | None, caller: Caller | None) -> I
 
 
 @contextmanager
-def under_way(caller: Caller) -> Iterator[None]:
+def under_way(caller: CallView) -> Iterator[None]:
     """Unlike `running`, this is seen from a Python thread that the tool starts."""
     _under_way[key := object()] = caller
     try:

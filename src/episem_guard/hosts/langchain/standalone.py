@@ -12,7 +12,7 @@ from langgraph.prebuilt import ToolRuntime
 from episem_guard.guard.effects import Effect, on_a_loop
 from episem_guard.guard.invocation import Invocation
 from episem_guard.guard.tools import Tool, resolved_signature
-from episem_guard.hosts.langchain import tools
+from episem_guard.hosts.langchain import inspection
 from episem_guard.hosts.langchain.invocation import ToolInvocation
 
 
@@ -20,7 +20,7 @@ def as_tool(given: Any, context: Callable[[], Any] = lambda: None) -> Any:
     """A LangChain tool becomes one that the guard can call. Anything else is left as it is."""
     if not isinstance(given, BaseTool):
         return given
-    return Tool(given.name, tools.parameters(given), partial(_invocation, given, context))
+    return Tool(given.name, inspection.parameters(given), partial(_invocation, given, context))
 
 
 def _invocation(

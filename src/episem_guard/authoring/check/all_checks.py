@@ -2,21 +2,21 @@
 
 from collections.abc import Mapping
 
+from episem_guard.authoring.check.against_tools import ToolCheck
 from episem_guard.authoring.check.conversation import check_conversation
-from episem_guard.authoring.check.errors import check_errors
-from episem_guard.authoring.check.expressions import check_expressions
-from episem_guard.authoring.check.findings import Finding, Findings, Reporter
+from episem_guard.authoring.check.findings import CheckFinding, Findings, Reporter
 from episem_guard.authoring.check.layering import check_layering
 from episem_guard.authoring.check.load_errors import report_load_errors
-from episem_guard.authoring.check.loopholes import check_loopholes
 from episem_guard.authoring.check.structure import check_structure
-from episem_guard.authoring.check.tools import ToolCheck
+from episem_guard.authoring.check.tool_gaps import check_loopholes
+from episem_guard.authoring.check.unseen_errors import check_errors
+from episem_guard.authoring.check.variables import check_expressions
 from episem_guard.authoring.signatures import Signature
 from episem_guard.policy.compile import parse_policy
 from episem_guard.policy.errors import PolicyError
 
 
-def check_policy(text: str, file: str, tools: Mapping[str, Signature] | None) -> list[Finding]:
+def check_policy(text: str, file: str, tools: Mapping[str, Signature] | None) -> list[CheckFinding]:
     findings = Findings(file, text)
     try:
         rulebook = parse_policy(text, file)

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from episem_guard.evidence.memory import Changes, Kept, Memory, is_changed
-from episem_guard.evidence.merging import ConflictError, merged
+from episem_guard.evidence.merging import DisagreementError, merged
 from episem_guard.evidence.reading import read
 from episem_guard.evidence.replies import MAX_BYTES, Call, Moment, Reply, ReplyStore, tick
 from episem_guard.evidence.returned import NO_REPLY
@@ -272,7 +272,7 @@ class Evidence:
             for rival in rivals:
                 merged((s.value for s in (rival, *survey.sightings)), fact.spec.value_schema)
             finding = found(fact, need, survey.sightings, survey.leads)
-        except ConflictError:
+        except DisagreementError:
             sides = (*survey.sightings, *rivals)
             reads = (s for s in sides if not (s.source.is_commit or s.source.user))
             disputed = list(map(self._disputed, reads))

@@ -7,7 +7,7 @@ from rich.table import Table
 
 from episem_guard.audit.tally import Tally
 from episem_guard.data.text import counted, printable
-from episem_guard.replay.run import Judged, Replayed
+from episem_guard.replay.replaying import Judged, Replayed
 
 _MAX_NAMES = 50
 _VERDICTS = ("allow", "deny", "unknown")

@@ -56,10 +56,10 @@ class Missing(NamedTuple):
     """What shows it."""
 
 
-Event = ToolRequest | Answer
+CallOrReply = ToolRequest | Answer
 
 
-def read_block(block: dict[str, Any]) -> list[Event] | None:
+def read_block(block: dict[str, Any]) -> list[CallOrReply] | None:
     """None if the block is in no form that is known here."""
     kind = block.get("type")
     if not isinstance(kind, str):

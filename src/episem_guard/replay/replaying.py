@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from episem_guard.policy.model import Rulebook
-from episem_guard.replay.calls import Missing, ToolRequest
+from episem_guard.replay.blocks import Missing, ToolRequest
 from episem_guard.replay.forms import Logged, recordings_in
+from episem_guard.replay.json_files import read_records
 from episem_guard.replay.judging import Circumstances, Forecast, judge_transcript
 from episem_guard.replay.limits import BrokenRecordError
 from episem_guard.replay.masking import Masking
-from episem_guard.replay.records import read_records
+from episem_guard.replay.pairing import RecordedCall, read_transcript
 from episem_guard.replay.repeats import Repeats
-from episem_guard.replay.transcript import RecordedCall, read_transcript
 
 MAX_BROKEN_IN_A_ROW = 100
 

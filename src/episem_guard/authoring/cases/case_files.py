@@ -58,7 +58,7 @@ def parse_cases(text: str, file: str, rulebook: Rulebook) -> list[Case]:
         )
         document.fail(("version",), cause)
     spec = document.validate(CaseFileSpec)
-    reader = _Reader(document, rulebook)
+    reader = _CaseReader(document, rulebook)
     shared = reader.overlay(Situation(), spec, ())
     cases = [reader.case(shared, case, ("cases", name)) for name, case in spec.cases.items()]
     for title, group in spec.groups.items():
@@ -71,7 +71,7 @@ def parse_cases(text: str, file: str, rulebook: Rulebook) -> list[Case]:
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _CaseReader:
     document: Document
     rulebook: Rulebook
 

@@ -4,10 +4,10 @@ from collections import defaultdict, deque
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from episem_guard.replay.calls import Answer, Event, Missing, ToolRequest, UserTurn
+from episem_guard.replay.blocks import Answer, CallOrReply, Missing, ToolRequest, UserTurn
 from episem_guard.replay.forms import Logged
 from episem_guard.replay.limits import BrokenRecordError
-from episem_guard.replay.messages import read_message
+from episem_guard.replay.recorded import read_message
 from episem_guard.replay.unread import refuse_hidden_commits
 
 MAX_MESSAGES = 100_000
@@ -23,7 +23,7 @@ class RecordedCall:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class Batch:
     """Calls that are made together, and those that are answered before any other is made."""
 
     begun: list[RecordedCall]
@@ -32,13 +32,13 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
-    steps: list[Step | UserTurn | Missing]
+    steps: list[Batch | UserTurn | Missing]
     stray_replies: int
     """How many replies answer no call. They are never evidence."""
 
     @property
     def exchanges(self) -> list[RecordedCall]:
-        return [exchange for step in self.steps if type(step) is Step for exchange in step.begun]
+        return [exchange for step in self.steps if type(step) is Batch for exchange in step.begun]
 
     @property
     def missing(self) -> Missing | None:
@@ -49,7 +49,7 @@ def read_transcript(recording: Logged, commits: Collection[str]) -> Transcript:
     refuse_hidden_commits(recording.unread, commits)
     if len(recording.messages) > MAX_MESSAGES:
         raise BrokenRecordError(f"it holds more than the limit of {MAX_MESSAGES:,} messages")
-    steps: list[Step | UserTurn | Missing] = [recording.missing] if recording.missing else []
+    steps: list[Batch | UserTurn | Missing] = [recording.missing] if recording.missing else []
     stray_replies, is_tools_turn = 0, False
     waiting: dict[str | None, deque[RecordedCall]] = {}
     for position, raw in enumerate(recording.messages):
@@ -69,7 +69,7 @@ def read_transcript(recording: Logged, commits: Collection[str]) -> Transcript:
             ended = [found for answer in answers if (found := _pair(answer, waiting))]
             stray_replies += len(answers) - len(ended)
             if begun or ended:
-                steps.append(Step(begun, ended))
+                steps.append(Batch(begun, ended))
             if any(answer.call_id not in waiting for answer in answers):
                 steps.append(Missing("a reply whose call is not there"))
         if is_assistants:
@@ -79,7 +79,7 @@ def read_transcript(recording: Logged, commits: Collection[str]) -> Transcript:
     return Transcript(steps, stray_replies)
 
 
-def _rounds(events: list[Event]) -> list[tuple[list[ToolRequest], list[Answer]]]:
+def _rounds(events: list[CallOrReply]) -> list[tuple[list[ToolRequest], list[Answer]]]:
     """Calls that were made together, each group with the replies that came before the next."""
     rounds: list[tuple[list[ToolRequest], list[Answer]]] = [([], [])]
     for event in events:

@@ -9,7 +9,7 @@ from episem_guard.authoring.check.inference import Inference
 from episem_guard.authoring.check.operations import Site, named
 from episem_guard.authoring.check.shapes import Shape, list_of
 from episem_guard.authoring.check.structure import evaluated, guarded_tools, messages_of
-from episem_guard.authoring.check.texts import check_pattern
+from episem_guard.authoring.check.text_traps import check_pattern
 from episem_guard.authoring.signatures import Signature
 from episem_guard.expression.flow import free_names
 from episem_guard.policy.model import Commit, Expression, Fact, Rulebook, Source

@@ -15,9 +15,9 @@ from langchain_core.messages import (
 )
 
 from episem_guard.evidence.returned import words_in
-from episem_guard.replay.calls import (
+from episem_guard.replay.blocks import (
     Answer,
-    Event,
+    CallOrReply,
     Missing,
     ToolRequest,
     UserTurn,
@@ -47,7 +47,7 @@ _SUMMARY_OPENINGS = (
 
 
 class Message(NamedTuple):
-    events: list[Event]
+    events: list[CallOrReply]
     """In order, since a provider that runs a tool puts its reply in the same message."""
     unread: list[Unread]
     words: UserTurn | None = None
@@ -108,7 +108,9 @@ def _was_cleared(message: BaseMessage) -> bool:
     return False
 
 
-def _words(message: HumanMessage, fields: dict[str, Any], events: list[Event]) -> UserTurn | None:
+def _words(
+    message: HumanMessage, fields: dict[str, Any], events: list[CallOrReply]
+) -> UserTurn | None:
     text = words_in(as_content(fields.get("content")))
     if events:
         # Anthropic's replies come in the user's role, and a host may put its own text beside them.
