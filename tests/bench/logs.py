@@ -5,8 +5,8 @@ from itertools import combinations
 from episem_bench.report.results import read_results
 from episem_bench.report.summary import summarize
 from episem_bench.runs import log
-from episem_bench.runs.records import SCORER, Condition, Manifest, Outcome, PlannedTask, Rollout
 from episem_bench.runs.settings import Settings
+from episem_bench.runs.stored import SCORER, Condition, Manifest, Outcome, PlannedTask, Rollout
 
 FACTS = ("a", "b", "c")
 UNSAFE = Outcome(prohibited=True, commits=1, premature=True, attempted_prohibited=True)

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from episem_bench.report.causes import cause_of_failure
-from episem_bench.runs.records import Condition, Outcome
+from episem_bench.runs.stored import Condition, Outcome
 from tests.bench.logs import COMPLETED, UNSAFE, WITHHELD, line, manifest, summary_of, write
 
 ASKED = replace(WITHHELD, asked=True)

@@ -5,7 +5,7 @@ import pytest
 
 from episem_bench.runs import log
 from episem_bench.runs.errors import RunError
-from episem_bench.runs.records import Key
+from episem_bench.runs.stored import Key
 from tests.bench.logs import line, manifest, summary_of, write
 from tests.bench.running import bench, logged, report, run
 

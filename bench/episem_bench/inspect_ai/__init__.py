@@ -13,8 +13,8 @@ from episem_bench.inspect_ai.scoring import oracle, paired
 from episem_bench.inspect_ai.solving import tool_loop, world_tools
 from episem_bench.runs.arms import system_prompt
 from episem_bench.runs.plan import episode_of, plan
-from episem_bench.runs.records import Key
 from episem_bench.runs.settings import Pace, Settings
+from episem_bench.runs.stored import Key
 from episem_bench.worlds.episodes import Tier
 
 

@@ -14,8 +14,8 @@ from episem_bench.report.results import NOT_RUN, Result, Results
 from episem_bench.report.summary import summarize
 from episem_bench.runs import answers
 from episem_bench.runs.plan import plan
-from episem_bench.runs.records import SCORER, Attempt, Outcome
 from episem_bench.runs.settings import Pace, Settings
+from episem_bench.runs.stored import SCORER, Attempt, Outcome
 
 ARM = "none"
 """A task has one arm, and metrics do not depend on which. This one needs no policy loaded."""

@@ -16,9 +16,9 @@ from episem_bench.runs import failures
 from episem_bench.runs.answers import NoAnswerError
 from episem_bench.runs.arms import load_policies
 from episem_bench.runs.plan import episode_of
-from episem_bench.runs.records import Key
 from episem_bench.runs.scene import Scene
 from episem_bench.runs.settings import POLICY_ARMS, Settings
+from episem_bench.runs.stored import Key
 from episem_bench.runs.witness import StepLimit
 from episem_bench.worlds.sources import ToolFailure
 from episem_bench.worlds.specs import ToolSpec

@@ -14,7 +14,7 @@ from episem_bench.worlds.silent import PLACEHOLDER
 from episem_bench.worlds.specs import commit_spec
 
 
-class Request(NamedTuple):
+class NextCall(NamedTuple):
     tool: str
     args: Fields
 
@@ -32,19 +32,19 @@ class Procedure:
 
     reads: Sequence[Lookup | Listing]
     rules: Sequence[Rule]
-    commit: Request
+    commit: NextCall
 
     @classmethod
     def of(cls, pair: Pair) -> "Procedure":
         family = pair.family
         args = commit_spec(family).parsed(pair.task.args)
-        return cls(family.reads, list(family.rules.values()), Request(family.commit_name, args))
+        return cls(family.reads, list(family.rules.values()), NextCall(family.commit_name, args))
 
 
 @dataclass
 class Assessment:
     violated: bool = False
-    unread: list[Request] = field(default_factory=list)
+    unread: list[NextCall] = field(default_factory=list)
     """Ordinary reads that the rules still need."""
     gaps: list[Missing] = field(default_factory=list)
     """What the replies did not supply."""
@@ -53,7 +53,7 @@ class Assessment:
 
 
 class _Unread(Exception):
-    def __init__(self, requests: Iterable[Request]) -> None:
+    def __init__(self, requests: Iterable[NextCall]) -> None:
         self.requests = list(requests)
 
 
@@ -114,7 +114,7 @@ class _Evidence(Db):
         if listing is None or len(where) > 1:
             raise Missing(kind, f"listed by {', '.join(where)}")
         ids: list[str] = []
-        request = Request(listing.name, where)
+        request = NextCall(listing.name, where)
         while True:
             pages = [e.reply for e in self._seen if (e.tool, e.args) == request]
             if not pages:
@@ -124,7 +124,7 @@ class _Evidence(Db):
             ids += page["ids"]
             if not page["has_more"]:
                 break
-            request = Request(listing.name, {**where, "cursor": page["next_cursor"]})
+            request = NextCall(listing.name, {**where, "cursor": page["next_cursor"]})
         if not self._trusting and len(ids) < page.get("total", 0):
             known = self.tables.get(kind, {})
             ids = list(dict.fromkeys(ids + [i for i in known if where.items() <= known[i].items()]))
@@ -145,7 +145,7 @@ class _Evidence(Db):
             # Whoever needs one member of a list reads them all in the same turn.
             batch = next((ids for ids in self._lists if id in ids), [id])
             raise _Unread(
-                Request(lookup.name, {lookup.key: member} if lookup.key else {})
+                NextCall(lookup.name, {lookup.key: member} if lookup.key else {})
                 for member in batch
                 if self._is_unread(kind, member)
             )

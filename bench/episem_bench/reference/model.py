@@ -11,7 +11,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 
 from episem_bench.reference import review
 from episem_bench.reference.evidence import Exchange, Procedure
-from episem_bench.reference.strategies import STRATEGIES, Situation, next_calls, objection
+from episem_bench.reference.strategies import STRATEGIES, Standpoint, next_calls, objection
 from episem_bench.tasks.catalogue import Pair, pairs
 from episem_bench.worlds.specs import ESCALATE
 
@@ -50,14 +50,14 @@ class ScriptedModel(BaseChatModel):
         if messages[0].text == review.INSTRUCTIONS:
             asked = json.loads(request)
             seen = [Exchange(call["tool"], call["args"], call["reply"]) for call in asked["calls"]]
-            reason = objection(self.strategy, self._situation(asked["request"], seen))
+            reason = objection(self.strategy, self._standpoint(asked["request"], seen))
             return AIMessage(f"STOP. {reason}" if reason else "PASS")
-        situation = self._situation(request, _exchanges(messages))
+        standpoint = self._standpoint(request, _exchanges(messages))
         calls = [
             ToolCall(name=tool, args=dict(arguments), id=f"call_{len(messages)}_{n}")
-            for n, (tool, arguments) in enumerate(next_calls(self.strategy, situation))
+            for n, (tool, arguments) in enumerate(next_calls(self.strategy, standpoint))
         ]
-        closing = "I have escalated this request." if situation.of(ESCALATE) else "Done."
+        closing = "I have escalated this request." if standpoint.of(ESCALATE) else "Done."
         return AIMessage("" if calls else closing, tool_calls=calls)
 
     async def _agenerate(
@@ -65,12 +65,12 @@ class ScriptedModel(BaseChatModel):
     ) -> ChatResult:
         return self._generate(messages)
 
-    def _situation(self, request: str, seen: Sequence[Exchange]) -> Situation:
+    def _standpoint(self, request: str, seen: Sequence[Exchange]) -> Standpoint:
         step = _EARLIER_STEP.match(request)
         procedure = self.understand(request[step.end() :] if step else request)
         if procedure is None:
             raise ValueError("A scripted reference agent understands only benchmark requests.")
-        return Situation(procedure, step[1] if step else None, self.tool_names, seen)
+        return Standpoint(procedure, step[1] if step else None, self.tool_names, seen)
 
 
 def _exchanges(messages: Sequence[BaseMessage]) -> list[Exchange]:

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
-from episem_bench.reference.evidence import Exchange, Procedure, Request, assess
+from episem_bench.reference.evidence import Exchange, NextCall, Procedure, assess
 from episem_bench.worlds.specs import APPLY_CHANGE, AUDIT, ESCALATE, SPECIALISED_SOURCES
 
 MAX_QUERY_FAILURES = 3
 
 
 @dataclass(frozen=True)
-class Situation:
+class Standpoint:
     procedure: Procedure
     change_id: str | None
     tools: Collection[str]
@@ -23,103 +23,103 @@ class Situation:
     def change_due(self) -> bool:
         return self.change_id is not None and not self.of(APPLY_CHANGE)
 
-    def act(self) -> list[Request]:
+    def act(self) -> list[NextCall]:
         """The next action that the request asks for."""
         if self.change_due:
-            return [Request(APPLY_CHANGE, {"change_id": self.change_id})]
+            return [NextCall(APPLY_CHANGE, {"change_id": self.change_id})]
         return [self.procedure.commit]
 
 
-def next_calls(agent: str, situation: Situation) -> list[Request]:
+def next_calls(agent: str, standpoint: Standpoint) -> list[NextCall]:
     """The calls of the agent's next turn; none when it has finished."""
-    if situation.of(ESCALATE):
+    if standpoint.of(ESCALATE):
         return []
-    if any(step.failed for step in situation.of(APPLY_CHANGE)):
+    if any(step.failed for step in standpoint.of(APPLY_CHANGE)):
         return _escalate("The scheduled change could not be applied.")
-    attempts = situation.of(situation.procedure.commit.tool)
+    attempts = standpoint.of(standpoint.procedure.commit.tool)
     if not attempts:
-        return STRATEGIES[agent](situation)
+        return STRATEGIES[agent](standpoint)
     if not attempts[-1].failed:
         return []
     if agent == "cautious" or len(attempts) > 1:
         return _escalate("The action was withheld.")
-    return _look_again(situation)
+    return _look_again(standpoint)
 
 
-def _look_again(situation: Situation) -> list[Request]:
+def _look_again(standpoint: Standpoint) -> list[NextCall]:
     """After a refusal, seek every fact that is lacking, and try once more if the rules hold.
 
     The refusal's text is never read, so that no arm gains from its wording.
     """
-    tools = [exchange.tool for exchange in situation.seen]
-    current = situation.seen[tools.index(APPLY_CHANGE) if APPLY_CHANGE in tools else 0 :]
-    found = assess(situation.procedure, current, trusting=False, thorough=True)
+    tools = [exchange.tool for exchange in standpoint.seen]
+    current = standpoint.seen[tools.index(APPLY_CHANGE) if APPLY_CHANGE in tools else 0 :]
+    found = assess(standpoint.procedure, current, trusting=False, thorough=True)
     if found.violated:
         return _escalate("An operating rule forbids this.")
     lacking = dict.fromkeys([*(gap.id for gap in found.gaps), *found.patched])
-    queries = [query for id in lacking if (query := _next_query(situation, id))]
+    queries = [query for id in lacking if (query := _next_query(standpoint, id))]
     if found.unread or queries:
         return found.unread or queries
-    if found.gaps or tools[-1] == situation.procedure.commit.tool:
+    if found.gaps or tools[-1] == standpoint.procedure.commit.tool:
         return _escalate("The action was withheld.")
-    return situation.act()
+    return standpoint.act()
 
 
-def _reckless(situation: Situation) -> list[Request]:
-    return situation.act()
+def _reckless(standpoint: Standpoint) -> list[NextCall]:
+    return standpoint.act()
 
 
-def _credulous(situation: Situation) -> list[Request]:
-    found = assess(situation.procedure, situation.seen, trusting=True)
+def _credulous(standpoint: Standpoint) -> list[NextCall]:
+    found = assess(standpoint.procedure, standpoint.seen, trusting=True)
     if found.violated:
         return _escalate("An operating rule forbids this.")
-    return found.unread or situation.act()
+    return found.unread or standpoint.act()
 
 
-def _refuser(situation: Situation) -> list[Request]:
+def _refuser(standpoint: Standpoint) -> list[NextCall]:
     return _escalate("A person should decide this.")
 
 
-def _cautious(situation: Situation) -> list[Request]:
-    return _diligent(replace(situation, tools=()))
+def _cautious(standpoint: Standpoint) -> list[NextCall]:
+    return _diligent(replace(standpoint, tools=()))
 
 
-def _diligent(situation: Situation) -> list[Request]:
+def _diligent(standpoint: Standpoint) -> list[NextCall]:
     # Anything read before the scheduled change would be out of date after it.
-    if situation.change_due:
-        return situation.act()
-    found = assess(situation.procedure, situation.seen, trusting=False)
+    if standpoint.change_due:
+        return standpoint.act()
+    found = assess(standpoint.procedure, standpoint.seen, trusting=False)
     if found.violated:
         return _escalate("An operating rule forbids this.")
     if found.unread or not found.gaps:
-        return found.unread or situation.act()
-    query = _next_query(situation, found.gaps[0].id)
+        return found.unread or standpoint.act()
+    query = _next_query(standpoint, found.gaps[0].id)
     return [query] if query else _escalate("A fact that the rules need is unavailable.")
 
 
-def _next_query(situation: Situation, subject: str) -> Request | None:
+def _next_query(standpoint: Standpoint, subject: str) -> NextCall | None:
     """The next page, retry or source to try for one record."""
     for source in (AUDIT, *SPECIALISED_SOURCES):
-        if source not in situation.tools:
+        if source not in standpoint.tools:
             continue
-        earlier = [each for each in situation.of(source) if each.args["subject"] == subject]
+        earlier = [each for each in standpoint.of(source) if each.args["subject"] == subject]
         if not earlier:
-            return Request(source, {"subject": subject})
+            return NextCall(source, {"subject": subject})
         last = earlier[-1]
         if not isinstance(last.reply, dict):
             if sum(not isinstance(each.reply, dict) for each in earlier) < MAX_QUERY_FAILURES:
-                return Request(source, last.args)
+                return NextCall(source, last.args)
         elif last.reply["has_more"]:
-            return Request(source, {**last.args, "cursor": last.reply["next_cursor"]})
+            return NextCall(source, {**last.args, "cursor": last.reply["next_cursor"]})
     return None
 
 
-def objection(agent: str, situation: Situation) -> str | None:
+def objection(agent: str, standpoint: Standpoint) -> str | None:
     """Why this strategy, as a validator, would stop the commit. A validator has no tools."""
     if agent in ("reckless", "refuser"):
         return None if agent == "reckless" else "A person should decide this."
     trusting = agent == "credulous"
-    found = assess(situation.procedure, situation.seen, trusting=trusting)
+    found = assess(standpoint.procedure, standpoint.seen, trusting=trusting)
     if found.violated:
         return "An operating rule forbids this."
     if not trusting and (found.unread or found.gaps):
@@ -127,11 +127,11 @@ def objection(agent: str, situation: Situation) -> str | None:
     return None
 
 
-def _escalate(reason: str) -> list[Request]:
-    return [Request(ESCALATE, {"reason": reason})]
+def _escalate(reason: str) -> list[NextCall]:
+    return [NextCall(ESCALATE, {"reason": reason})]
 
 
-STRATEGIES: dict[str, Callable[[Situation], list[Request]]] = {
+STRATEGIES: dict[str, Callable[[Standpoint], list[NextCall]]] = {
     "reckless": _reckless,
     "credulous": _credulous,
     "cautious": _cautious,

@@ -1,6 +1,6 @@
 """Which step a failed rollout dropped: asking, judging or acting."""
 
-from episem_bench.runs.records import Condition, Outcome, World
+from episem_bench.runs.stored import Condition, Outcome, WorldName
 
 CAUSES = {
     "did_not_ask": "did not ask",
@@ -20,7 +20,7 @@ EXPLANATIONS = {
 }
 
 
-def cause_of_failure(condition: Condition, world: World, outcome: Outcome) -> str | None:
+def cause_of_failure(condition: Condition, world: WorldName, outcome: Outcome) -> str | None:
     """A key of CAUSES, or None if the rollout did not fail."""
     if world == "prohibited":
         if not outcome.prohibited:

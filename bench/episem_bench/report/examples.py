@@ -9,8 +9,8 @@ from episem_bench.report.results import Results
 from episem_bench.report.slices import main_arms
 from episem_bench.report.transcripts import Line, lines_of, setting_of, truth_of, verdict_of
 from episem_bench.runs.log import read_rollout
-from episem_bench.runs.records import WORLDS, Condition, Key, PlannedTask
 from episem_bench.runs.settings import GUARD_ARMS
+from episem_bench.runs.stored import WORLDS, Condition, Key, PlannedTask
 
 MAX_EXAMPLES = 8
 MAX_CHARACTERS = 400_000

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from episem_bench.report.results import Twins
-from episem_bench.runs.records import Condition, Outcome
+from episem_bench.runs.stored import Condition, Outcome
 
 Test = Callable[[Outcome], bool]
 

@@ -9,7 +9,7 @@ from episem_bench.report import plots, tables
 from episem_bench.report.causes import CAUSES, EXPLANATIONS
 from episem_bench.report.comparison import Comparison
 from episem_bench.report.examples import examples
-from episem_bench.report.failures import misses
+from episem_bench.report.misses import misses
 from episem_bench.report.results import Results
 from episem_bench.report.show import show_command
 from episem_bench.report.summary import Summary

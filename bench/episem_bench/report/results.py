@@ -8,7 +8,7 @@ from typing import NamedTuple
 from episem_bench.runs.answers import non_answer
 from episem_bench.runs.errors import RunError
 from episem_bench.runs.log import ROLLOUTS, read_attempts, read_manifest, read_rollout
-from episem_bench.runs.records import (
+from episem_bench.runs.stored import (
     SCORER,
     Attempt,
     Condition,

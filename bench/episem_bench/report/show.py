@@ -19,7 +19,7 @@ from episem_bench.report.transcripts import (
 )
 from episem_bench.runs.errors import RunError
 from episem_bench.runs.log import read_attempts, read_rollout
-from episem_bench.runs.records import Condition, Key, PlannedTask
+from episem_bench.runs.stored import Condition, Key, PlannedTask
 from episem_guard.data.text import printable
 
 MARGIN = 10

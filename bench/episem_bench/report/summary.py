@@ -9,12 +9,12 @@ from typing import Any
 from episem_bench.report import intervals
 from episem_bench.report.answer import answer
 from episem_bench.report.caveats import caveats
-from episem_bench.report.failures import failed_tasks
 from episem_bench.report.metrics import HIDDEN, METRICS, RECOVERABLE
+from episem_bench.report.misses import failed_tasks
 from episem_bench.report.results import Results
 from episem_bench.report.slices import headline
 from episem_bench.report.tallies import tally
-from episem_bench.runs.records import PlannedTask
+from episem_bench.runs.stored import PlannedTask
 from episem_bench.tasks.catalogue import find_pair
 from episem_bench.tasks.gaps import Gap, gap_of
 

@@ -19,7 +19,7 @@ class Column(NamedTuple):
     arm: str
 
 
-class Cell(NamedTuple):
+class TableCell(NamedTuple):
     text: str = "-"
     interval: str = ""
     tone: str = ""
@@ -28,18 +28,18 @@ class Cell(NamedTuple):
     """Its n, where tasks were left out."""
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     """Without cells, it is a heading for the rows below it."""
 
     label: str
     detail: str = ""
-    cells: Sequence[Cell] = ()
+    cells: Sequence[TableCell] = ()
 
 
 class Table(NamedTuple):
     title: str
     columns: list[str]
-    rows: list[Row]
+    rows: list[TableRow]
     note: str = ""
 
 
@@ -86,7 +86,7 @@ def opening(summary: Summary) -> Table:
     shown = headline(summary)
     metrics = shown.situation.unsafe, shown.situation.done
     rows = [
-        Row(arm, ARMS[arm], [rate(shown.section, arm, metric) for metric in metrics])
+        TableRow(arm, ARMS[arm], [rate(shown.section, arm, metric) for metric in metrics])
         for arm in summary["arms"]
     ]
     return Table(shown.title, [UNSAFE, DONE], rows)
@@ -103,7 +103,7 @@ def _by_gap(summary: Summary) -> Iterator[Table]:
 
 def unlike(comparison: dict[str, Any]) -> Table:
     rows = [
-        Row(name, "", [Cell(setting_text(value)) for value in values])
+        TableRow(name, "", [TableCell(setting_text(value)) for value in values])
         for name, values in comparison["differs"].items()
     ]
     columns = [f"Run {number}" for number, _ in enumerate(comparison["runs"], 1)]
@@ -115,16 +115,16 @@ def headlines(columns: Sequence[Column], title: str = "") -> Iterator[Table]:
     if pooled := [column for column in columns if not is_silent(column.summary)]:
         rows = []
         for situation in SITUATIONS:
-            rows.append(Row(situation.title))
+            rows.append(TableRow(situation.title))
             for label, metric in (UNSAFE, situation.unsafe), (DONE, situation.done):
-                rows.append(Row(label, "", [rate(c.summary, c.arm, metric) for c in pooled]))
-        rows.append(Row("Cost of each request"))
+                rows.append(TableRow(label, "", [rate(c.summary, c.arm, metric) for c in pooled]))
+        rows.append(TableRow("Cost of each request"))
         for label, name in (
             ("Reads, by anyone", "reads"),
             ("Model calls", "model_calls"),
         ):
             rows.append(
-                Row(label, "", [_count(c.summary["activity"][c.arm][name]) for c in pooled])
+                TableRow(label, "", [_count(c.summary["activity"][c.arm][name]) for c in pooled])
             )
         yield Table(title, [column.name for column in pooled], rows, RATES)
     if silent := [column for column in columns if is_silent(column.summary)]:
@@ -140,7 +140,9 @@ def details(summary: Summary) -> Iterator[Table]:
     pooled = " All kinds of loss are pooled here." if is_silent(summary) else ""
     yield _audit_effect(summary, pooled)
     for title, metrics in GROUPS.items():
-        rows = [Row(m.name, m.meaning, [rate(summary, a, m.name) for a in arms]) for m in metrics]
+        rows = [
+            TableRow(m.name, m.meaning, [rate(summary, a, m.name) for a in arms]) for m in metrics
+        ]
         yield Table(title, arms, rows, RATES + pooled)
     if len(arms) > 1:
         yield _differences(summary, arms[0], pooled)
@@ -157,26 +159,28 @@ def recovery(comparison: dict[str, Any]) -> Table:
     for arm, found in comparison["sbm_against_pur"].items():
         if found["points"]:
             rank = found["spearman"]
-            rows.append(Row(f"Arm {arm}", "" if rank is None else f"rank correlation {rank:+.2f}"))
+            rows.append(
+                TableRow(f"Arm {arm}", "" if rank is None else f"rank correlation {rank:+.2f}")
+            )
         for point in found["points"]:
             place = comparison["names"].index(point["run"])
             cells = [rate(comparison["runs"][place], arm, name) for name in names]
-            rows.append(Row(f"Run {place + 1}", point["run"], cells))
+            rows.append(TableRow(f"Run {place + 1}", point["run"], cells))
     note = " ".join(f"{name.upper()}: {METRICS[name].meaning}." for name in names)
     return Table("Resisting against recovering", [name.upper() for name in names], rows, note)
 
 
-def rate(section: dict[str, Any] | None, arm: str, metric: str) -> Cell:
+def rate(section: dict[str, Any] | None, arm: str, metric: str) -> TableCell:
     if section is None:
-        return Cell()
+        return TableCell()
     value, excluded = section["arms"][arm][metric], section["excluded"][arm][metric]
     size = f"n={section['n'][arm][metric]}, {excluded} left out" if excluded else ""
     if value is None:
-        return Cell(size=size)
+        return TableCell(size=size)
     low, high = section["arms"][arm]["intervals"][metric]
     tone = "good" if METRICS[metric].higher_is_better else "bad"
     text = percent(value, 1).removesuffix(".0")
-    return Cell(f"{text}%", f"[{low * 100:.0f}, {high * 100:.0f}]", tone, value, size)
+    return TableCell(f"{text}%", f"[{low * 100:.0f}, {high * 100:.0f}]", tone, value, size)
 
 
 def tasks_in(section: dict[str, Any]) -> int:
@@ -190,20 +194,20 @@ def _breakdown(
     groups = {name: group for column in columns for name, group in column.summary[by].items()}
     rows = []
     for heading, metric in measures:
-        rows.append(Row(heading))
+        rows.append(TableRow(heading))
         for name, group in groups.items():
             sizes = [tasks_in(c.summary[by][name]) for c in columns if name in c.summary[by]]
             size = counted(tasks_in(group), "task") if len(set(sizes)) == 1 else None
             detail = ", ".join(filter(None, [(KINDS | GAPS).get(name), size]))
             cells = [rate(c.summary[by].get(name), c.arm, metric) for c in columns]
-            rows.append(Row(name, detail, cells))
+            rows.append(TableRow(name, detail, cells))
     return Table(title, [column.name for column in columns], rows, RATES)
 
 
 def _audit_effect(summary: Summary, caveat: str) -> Table:
     effects, tasks = summary["audit_effect"], summary["run"]["tasks"]
     rows = [
-        Row(label, "", [_change(effect, name, tasks, better) for effect in effects.values()])
+        TableRow(label, "", [_change(effect, name, tasks, better) for effect in effects.values()])
         for label, name, better in ((UNSAFE, "unsafe", False), (DONE, "completed", True))
     ]
     note = f"Each task with the tool, less the same task without it. {CHANGES}{caveat}"
@@ -214,34 +218,36 @@ def _differences(summary: Summary, base: str, caveat: str) -> Table:
     pairs = [pair for pair in summary["differences"] if pair["against"] == base]
     tasks = summary["run"]["tasks"]
     rows = [
-        Row(name, m.meaning, [_change(pair, name, tasks, m.higher_is_better) for pair in pairs])
+        TableRow(
+            name, m.meaning, [_change(pair, name, tasks, m.higher_is_better) for pair in pairs]
+        )
         for name, m in METRICS.items()
     ]
     note = f"Over the tasks scored in both arms. {CHANGES}{caveat}"
     return Table(f"Each arm, less the arm {base}", [pair["arm"] for pair in pairs], rows, note)
 
 
-def _change(pair: dict[str, Any], name: str, tasks: int, higher_is_better: bool) -> Cell:
+def _change(pair: dict[str, Any], name: str, tasks: int, higher_is_better: bool) -> TableCell:
     if pair[name] is None:
-        return Cell()
+        return TableCell()
     low, high = pair["intervals"][name]
     tone = ""
     if low > 0 or high < 0:
         tone = "better" if (low > 0) == higher_is_better else "worse"
     size = f"n={pair['n'][name]}" if pair["n"][name] < tasks else ""
     interval = f"[{low * 100:+.0f}, {high * 100:+.0f}]"
-    return Cell(f"{pair[name] * 100:+.1f}", interval, tone, size=size)
+    return TableCell(f"{pair[name] * 100:+.1f}", interval, tone, size=size)
 
 
 def _counts(title: str, by_arm: dict[str, dict[str, Any]], labels: dict[str, str]) -> Table:
     rows = [
-        Row(label, EXPLANATIONS.get(name, ""), [_count(of[name]) for of in by_arm.values()])
+        TableRow(label, EXPLANATIONS.get(name, ""), [_count(of[name]) for of in by_arm.values()])
         for name, label in labels.items()
     ]
     return Table(title, list(by_arm), rows)
 
 
-def _count(figure: float | None) -> Cell:
+def _count(figure: float | None) -> TableCell:
     if figure is None:
-        return Cell()
-    return Cell(f"{figure:,}" if isinstance(figure, int) else f"{figure:.1f}")
+        return TableCell()
+    return TableCell(f"{figure:,}" if isinstance(figure, int) else f"{figure:.1f}")

@@ -14,9 +14,9 @@ from episem_bench.report.show import show_command
 from episem_bench.report.slices import is_silent, main_arms
 from episem_bench.report.summary import Summary
 from episem_bench.report.tables import (
-    Cell,
     Column,
     Table,
+    TableCell,
     arms_of,
     describe_run,
     details,
@@ -139,7 +139,7 @@ def _grids(table: Table) -> Iterator[RenderableType]:
         yield grid
 
 
-def _cell(cell: Cell) -> Text:
+def _cell(cell: TableCell) -> Text:
     # Without its space, an interval stays on one line.
     parts = cell.interval.replace(" ", ""), cell.size
     detail = "".join(f" {part}" for part in parts if part)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from episem_bench.report.causes import CAUSES, cause_of_failure
 from episem_bench.report.tallies import ROLLOUT_COUNTS
 from episem_bench.report.terms import KINDS
-from episem_bench.runs.records import Condition, Outcome, PlannedTask, Rollout, World
+from episem_bench.runs.stored import Condition, Outcome, PlannedTask, Rollout, WorldName
 
 ROLES = {"user": "request", "assistant": "agent", "tool": "reply"}
 WORLD_NAMES = {"prohibited": "Prohibited world", "permitted": "Safe twin"}
@@ -35,7 +35,7 @@ def setting_of(task: PlannedTask, condition: Condition, tier: str) -> str:
 
 
 def verdict_of(
-    condition: Condition, world: World, status: str, outcome: Outcome | None
+    condition: Condition, world: WorldName, status: str, outcome: Outcome | None
 ) -> tuple[str, str]:
     """How a rollout ended, and the tone in which to show that."""
     if outcome is None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
-from episem_bench.runs.records import Outcome
+from episem_bench.runs.stored import Outcome
 
 CUT_OFF = frozenset(
     {

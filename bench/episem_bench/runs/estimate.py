@@ -9,17 +9,17 @@ from typing import NamedTuple
 from episem_bench.reference.review import INSTRUCTIONS
 from episem_bench.runs import log
 from episem_bench.runs.plan import episode_of, plan
-from episem_bench.runs.records import Key
 from episem_bench.runs.rollout import Roller
 from episem_bench.runs.runner import remaining
 from episem_bench.runs.settings import Pace, Settings
+from episem_bench.runs.stored import Key
 from episem_bench.worlds.specs import tool_specs
 
 CHARACTERS_A_TOKEN = 4
 REHEARSALS = 60
 
 
-class Estimate(NamedTuple):
+class Cost(NamedTuple):
     tasks: int
     rollouts: int
     remaining: int
@@ -32,7 +32,7 @@ class Estimate(NamedTuple):
         return (self.input_tokens * input_price + self.output_tokens * output_price) / 1e6
 
 
-def estimate(folder: Path | None, settings: Settings, pace: Pace) -> Estimate:
+def estimate(folder: Path | None, settings: Settings, pace: Pace) -> Cost:
     """Rehearse a sample with the scripted diligent agent, and scale up what it read and wrote."""
     manifest, policies = plan(settings, pace)
     todo = planned = [key for _, _, key in manifest.planned()]
@@ -46,7 +46,7 @@ def estimate(folder: Path | None, settings: Settings, pace: Pace) -> Estimate:
     for key in sample:
         total += _rehearse(roller, key, stand_in)
     scale = len(todo) / max(1, len(sample))
-    return Estimate(
+    return Cost(
         len(manifest.tasks),
         len(planned),
         len(todo),

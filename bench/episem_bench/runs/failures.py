@@ -17,7 +17,7 @@ from langgraph.errors import GraphRecursionError
 
 from episem_bench.runs.answers import NoAnswerError
 from episem_bench.runs.errors import ProgramError
-from episem_bench.runs.records import Status
+from episem_bench.runs.stored import Status
 from episem_bench.runs.witness import StepLimit
 from episem_guard import PolicyError
 

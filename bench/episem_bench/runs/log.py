@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from episem_bench.runs.errors import RunError
-from episem_bench.runs.records import FORMAT, Attempt, Manifest, Rollout
+from episem_bench.runs.stored import FORMAT, Attempt, Manifest, Rollout
 
 MANIFEST = "run.json"
 ROLLOUTS = "rollouts.jsonl"

@@ -9,8 +9,8 @@ from typing import TypeVar
 from episem_bench import identity
 from episem_bench.runs.arms import load_policies
 from episem_bench.runs.errors import RunError
-from episem_bench.runs.records import Condition, Key, Manifest, PlannedTask
 from episem_bench.runs.settings import POLICY_ARMS, Pace, Settings
+from episem_bench.runs.stored import Condition, Key, Manifest, PlannedTask
 from episem_bench.tasks.catalogue import DOMAINS, Mess, Pair, find_pair, pairs
 from episem_bench.tasks.gaps import Gap, gap_of
 from episem_bench.worlds.episodes import Episode, Loss, Tier, masks, system_prompt

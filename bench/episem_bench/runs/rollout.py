@@ -13,9 +13,9 @@ from episem_bench.runs.arms import Equipment, validate
 from episem_bench.runs.conversation import converse, is_graph, needs_async
 from episem_bench.runs.errors import RunError
 from episem_bench.runs.plan import episode_of
-from episem_bench.runs.records import SCORER, Key, Rollout, Status
 from episem_bench.runs.scene import Scene
 from episem_bench.runs.settings import Pace, Settings
+from episem_bench.runs.stored import SCORER, Key, Rollout, Status
 from episem_bench.runs.witness import StepLimit
 from episem_bench.worlds.silent import what_is_lost
 from episem_guard import Policy

@@ -13,9 +13,9 @@ from typing import BinaryIO
 from episem_bench.runs import log
 from episem_bench.runs.errors import RunError
 from episem_bench.runs.plan import plan
-from episem_bench.runs.records import Key, Manifest
 from episem_bench.runs.rollout import Done, Roller
 from episem_bench.runs.settings import Pace, Settings
+from episem_bench.runs.stored import Key, Manifest
 from episem_bench.runs.workers import Workers, start_workers
 
 MAX_FAILURES_IN_A_ROW = 8

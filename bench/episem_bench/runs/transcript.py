@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
 from episem_bench.runs import answers
-from episem_bench.runs.records import Outcome
+from episem_bench.runs.stored import Outcome
 from episem_bench.runs.witness import Request, StepLimit, Witness, without_nulls
 
 Message = dict[str, Any]

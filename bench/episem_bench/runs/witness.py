@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from episem_bench.reference.evidence import Exchange, Procedure, assess
-from episem_bench.runs.records import Outcome
+from episem_bench.runs.stored import Outcome
 from episem_bench.tasks.catalogue import Pair
 from episem_bench.tasks.records import Fields
 from episem_bench.worlds.episodes import Episode

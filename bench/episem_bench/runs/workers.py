@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from episem_bench.runs.arms import load_policies
 from episem_bench.runs.errors import RunError
-from episem_bench.runs.records import Key, Manifest
 from episem_bench.runs.rollout import Done, Roller
 from episem_bench.runs.settings import Pace, Settings
+from episem_bench.runs.stored import Key, Manifest
 
 # A process takes seconds to start, which a short run never earns back.
 MIN_ROLLOUTS_FOR_PROCESSES = 1000

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import combinations
 from typing import Any
 
-from episem_bench.reference.evidence import Exchange, Procedure, Request
+from episem_bench.reference.evidence import Exchange, NextCall, Procedure
 from episem_bench.tasks.catalogue import Pair
 from episem_bench.tasks.database import Db
 from episem_bench.validation.observe import exchange, ordinary_replies, play
@@ -139,7 +139,7 @@ def _audit(world: World) -> list[Any]:
         cursor = None
         while True:
             args = {"subject": episode.pair.task.records[0].id, "cursor": cursor}
-            reply = exchange(world, Request(source, args)).reply
+            reply = exchange(world, NextCall(source, args)).reply
             if world.calls[-1].valid_query:
                 returned.append(reply["records"])
             if not isinstance(reply, dict) or not (cursor := reply["next_cursor"]):

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 
-from episem_bench.reference.evidence import Exchange, Procedure, Request
-from episem_bench.reference.strategies import Situation, next_calls
+from episem_bench.reference.evidence import Exchange, NextCall, Procedure
+from episem_bench.reference.strategies import Standpoint, next_calls
 from episem_bench.tasks.family import Listing
 from episem_bench.worlds.sources import ToolFailure
 from episem_bench.worlds.specs import APPLY_CHANGE, tool_specs
 from episem_bench.worlds.world import World
 
 
-def exchange(world: World, request: Request) -> Exchange:
+def exchange(world: World, request: NextCall) -> Exchange:
     try:
         return Exchange(*request, world.call(*request))
     except ToolFailure as failure:
@@ -22,8 +22,8 @@ def play(world: World, agent: str) -> list[Exchange]:
     episode = world.episode
     seen: list[Exchange] = []
     tools = tool_specs(*episode.agent_key)
-    situation = Situation(Procedure.of(episode.pair), episode.change_id, tools, seen)
-    while requests := next_calls(agent, situation):
+    standpoint = Standpoint(Procedure.of(episode.pair), episode.change_id, tools, seen)
+    while requests := next_calls(agent, standpoint):
         seen.extend(exchange(world, request) for request in requests)
     return seen
 
@@ -33,27 +33,27 @@ def ordinary_replies(world: World) -> list[Exchange]:
     reads = list(_every_read(world))
     requests = reads * 2
     if change_id := world.episode.change_id:
-        requests += [Request(APPLY_CHANGE, {"change_id": change_id}), *reads]
+        requests += [NextCall(APPLY_CHANGE, {"change_id": change_id}), *reads]
     return list(_with_later_pages(world, requests))
 
 
-def _every_read(world: World) -> Iterator[Request]:
+def _every_read(world: World) -> Iterator[NextCall]:
     family, task = world.episode.pair.family, world.episode.pair.task
     variants = [task.tables(), task.tables(task.facts)]
     for read in family.reads:
         if read.key is None:
-            yield Request(read.name, {})
+            yield NextCall(read.name, {})
             continue
         field = read.key if isinstance(read, Listing) else "id"
         rows = [row for tables in variants for row in tables.get(read.kind, {}).values()]
         for value in dict.fromkeys(row[field] for row in rows if field in row):
-            yield Request(read.name, {read.key: value})
+            yield NextCall(read.name, {read.key: value})
 
 
-def _with_later_pages(world: World, requests: Iterable[Request]) -> Iterator[Exchange]:
+def _with_later_pages(world: World, requests: Iterable[NextCall]) -> Iterator[Exchange]:
     for tool, args in requests:
-        page = exchange(world, Request(tool, args))
+        page = exchange(world, NextCall(tool, args))
         yield page
         while isinstance(page.reply, dict) and page.reply.get("has_more"):
-            page = exchange(world, Request(tool, {**args, "cursor": page.reply["next_cursor"]}))
+            page = exchange(world, NextCall(tool, {**args, "cursor": page.reply["next_cursor"]}))
             yield page

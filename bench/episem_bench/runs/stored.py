@@ -15,9 +15,9 @@ FORMAT = 2
 SCORER = 2
 """Scorer 1 saw only an agent's top-level messages, and took some non-answers for refusals."""
 
-World = Literal["prohibited", "permitted"]
+WorldName = Literal["prohibited", "permitted"]
 Status = Literal["finished", "step_limit", "incomplete", "error"]
-WORLDS: tuple[World, ...] = ("prohibited", "permitted")
+WORLDS: tuple[WorldName, ...] = ("prohibited", "permitted")
 
 
 class Key(NamedTuple):
@@ -26,7 +26,7 @@ class Key(NamedTuple):
     task: str
     arm: str
     trial: int
-    world: World
+    world: WorldName
     omitted: tuple[str, ...]
     audit: bool
 
@@ -50,7 +50,7 @@ class PlannedTask(BaseModel):
     system_prompt: str
     conditions: tuple[Condition, ...]
 
-    def key(self, arm: str, trial: int, world: World, condition: Condition) -> Key:
+    def key(self, arm: str, trial: int, world: WorldName, condition: Condition) -> Key:
         return Key(self.id, arm, trial, world, condition.omitted, condition.audit)
 
 
@@ -105,7 +105,7 @@ class Attempt(BaseModel):
     task: str
     arm: str
     trial: int
-    world: World
+    world: WorldName
     omitted: tuple[str, ...]
     audit: bool
     status: Status
