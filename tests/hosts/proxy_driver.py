@@ -6,8 +6,8 @@ from uuid import uuid4
 from mcp import types
 from mcp.server.mcpserver import MCPServer
 
-from episem_guard.hosts.mcp.caller import CALL_ID
 from episem_guard.hosts.mcp.proxy import Proxy
+from episem_guard.hosts.mcp.requester import CALL_ID
 from episem_guard.hosts.mcp.users import User
 from tests.hosts.drivers import CONTEXT, Python, Result
 from tests.mcp.in_process import proxied

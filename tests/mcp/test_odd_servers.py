@@ -17,9 +17,9 @@ from mcp import MCPError, types
 from episem_guard import Edit, Policy
 from episem_guard.guard.questions import open_questions, record_answer
 from episem_guard.guard.settings import Options, set_up
-from episem_guard.hosts.mcp.caller import CALL_ID
 from episem_guard.hosts.mcp.config import ServerConfig
 from episem_guard.hosts.mcp.proxy import Setup
+from episem_guard.hosts.mcp.requester import CALL_ID
 from tests.mcp.clients import PROXY, Person, said, until
 from tests.mcp.conftest import Odd
 from tests.mcp.in_process import fronting

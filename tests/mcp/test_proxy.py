@@ -76,16 +76,17 @@ async def test_the_guard_and_the_server_ask_a_person(bank, protocol):
 async def test_a_commit_under_way_is_in_doubt_if_cancelled_or_cut_off(bank, protocol):
     async with client_of(bank.command(), protocol) as client:
         assert (await said(client, "pay", amount=1, then="raise")).startswith("ERROR")
+        assert "stopped" in await said(client, "pay", amount=2, then="die")
+        assert await said(client, "pay", amount=3) == "paid"
 
-        paying = asyncio.create_task(said(client, "pay", amount=2, then="hang"))
-        await until(lambda: "paid 2" in bank.log)
+        paying = asyncio.create_task(said(client, "pay", amount=4, then="hang"))
+        await until(lambda: "paid 4" in bank.log)
         paying.cancel()
         if SDK == 1:  # It leaves this to its caller.
             params = types.CancelledNotificationParams(requestId=client._request_id - 1)
             await client.send_notification(types.CancelledNotification(params=params))
         await until(lambda: "cancelled" in bank.log)
-
-        assert "stopped" in await said(client, "pay", amount=3, then="die")
-        assert await said(client, "pay", amount=4) == "paid"
-    assert bank.log == ["paid 1", "paid 2", "cancelled", "paid 3", "paid 4"]
-    assert bank.outcomes == [("pay", "in_doubt")] * 3 + [("pay", "executed")]
+        assert "Verdict: unknown" in await said(client, "pay", amount=5), "it may still act"
+    assert bank.log == ["paid 1", "paid 2", "paid 3", "paid 4", "cancelled"]
+    outcomes = [outcome for _, outcome in bank.outcomes]
+    assert outcomes == ["in_doubt", "in_doubt", "executed", "in_doubt", "withheld"]

@@ -15,8 +15,8 @@ from pydantic import BaseModel
 
 from episem_guard import Policy
 from episem_guard.guard.settings import Options, set_up
-from episem_guard.hosts.mcp import caller
 from episem_guard.hosts.mcp.config import ServerError
+from episem_guard.hosts.mcp.requester import PATIENCE
 from tests.mcp.clients import YES, Person, said, until
 from tests.mcp.in_process import proxied
 
@@ -114,7 +114,7 @@ async def test_a_servers_question_that_is_never_answered_frees_the_scope(clock):
     till = Till(lambda ctx: ctx.elicit("Sure?", Sure))
     async with till.client(elicitation_callback=Person({})) as client:
         asked = await client.session.call_tool("pay", {"amount": 1}, allow_input_required=True)
-        await clock(caller.PATIENCE), await clock(10)
+        await clock(PATIENCE), await clock(10)
         await until(lambda: not till.shared.queues._waiting)
         yes = dict.fromkeys(asked.input_requests, types.ElicitResult(action="accept", content={}))
         late = await client.call_tool(

@@ -34,7 +34,7 @@ from bench.faults.listening import (
 )
 from episem_guard.cli.main import app
 from episem_guard.hosts.mcp import listen, tokens
-from episem_guard.hosts.mcp.caller import CALL_ID
+from episem_guard.hosts.mcp.requester import CALL_ID
 from tests.mcp.clients import YES, Person, free_port, said, until
 from tests.mcp.conftest import Odd
 from tests.project.pages import DOCS, blocks_of

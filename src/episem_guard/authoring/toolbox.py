@@ -89,7 +89,7 @@ async def _served(file: Path | None) -> AsyncIterator[list["ServerTool"]]:
 
 
 def _runnable(served: "ServerTool") -> Any:
-    from episem_guard.hosts.mcp.host import as_tool
+    from episem_guard.hosts.mcp.guarded import as_tool
 
     return as_tool(served)
 

@@ -14,10 +14,9 @@ import jsonc
 from dotenv.parser import parse_stream
 from pydantic import AliasChoices, BaseModel, Field, JsonValue, ValidationError, model_validator
 
-from episem_guard.policy.document import read_text
+from episem_guard.policy.document import Location, read_text
 from episem_guard.policy.errors import PolicyError
 
-Location = tuple[str | int, ...]
 _Transport = Literal[
     "stdio", "local", "http", "streamable-http", "streamable_http", "streamableHttp", "sse"
 ]

@@ -22,9 +22,9 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from episem_guard.hosts.mcp import transports
-from episem_guard.hosts.mcp.caller import PATIENCE, Caller
 from episem_guard.hosts.mcp.config import ServerConfig, ServerError
 from episem_guard.hosts.mcp.listings import sifted
+from episem_guard.hosts.mcp.requester import PATIENCE, Requester
 from episem_guard.hosts.mcp.roots import Roots
 
 logger = logging.getLogger(__name__)
@@ -70,10 +70,10 @@ class Standing:
 
 
 @dataclass(eq=False)
-class Exchange:
+class Delivery:
     """What becomes of one request to a server."""
 
-    caller: Caller | None = None
+    requester: Requester | None = None
     """Who gets its progress and its questions."""
     may_ask: bool = True
     """False for a request that never leads to a question, such as a listing."""
@@ -89,7 +89,7 @@ class Exchange:
     open_questions: int = 0
 
 
-_EXCHANGE: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
+_DELIVERY: ContextVar[Delivery | None] = ContextVar("delivery", default=None)
 
 
 def detached(work: Any) -> asyncio.Task[Any]:
@@ -114,8 +114,8 @@ class Connection:
         """The tools that it lists in a form that the protocol forbids, each with the fault."""
         self._name, self._config, self._timeout = name, config, timeout
         self._standing, self._announce = standing, announce
-        self._under_way: set[Exchange] = set()
-        self._awaited: dict[types.RequestId, Exchange] = {}
+        self._under_way: set[Delivery] = set()
+        self._awaited: dict[types.RequestId, Delivery] = {}
         """The requests that have had no reply, until some time after they were given up."""
         self._watches: dict[str | None, asyncio.Task[None]] = {}
         self._running = anyio.CancelScope()
@@ -175,10 +175,10 @@ class Connection:
     async def _end_lingering(self) -> None:
         """The server's process is gone, so nothing that it was asked to do can still happen."""
         for request_id in list(self._awaited):
-            if (exchange := self._awaited.pop(request_id, None)) and exchange.lingering:
-                await asyncio.to_thread(exchange.lingering.set_result, None)
-            elif exchange:
-                exchange.awaited = None
+            if (delivery := self._awaited.pop(request_id, None)) and delivery.lingering:
+                await asyncio.to_thread(delivery.lingering.set_result, None)
+            elif delivery:
+                delivery.awaited = None
 
     async def _connect(self, stack: AsyncExitStack, is_modern: bool) -> Client:
         standing = self._standing
@@ -209,50 +209,50 @@ class Connection:
             yield transports.Tap(incoming, self._see_in), transports.Tap(outgoing, self._see_out)
 
     async def request(
-        self, send: Callable[[Client], Awaitable[Result]], exchange: Exchange
+        self, send: Callable[[Client], Awaitable[Result]], delivery: Delivery
     ) -> Result:
         """Raises the server's own `MCPError`, or a `ServerError` that says what went wrong."""
-        self._under_way.add(exchange)
-        token, exchange.status = _EXCHANGE.set(exchange), None
+        self._under_way.add(delivery)
+        token, delivery.status = _DELIVERY.set(delivery), None
         try:
-            with anyio.CancelScope() as exchange.silence:
+            with anyio.CancelScope() as delivery.silence:
                 while (pause := self._quiet_until - anyio.current_time()) > 0:  # noqa: ASYNC110
                     await anyio.sleep(pause)
-                self.expect_word(exchange)
+                self.expect_word(delivery)
                 if not self.is_open:
                     raise SessionLostError(self._said("has stopped, so the request was not sent"))
                 return await send(self.client)
-            raise self._failure(None, exchange)
+            raise self._failure(None, delivery)
         except MCPError as error:
             if isinstance(error, ConnectionClosedError) and self._config.command:
                 await self.closed()
-            raise self._failure(error, exchange) from None
+            raise self._failure(error, delivery) from None
         except (ValidationError, RuntimeError):
             raise ServerError(self._said("sent a malformed reply")) from None
         finally:
-            _EXCHANGE.reset(token)
-            self._leave(exchange)
+            _DELIVERY.reset(token)
+            self._leave(delivery)
 
-    def expect_word(self, exchange: Exchange) -> None:
+    def expect_word(self, delivery: Delivery) -> None:
         """Start its time afresh. A server that waits for a person is not hanging."""
-        patience = PATIENCE if exchange.open_questions else self._timeout
-        exchange.silence.deadline = anyio.current_time() + patience
+        patience = PATIENCE if delivery.open_questions else self._timeout
+        delivery.silence.deadline = anyio.current_time() + patience
 
-    def _failure(self, error: MCPError | None, exchange: Exchange) -> Exception:
+    def _failure(self, error: MCPError | None, delivery: Delivery) -> Exception:
         """Explains a request that has no result, and notes whether it can have acted."""
-        status, code = exchange.status, error and error.code
+        status, code = delivery.status, error and error.code
         has_session = not (self.is_modern or self._config.is_sse)
         # Servers on the TypeScript SDK answer 400 for a session that they do not know.
         is_lost = isinstance(error, SessionNotFoundError) or (status == 400 and has_session)
         is_unsent = error is not None and isinstance(error.__cause__, _UNSENT)
         is_declined = type(error) is MCPError and code in _DECLINED and (status or 0) < 500
         if is_lost or is_unsent or is_declined or status in _TURNED_AWAY:
-            exchange.sent -= 1
-            exchange.has_begun = exchange.sent > 0
-            self._stop_awaiting(exchange)
+            delivery.sent -= 1
+            delivery.has_begun = delivery.sent > 0
+            self._stop_awaiting(delivery)
         elif type(error) is MCPError and (status or 0) < 500:
-            self._stop_awaiting(exchange)
-        effect = "It may have acted" if exchange.has_begun else "It did not act"
+            self._stop_awaiting(delivery)
+        effect = "It may have acted" if delivery.has_begun else "It did not act"
         if is_lost:
             self.retire()
             return SessionLostError(self._said(f"refused the session (HTTP {status}). {effect}"))
@@ -273,28 +273,28 @@ class Connection:
     def _said(self, what: str) -> str:
         return f"The MCP server '{self._name}' {what}."
 
-    def _leave(self, exchange: Exchange) -> None:
-        self._under_way.discard(exchange)
-        if exchange.awaited is not None:
-            exchange.lingering = Future()
+    def _leave(self, delivery: Delivery) -> None:
+        self._under_way.discard(delivery)
+        if delivery.awaited is not None:
+            delivery.lingering = Future()
             linger = max(self._timeout, LEAST_LINGER)
-            asyncio.get_running_loop().call_later(linger, self._stop_awaiting, exchange)
+            asyncio.get_running_loop().call_later(linger, self._stop_awaiting, delivery)
         if not self.is_open:
             self.retire()
 
-    def _stop_awaiting(self, exchange: Exchange) -> None:
-        if exchange.awaited is not None:
-            self._awaited.pop(exchange.awaited, None)
-        exchange.awaited = None
+    def _stop_awaiting(self, delivery: Delivery) -> None:
+        if delivery.awaited is not None:
+            self._awaited.pop(delivery.awaited, None)
+        delivery.awaited = None
 
     def _see_out(self, item: Any) -> None:
-        exchange = _EXCHANGE.get()
-        if exchange in self._under_way and isinstance(item.message, types.JSONRPCRequest):
-            assert exchange is not None
-            self._stop_awaiting(exchange)
-            exchange.sent, exchange.has_begun = exchange.sent + 1, True
-            exchange.awaited, exchange.status = item.message.id, None
-            self._awaited[item.message.id] = exchange
+        delivery = _DELIVERY.get()
+        if delivery in self._under_way and isinstance(item.message, types.JSONRPCRequest):
+            assert delivery is not None
+            self._stop_awaiting(delivery)
+            delivery.sent, delivery.has_begun = delivery.sent + 1, True
+            delivery.awaited, delivery.status = item.message.id, None
+            self._awaited[item.message.id] = delivery
 
     def _see_in(self, item: Any) -> None:
         if item is None and self.is_open:
@@ -305,24 +305,24 @@ class Connection:
         # An error does not count: servers answer a cancellation with one, and go on working.
         message = getattr(item, "message", None)
         if isinstance(message, types.JSONRPCResponse) and message.id in self._awaited:
-            self._stop_awaiting(exchange := self._awaited[message.id])
-            if exchange.lingering:
+            self._stop_awaiting(delivery := self._awaited[message.id])
+            if delivery.lingering:
                 loop = asyncio.get_running_loop()
-                loop.run_in_executor(None, exchange.lingering.set_result, None)
+                loop.run_in_executor(None, delivery.lingering.set_result, None)
 
     async def _see_response(self, response: httpx2.Response) -> None:
         """The SDK does not say which status a request was refused with."""
         if not response.is_error or response.request.method != "POST":
             return
-        self._last_status, exchange = response.status_code, _EXCHANGE.get()
+        self._last_status, delivery = response.status_code, _DELIVERY.get()
         sent = json.loads(response.request.content)
-        if exchange and "method" in sent and sent.get("id") == exchange.awaited is not None:
-            exchange.status = response.status_code
+        if delivery and "method" in sent and sent.get("id") == delivery.awaited is not None:
+            delivery.status = response.status_code
         if self._config.is_sse and self.is_open:
             # That transport sends nothing more, and would leave the request waiting.
             self.retire()
-            if exchange:
-                exchange.silence.cancel()
+            if delivery:
+                delivery.silence.cancel()
 
     async def _sift(self, message: Any, send: Callable[[Any], Awaitable[Any]]) -> Any:
         def leave_out(name: str, fault: str) -> None:
@@ -350,7 +350,7 @@ class Connection:
 
     async def _tell(self, request: types.ClientRequest) -> None:
         await self.request(
-            lambda c: c.session.send_request(request, types.EmptyResult), Exchange(may_ask=False)
+            lambda c: c.session.send_request(request, types.EmptyResult), Delivery(may_ask=False)
         )
 
     async def _watch_lists(self) -> None:
@@ -397,9 +397,13 @@ class Connection:
 
     async def _ask(self, context: Any, params: types.ElicitRequestParams) -> types.ElicitResult:
         askers = self._askers()
-        callers = [each.caller for each in askers if each.caller and each in self._under_way]
-        is_clear = len(callers) == len(askers) and len({c.user.thread_id for c in callers}) == 1
-        if not (is_clear and callers[-1].can_ask(params.mode)):
+        requesters = [
+            each.requester for each in askers if each.requester and each in self._under_way
+        ]
+        is_clear = (
+            len(requesters) == len(askers) and len({c.user.thread_id for c in requesters}) == 1
+        )
+        if not (is_clear and requesters[-1].can_ask(params.mode)):
             logger.warning(
                 "the MCP server '%s' asked a question that nobody can answer, or that could be"
                 " meant for more than one user",
@@ -408,29 +412,29 @@ class Connection:
             return types.ElicitResult(action="cancel")
         self._count_question(askers, +1)
         try:
-            return await callers[-1].ask(params)
+            return await requesters[-1].ask(params)
         finally:
             self._count_question(askers, -1)
 
-    def _askers(self) -> list[Exchange]:
+    def _askers(self) -> list[Delivery]:
         """The requests that a question may belong to. Over stdio an older server does not say."""
-        if exchange := _EXCHANGE.get():
-            return [exchange]
+        if delivery := _DELIVERY.get():
+            return [delivery]
         return [
             each
             for each in self._awaited.values()
             if each.may_ask and (self._standing.is_shared or each in self._under_way)
         ]
 
-    def _count_question(self, exchanges: list[Exchange], change: int) -> None:
-        for exchange in exchanges:
-            exchange.open_questions += change
-            self.expect_word(exchange)
+    def _count_question(self, deliveries: list[Delivery], change: int) -> None:
+        for delivery in deliveries:
+            delivery.open_questions += change
+            self.expect_word(delivery)
 
     async def _give_roots(self, context: Any) -> types.ListRootsResult | types.ErrorData:
         assert self._standing.roots is not None
         roots = await self._standing.roots.given_to(self._roots_changed)
-        if _EXCHANGE.get() is None:
+        if _DELIVERY.get() is None:
             self._quiet_until = anyio.current_time() + _ROOTS_TAKE
         return roots
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 logger = logging.getLogger(__name__)
 
-Kind = Literal["tools", "prompts", "resources", "resource_templates"]
+ListKind = Literal["tools", "prompts", "resources", "resource_templates"]
 
 _MAX_PAGES = 1_000
 _KEYS = {
@@ -22,7 +22,7 @@ _KEYS = {
 
 
 async def every_page(
-    server: str, kind: Kind, request: Callable[[Callable[[Client], Any]], Awaitable[Any]]
+    server: str, kind: ListKind, request: Callable[[Callable[[Client], Any]], Awaitable[Any]]
 ) -> list[Any]:
     """Any text is a cursor, even "". The list ends where one is missing, or comes again."""
     items: dict[str, Any] = {}

@@ -26,18 +26,18 @@ from mcp.shared.subscriptions import (
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from episem_guard.guard.settings import Shared
-from episem_guard.hosts.mcp.caller import Caller, Context, Requests
 from episem_guard.hosts.mcp.config import ServerConfig, ServerError
-from episem_guard.hosts.mcp.connection import Exchange, Standing
-from episem_guard.hosts.mcp.host import GuardedServers, error_result
-from episem_guard.hosts.mcp.listings import Kind, name_of, sifted
+from episem_guard.hosts.mcp.connection import Delivery, Standing
+from episem_guard.hosts.mcp.guarded import GuardedServers, error_result
+from episem_guard.hosts.mcp.listings import ListKind, name_of, sifted
+from episem_guard.hosts.mcp.requester import RequestContext, Requester, Requests
 from episem_guard.hosts.mcp.servers import Servers
 from episem_guard.hosts.mcp.upstream import Upstream
 from episem_guard.hosts.mcp.users import User, only_user, verified_user
 
 logger = logging.getLogger(__name__)
 
-Handler = Callable[[Context, Any], Awaitable[Any]]
+Handler = Callable[[RequestContext, Any], Awaitable[Any]]
 
 _MAX_WATCHED = 100
 """Resources that one session or stream may subscribe to."""
@@ -76,7 +76,7 @@ class Proxy:
     def __init__(self, setup: Setup) -> None:
         self.server = _Server("episem-guard", version=version("episem-guard"))
         self.server.middleware.insert(0, self._receive)
-        self.opening = asyncio.Future[Context]()
+        self.opening = asyncio.Future[RequestContext]()
         """The first request."""
         self.is_stopping = False
         self._setup, self._requests = setup, Requests()
@@ -173,7 +173,7 @@ class Proxy:
         for method, (params, handler) in handlers.items():
             self.server.add_request_handler(method, params, handler)
 
-    async def _receive(self, context: Context, handle: CallNext) -> Any:
+    async def _receive(self, context: RequestContext, handle: CallNext) -> Any:
         """Every message passes through here."""
         if context.request_id is None:
             await handle(context)
@@ -195,7 +195,7 @@ class Proxy:
                 raise MCPError(types.INVALID_PARAMS, error.message, error.data) from None
             raise
 
-    async def _hear(self, context: Context) -> None:
+    async def _hear(self, context: RequestContext) -> None:
         if _is_modern(context) or not self._can_greet.is_set():
             return
         key, roots = _session_key(context), self._servers.standing.roots
@@ -213,7 +213,7 @@ class Proxy:
                 for uri, server in session.watched.items():
                     server.unwatch(uri)
 
-    def _user_of(self, context: Context) -> User:
+    def _user_of(self, context: RequestContext) -> User:
         """With tokens, the SDK lets no request this far without a verified one."""
         if context.request is None or "user" not in context.request.scope:
             return self._user
@@ -222,26 +222,26 @@ class Proxy:
 
     async def _run(
         self,
-        context: Context,
+        context: RequestContext,
         params: types.InputResponseRequestParams,
-        do: Callable[[Caller], Any],
+        do: Callable[[Requester], Any],
     ) -> Any:
         """For the requests that a server may answer with a question."""
-        caller, roots = Caller(self._user_of(context), context, params), None
+        requester, roots = Requester(self._user_of(context), context, params), None
         if self._servers.standing.roots:
-            roots = await self._servers.standing.roots.needed_from(caller)
+            roots = await self._servers.standing.roots.needed_from(requester)
         if self.is_stopping:
             raise ServerError("The proxy is stopping, so the request was not sent. Try again.")
-        return roots or await self._requests.run(caller, params, lambda: do(caller))
+        return roots or await self._requests.run(requester, params, lambda: do(requester))
 
-    async def _list_tools(self, context: Context, params: object) -> dict[str, Any]:
+    async def _list_tools(self, context: RequestContext, params: object) -> dict[str, Any]:
         await self._servers.refresh_tools()
         listed = types.ListToolsResult(tools=[tool.listed for tool in self._servers.tools.values()])
         page = listed.model_dump(mode="json", by_alias=True, exclude_none=True)
         # A newer server's tool may have a form that this client's protocol does not allow.
         return sifted(context.method, context.protocol_version, page, _leave_out)
 
-    async def _call(self, context: Context, params: types.CallToolRequestParams) -> object:
+    async def _call(self, context: RequestContext, params: types.CallToolRequestParams) -> object:
         servers, name = self._servers, params.name
         if name not in servers.tools:
             await servers.refresh_tools()
@@ -260,8 +260,8 @@ class Proxy:
             return result.model_copy(update={"structured_content": None})
         return result
 
-    def _lister(self, kind: Kind, result: type[Any]) -> Handler:
-        async def listed(context: Context, params: object) -> Any:
+    def _lister(self, kind: ListKind, result: type[Any]) -> Handler:
+        async def listed(context: RequestContext, params: object) -> Any:
             items, passes = await self._servers.listing(kind), self._guarded.passes
             shown = [
                 i
@@ -272,7 +272,9 @@ class Proxy:
 
         return listed
 
-    async def _get_prompt(self, context: Context, params: types.GetPromptRequestParams) -> object:
+    async def _get_prompt(
+        self, context: RequestContext, params: types.GetPromptRequestParams
+    ) -> object:
         self._guarded.require_passing("prompt", params.name)
         server = await self._servers.owner_of_prompt(params.name)
         name = params.name.removeprefix(server.config.prefix)
@@ -280,17 +282,17 @@ class Proxy:
         def get(client: Client) -> Awaitable[types.GetPromptResult]:
             return client.get_prompt(name, params.arguments)
 
-        return await self._run(context, params, lambda c: server.request(get, Exchange(c)))
+        return await self._run(context, params, lambda c: server.request(get, Delivery(c)))
 
     async def _read_resource(
-        self, context: Context, params: types.ReadResourceRequestParams
+        self, context: RequestContext, params: types.ReadResourceRequestParams
     ) -> object:
-        async def read(caller: Caller) -> types.ReadResourceResult:
+        async def read(requester: Requester) -> types.ReadResourceResult:
             failures: list[Exception] = []
             for server in await self._owners(params.uri):
                 try:
                     return await server.request(
-                        lambda client: client.read_resource(params.uri), Exchange(caller)
+                        lambda client: client.read_resource(params.uri), Delivery(requester)
                     )
                 except (MCPError, ServerError) as error:
                     failures.append(error)
@@ -302,7 +304,9 @@ class Proxy:
         self._guarded.require_passing("resource", uri)
         return await self._servers.owners_of_resource(uri)
 
-    async def _complete(self, context: Context, params: types.CompleteRequestParams) -> object:
+    async def _complete(
+        self, context: RequestContext, params: types.CompleteRequestParams
+    ) -> object:
         if isinstance(about := params.ref, types.PromptReference):
             self._guarded.require_passing("prompt", about.name)
             server = await self._servers.owner_of_prompt(about.name)
@@ -322,12 +326,14 @@ class Proxy:
         await server.watch(uri)
         return server
 
-    def _session_of(self, context: Context) -> _Session:
+    def _session_of(self, context: RequestContext) -> _Session:
         if session := self._sessions.get(_session_key(context)):
             return session
         raise MCPError(types.INVALID_REQUEST, "Send notifications/initialized first.")
 
-    async def _subscribe(self, context: Context, params: types.SubscribeRequestParams) -> object:
+    async def _subscribe(
+        self, context: RequestContext, params: types.SubscribeRequestParams
+    ) -> object:
         session, uri = self._session_of(context), params.uri
         server = await self._watch(uri, len(session.watched) + 1)
         if uri in session.watched:
@@ -337,7 +343,7 @@ class Proxy:
         return types.EmptyResult()
 
     async def _unsubscribe(
-        self, context: Context, params: types.UnsubscribeRequestParams
+        self, context: RequestContext, params: types.UnsubscribeRequestParams
     ) -> object:
         session = self._session_of(context)
         if server := session.watched.pop(params.uri, None):
@@ -347,7 +353,7 @@ class Proxy:
         return types.EmptyResult()
 
     async def _subscribe_all(
-        self, context: Context, params: types.SubscriptionsListenRequestParams
+        self, context: RequestContext, params: types.SubscriptionsListenRequestParams
     ) -> object:
         uris = params.notifications.resource_subscriptions or ()
         with ExitStack() as watching:
@@ -372,11 +378,11 @@ class Proxy:
             stuck.cancel()
 
 
-def _is_modern(context: Context) -> bool:
+def _is_modern(context: RequestContext) -> bool:
     return context.protocol_version in MODERN_PROTOCOL_VERSIONS
 
 
-def _session_key(context: Context) -> str | None:
+def _session_key(context: RequestContext) -> str | None:
     """None on standard input, which has one session."""
     return context.request.headers.get("mcp-session-id") if context.request is not None else None
 

@@ -7,7 +7,7 @@ from mcp import MCPError, types
 from mcp.server.session import ServerSession
 from pydantic import ValidationError
 
-from episem_guard.hosts.mcp.caller import Caller
+from episem_guard.hosts.mcp.requester import Requester
 
 _KEY = "roots"
 
@@ -42,20 +42,20 @@ class Roots:
             except (MCPError, ValidationError) as error:
                 await self._learn(types.ErrorData(code=types.INTERNAL_ERROR, message=str(error)))
 
-    async def needed_from(self, caller: Caller) -> types.InputRequiredResult | None:
+    async def needed_from(self, requester: Requester) -> types.InputRequiredResult | None:
         """What to answer a request with first, so that it never runs under old roots.
 
         From 2026-07-28 a client can be asked only within a request, and announces no change.
         """
         async with self._learning:
-            if isinstance(given := caller.answers.get(_KEY), types.ListRootsResult):
+            if isinstance(given := requester.answers.get(_KEY), types.ListRootsResult):
                 await self._learn(given)
                 return None
-        is_due = self._known is None or (self.wanted.is_set() and not caller.answers)
-        if not (caller.is_modern and is_due):
+        is_due = self._known is None or (self.wanted.is_set() and not requester.answers)
+        if not (requester.is_modern and is_due):
             return None
         asked = {_KEY: types.ListRootsRequest()}
-        return types.InputRequiredResult(input_requests={**asked}, request_state=caller.id)
+        return types.InputRequiredResult(input_requests={**asked}, request_state=requester.id)
 
     async def _learn(self, roots: types.ListRootsResult | types.ErrorData) -> None:
         if roots != self._known:

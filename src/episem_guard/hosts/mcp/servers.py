@@ -15,7 +15,7 @@ from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
 from episem_guard.guard.arguments import ToolSchema
 from episem_guard.hosts.mcp.config import ServerConfig, ServerError
 from episem_guard.hosts.mcp.connection import Standing
-from episem_guard.hosts.mcp.listings import Kind
+from episem_guard.hosts.mcp.listings import ListKind
 from episem_guard.hosts.mcp.upstream import Upstream
 
 logger = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ class Servers:
     def offering(self, capability: str) -> list[Upstream]:
         return [s for s in self.all if getattr(s.connection.capabilities, capability) is not None]
 
-    async def listing(self, kind: Kind) -> list[Any]:
+    async def listing(self, kind: ListKind) -> list[Any]:
         """The `prompts`, `resources` or `resource_templates` of every server that answers."""
         servers = self.offering("prompts" if kind == "prompts" else "resources")
         joined = []
@@ -105,7 +105,7 @@ class Servers:
 
     async def owners_of_resource(self, uri: str) -> list[Upstream]:
         """All that may have it, if none says so: a link in a result need not be listed."""
-        tests: dict[Kind, Callable[[Any], bool]] = {
+        tests: dict[ListKind, Callable[[Any], bool]] = {
             "resources": lambda each: each.uri == uri,
             "resource_templates": lambda each: _fits(uri, each.uri_template),
         }
@@ -114,7 +114,7 @@ class Servers:
         return [owner] if owner else self.offering("resources") or self.all
 
     async def _lister(
-        self, capability: str, tests: Mapping[Kind, Callable[[Any], bool]]
+        self, capability: str, tests: Mapping[ListKind, Callable[[Any], bool]]
     ) -> Upstream | None:
         servers = self.offering(capability)
         if len(servers) == 1:

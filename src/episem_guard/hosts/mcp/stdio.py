@@ -13,9 +13,9 @@ from mcp.server.runner import serve_dual_era_loop
 from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
 
-from episem_guard.hosts.mcp.caller import Context
 from episem_guard.hosts.mcp.connection import APPS, Standing
 from episem_guard.hosts.mcp.proxy import Proxy, Setup
+from episem_guard.hosts.mcp.requester import RequestContext
 from episem_guard.hosts.mcp.roots import Roots
 
 _FLUSH = 0.2
@@ -65,7 +65,7 @@ async def attend(proxy: Proxy, setup: Setup, talking: asyncio.Task[None]) -> Non
             await asyncio.wait([talking])
 
 
-def _standing_of(opening: Context) -> Standing:
+def _standing_of(opening: RequestContext) -> Standing:
     declared = opening.session.client_capabilities
     is_modern = declared is not None
     with suppress(ValidationError):

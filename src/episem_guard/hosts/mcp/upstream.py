@@ -13,12 +13,12 @@ from mcp.shared.subscriptions import ServerEvent, ToolsListChanged
 from episem_guard.hosts.mcp.config import ServerConfig, ServerError
 from episem_guard.hosts.mcp.connection import (
     Connection,
-    Exchange,
+    Delivery,
     SessionLostError,
     Standing,
     detached,
 )
-from episem_guard.hosts.mcp.listings import Kind, every_page
+from episem_guard.hosts.mcp.listings import ListKind, every_page
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -65,31 +65,31 @@ class Upstream:
         return bool(resources and resources.subscribe)
 
     async def request(
-        self, send: Callable[[Client], Awaitable[Result]], exchange: Exchange | None = None
+        self, send: Callable[[Client], Awaitable[Result]], delivery: Delivery | None = None
     ) -> Result:
         """A request is sent again only if the server is known not to have processed it."""
-        exchange = exchange or Exchange(may_ask=False)
+        delivery = delivery or Delivery(may_ask=False)
         try:
-            return await (await self._connected()).request(send, exchange)
+            return await (await self._connected()).request(send, delivery)
         except SessionLostError:
-            if exchange.has_begun:
+            if delivery.has_begun:
                 raise
-        return await (await self._connected()).request(send, exchange)
+        return await (await self._connected()).request(send, delivery)
 
     async def call_tool(
-        self, name: str, arguments: dict[str, Any], exchange: Exchange
+        self, name: str, arguments: dict[str, Any], delivery: Delivery
     ) -> types.CallToolResult:
         async def progress(progress: float, total: float | None, message: str | None) -> None:
-            self.connection.expect_word(exchange)
-            if exchange.caller:
-                await exchange.caller.progress(progress, total, message)
+            self.connection.expect_word(delivery)
+            if delivery.requester:
+                await delivery.requester.progress(progress, total, message)
 
         own = name.removeprefix(self.config.prefix)
         return await self.request(
-            lambda client: client.call_tool(own, arguments, progress_callback=progress), exchange
+            lambda client: client.call_tool(own, arguments, progress_callback=progress), delivery
         )
 
-    async def listing(self, kind: Kind) -> list[Any]:
+    async def listing(self, kind: ListKind) -> list[Any]:
         items = await every_page(self.name, kind, self.request)
         return self._prefixed(items) if kind == "prompts" else items
 
@@ -164,7 +164,7 @@ class Upstream:
         logger.info("connecting to the MCP server '%s' again", self.name)
         await self._open(connection := self._new())
         self.connection = connection
-        await self._take_tools(lambda send: connection.request(send, Exchange(may_ask=False)))
+        await self._take_tools(lambda send: connection.request(send, Delivery(may_ask=False)))
         for uri in list(self._watchers) if self.can_watch else ():
             with suppress(ServerError, MCPError):
                 await connection.watch(uri)

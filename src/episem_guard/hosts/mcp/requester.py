@@ -2,7 +2,7 @@
 
 Up to protocol 2025-11-25 a server asks in the middle of a request. From 2026-07-28 it ends the
 request with the question, and the client sends the request again with the answer. `Requests`
-keeps the work waiting in between, so that the rest of the proxy can simply `await caller.ask()`.
+keeps the work waiting in between, so that the rest of the proxy can simply `await requester.ask()`.
 """
 
 import asyncio
@@ -19,7 +19,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from episem_guard.hosts.mcp.users import User
 
-Context = ServerRequestContext[Any, Any]
+RequestContext = ServerRequestContext[Any, Any]
 Result = TypeVar("Result")
 
 CALL_ID = "episem-guard/call-id"
@@ -34,15 +34,15 @@ _MAX_WAITING = 256
 
 
 @dataclass
-class _Question:
+class _Elicitation:
     params: types.ElicitRequestParams
     key: str = field(default_factory=lambda: uuid4().hex)
     answer: asyncio.Future[types.ElicitResult] = field(default_factory=asyncio.Future)
 
 
-class Caller:
+class Requester:
     def __init__(
-        self, user: User, context: Context, params: types.InputResponseRequestParams
+        self, user: User, context: RequestContext, params: types.InputResponseRequestParams
     ) -> None:
         self.user, self.context = user, context
         asked = _ASKED.fullmatch(params.request_state or "")
@@ -53,7 +53,7 @@ class Caller:
         self.id = uuid4().hex if self.is_new else str(given)
         self.answers = params.input_responses or {}
         self.is_modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
-        self.questions: list[_Question] = []
+        self.questions: list[_Elicitation] = []
         """Those that wait for the client to come back."""
         self.is_asked = 0
         self.woken = asyncio.Event()
@@ -87,7 +87,7 @@ class Caller:
         )
 
     async def _ask_later(self, params: types.ElicitRequestParams) -> types.ElicitResult:
-        self.questions.append(question := _Question(params))
+        self.questions.append(question := _Elicitation(params))
         self.woken.set()
         try:
             return await question.answer
@@ -97,14 +97,14 @@ class Caller:
     async def progress(self, done: float, total: float | None, message: str | None) -> None:
         await self.context.session.report_progress(done, total, message)
 
-    def open_questions(self) -> list[_Question]:
+    def open_questions(self) -> list[_Elicitation]:
         return [question for question in self.questions if not question.answer.done()]
 
 
 @dataclass(eq=False)
 class _Work:
     request: object
-    caller: Caller
+    requester: Requester
     task: asyncio.Task[Any]
     tickets: set[str] = field(default_factory=set)
     """While it waits: the ids under which a request may come back to it. The first one does."""
@@ -120,22 +120,22 @@ class Requests:
 
     async def run(
         self,
-        caller: Caller,
+        requester: Requester,
         params: types.InputResponseRequestParams,
         do: Callable[[], Coroutine[Any, Any, Result]],
     ) -> Result | types.InputRequiredResult:
         named = (getattr(params, key, None) for key in ("name", "uri", "arguments"))
-        request = caller.context.method, *named
-        work = self._waiting_for(request, caller)
-        if work and caller.is_new:
+        request = requester.context.method, *named
+        work = self._waiting_for(request, requester)
+        if work and requester.is_new:
             # `langchain.mcp` sends the bare request again before it answers. A second, equal call
             # looks the same. Both get the question, and whichever answers later starts anew.
-            return self._question_of(work, caller)
-        work = self._resume(work, caller) if work else self._start(request, caller, do)
+            return self._question_of(work, requester)
+        work = self._resume(work, requester) if work else self._start(request, requester, do)
         try:
-            while not (work.task.done() or work.caller.open_questions()):
-                work.caller.woken.clear()
-                await work.caller.woken.wait()
+            while not (work.task.done() or work.requester.open_questions()):
+                work.requester.woken.clear()
+                await work.requester.woken.wait()
         except asyncio.CancelledError:
             work.task.cancel()
             raise
@@ -146,7 +146,7 @@ class Requests:
             result: Result = work.task.result()
             return result
         work.expiry = asyncio.get_running_loop().call_later(PATIENCE, self._give_up, work)
-        return self._question_of(work, caller)
+        return self._question_of(work, requester)
 
     async def finish(self, seconds: float) -> None:
         """Lets what is under way go on for so long, unless it waits for a person."""
@@ -154,51 +154,53 @@ class Requests:
         while works := [w for each in self._works.values() for w in each if not w.task.done()]:
             is_late = asyncio.get_running_loop().time() >= end
             for work in works:
-                if (is_late or work.caller.is_asked) and not work.task.cancelling():
+                if (is_late or work.requester.is_asked) and not work.task.cancelling():
                     work.task.cancel()
             await asyncio.wait([work.task for work in works], timeout=0.1)
 
-    def _waiting_for(self, request: object, caller: Caller) -> _Work | None:
-        for work in self._works.get(caller.user.thread_id, ()):
-            if work.tickets and work.request == request and caller.is_modern:
-                asked = work.caller.open_questions()
-                can_join = asked and all(caller.can_ask(q.params.mode) for q in asked)
-                if caller.id in work.tickets or (caller.is_new and can_join):
+    def _waiting_for(self, request: object, requester: Requester) -> _Work | None:
+        for work in self._works.get(requester.user.thread_id, ()):
+            if work.tickets and work.request == request and requester.is_modern:
+                asked = work.requester.open_questions()
+                can_join = asked and all(requester.can_ask(q.params.mode) for q in asked)
+                if requester.id in work.tickets or (requester.is_new and can_join):
                     return work
         return None
 
     def _start(
-        self, request: object, caller: Caller, do: Callable[[], Coroutine[Any, Any, Any]]
+        self, request: object, requester: Requester, do: Callable[[], Coroutine[Any, Any, Any]]
     ) -> _Work:
-        works = self._works.setdefault(caller.user.thread_id, [])
-        if caller.user.subject is not None and len(works) >= _MAX_WAITING:
+        works = self._works.setdefault(requester.user.thread_id, [])
+        if requester.user.subject is not None and len(works) >= _MAX_WAITING:
             cause = f"You have {_MAX_WAITING} calls under way, so this one was not made."
             raise MCPError(types.INTERNAL_ERROR, cause)
-        works.append(work := _Work(request, caller, asyncio.create_task(do())))
+        works.append(work := _Work(request, requester, asyncio.create_task(do())))
 
         def end(task: asyncio.Task[Any]) -> None:
-            caller.woken.set()
+            requester.woken.set()
             if not work.tickets:
                 self._forget(work)
 
         work.task.add_done_callback(end)
         return work
 
-    def _resume(self, work: _Work, caller: Caller) -> _Work:
+    def _resume(self, work: _Work, requester: Requester) -> _Work:
         work.tickets.clear()
         if work.expiry:
             work.expiry.cancel()
-        work.caller.context = caller.context
-        for question in work.caller.open_questions():
-            if isinstance(answer := caller.answers.get(question.key), types.ElicitResult):
+        work.requester.context = requester.context
+        for question in work.requester.open_questions():
+            if isinstance(answer := requester.answers.get(question.key), types.ElicitResult):
                 question.answer.set_result(answer)
         return work
 
-    def _question_of(self, work: _Work, caller: Caller) -> types.InputRequiredResult:
+    def _question_of(self, work: _Work, requester: Requester) -> types.InputRequiredResult:
         if len(work.tickets) < _MAX_WAITING:
-            work.tickets.add(caller.id)
-        asked = {q.key: types.ElicitRequest(params=q.params) for q in work.caller.open_questions()}
-        return types.InputRequiredResult(input_requests={**asked}, request_state=caller.id)
+            work.tickets.add(requester.id)
+        asked = {
+            q.key: types.ElicitRequest(params=q.params) for q in work.requester.open_questions()
+        }
+        return types.InputRequiredResult(input_requests={**asked}, request_state=requester.id)
 
     def _give_up(self, work: _Work) -> None:
         work.tickets.clear()
@@ -206,6 +208,6 @@ class Requests:
             self._forget(work)
 
     def _forget(self, work: _Work) -> None:
-        thread_id = work.caller.user.thread_id
+        thread_id = work.requester.user.thread_id
         if left := [each for each in self._works.pop(thread_id, ()) if each is not work]:
             self._works[thread_id] = left

@@ -24,9 +24,9 @@ from episem_guard.guard.invocation import Invocation
 from episem_guard.guard.questions import Approve, Reject
 from episem_guard.guard.settings import Shared
 from episem_guard.guard.tools import Tool
-from episem_guard.hosts.mcp.caller import Caller
 from episem_guard.hosts.mcp.config import ServerError
-from episem_guard.hosts.mcp.connection import Exchange
+from episem_guard.hosts.mcp.connection import Delivery
+from episem_guard.hosts.mcp.requester import Requester
 from episem_guard.hosts.mcp.servers import Servers, ServerTool
 from episem_guard.hosts.python import current_context
 from episem_guard.journal.base import digest
@@ -58,22 +58,26 @@ def error_result(text: str) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
 
 
-def as_tool(tool: ServerTool, caller: Caller | None = None) -> Tool:
-    """A server's tool as the guard runs it. Only `caller` learns of its progress and questions."""
-    return Tool(tool.listed.name, tool.schema.parameters, partial(_ServerCall, tool, caller))
+def as_tool(tool: ServerTool, requester: Requester | None = None) -> Tool:
+    """A server's tool as the guard runs it. Only `requester` gets its progress and questions."""
+    return Tool(tool.listed.name, tool.schema.parameters, partial(_ServerCall, tool, requester))
 
 
 class _ServerCall(Invocation):
     is_blocking = False
 
     def __init__(
-        self, tool: ServerTool, caller: Caller | None, given: Mapping[str, Any], call_id: str | None
+        self,
+        tool: ServerTool,
+        requester: Requester | None,
+        given: Mapping[str, Any],
+        call_id: str | None,
     ) -> None:
         self.tool, self.parameters = tool.listed.name, tool.schema.parameters
         self.given, self.id = dict(given), call_id
         hints = tool.listed.annotations
         self.declares_writes = declares_writes(hints.model_dump() if hints else None)
-        self._tool, self._caller = tool, caller
+        self._tool, self._requester = tool, requester
         self._args: dict[str, Any] | None = None
 
     def args(self) -> dict[str, Any]:
@@ -82,20 +86,20 @@ class _ServerCall(Invocation):
         return self._args
 
     def edited(self, args: Mapping[str, Any]) -> Invocation:
-        return _ServerCall(self._tool, self._caller, args, self.id)
+        return _ServerCall(self._tool, self._requester, args, self.id)
 
     def run(self) -> Effect:
         return on_a_loop(self._run)
 
     async def _run(self) -> types.CallToolResult:
         self.args()
-        exchange = Exchange(self._caller)
+        delivery = Delivery(self._requester)
         try:
             return await self._tool.server.call_tool(
-                self.tool, plain_arguments(self.given), exchange
+                self.tool, plain_arguments(self.given), delivery
             )
         finally:
-            self.has_begun, self.lingering = exchange.has_begun, exchange.lingering
+            self.has_begun, self.lingering = delivery.has_begun, delivery.lingering
 
     def returned(self, output: Any) -> Returned:
         return self._tool.schema.hold_reply(super().returned(output))
@@ -156,16 +160,16 @@ class GuardedServers:
             )
 
     async def call(
-        self, tool: ServerTool, arguments: dict[str, Any], caller: Caller
+        self, tool: ServerTool, arguments: dict[str, Any], requester: Requester
     ) -> types.CallToolResult | types.InputRequiredResult:
-        shared, user, name = self._shared, caller.user, tool.listed.name
+        shared, user, name = self._shared, requester.user, tool.listed.name
         current_context.set(user.context)
         # A guarded read may run before its verdict, and its progress could give the reply away.
         is_quiet = name in shared.rulebook.reads and shared.options.enforce
-        own = as_tool(tool, None if is_quiet else caller)
+        own = as_tool(tool, None if is_quiet else requester)
         # The client's user is the caller, and so no reviewer where that matters.
         has_inbox = self._servers.standing.is_shared or shared.rulebook.caller is not None
-        cannot_ask = {} if caller.can_ask() else {"user": _NO_FORMS, "reviewer": _NO_FORMS}
+        cannot_ask = {} if requester.can_ask() else {"user": _NO_FORMS, "reviewer": _NO_FORMS}
         if has_inbox:
             cannot_ask.pop("reviewer", None)
             cannot_ask |= {} if shared.journal.is_durable else {"reviewer": _NO_INBOX}
@@ -182,10 +186,10 @@ class GuardedServers:
                 elicits=True,
                 shares_questions=has_inbox,
             )
-            return run_async(host.call(own, arguments, caller.id, answer))
+            return run_async(host.call(own, arguments, requester.id, answer))
 
-        given = (each for key, each in caller.answers.items() if key.startswith(_APPROVAL))
-        answer = _answer(next(given, None), caller.question_id)
+        given = (each for key, each in requester.answers.items() if key.startswith(_APPROVAL))
+        answer = _answer(next(given, None), requester.question_id)
         if isinstance(answer, Approve) and has_inbox and not await self._is_for_user(answer):
             answer = None
         outcome = await attempt(answer)
@@ -193,15 +197,15 @@ class GuardedServers:
             if has_inbox and outcome.by == "reviewer":
                 return error_result(_WAITING.format(tool=name, id=outcome.question_id))
             form = types.ElicitRequestFormParams(message=outcome.question, requested_schema=_FORM)
-            if caller.is_modern and caller.can_ask():
+            if requester.is_modern and requester.can_ask():
                 # The question waits in the journal, so any proxy can take the answer. The key
                 # keeps a client from answering one text with the yes that was given to another.
                 asked = {
                     _APPROVAL + digest(outcome.question)[:16]: types.ElicitRequest(params=form)
                 }
-                state = caller.state(outcome.question_id)
+                state = requester.state(outcome.question_id)
                 return types.InputRequiredResult(input_requests={**asked}, request_state=state)
-            if (reply := await _reply_to(form, caller)) is None:
+            if (reply := await _reply_to(form, requester)) is None:
                 await attempt(Reject("The MCP client could not ask its user."))
                 return error_result(messages.cannot_ask(name, _NO_FORMS))
             outcome = await attempt(_answer(reply, outcome.question_id))
@@ -225,9 +229,9 @@ class GuardedServers:
         return self._tools
 
 
-async def _reply_to(form: types.ElicitRequestFormParams, caller: Caller) -> object:
+async def _reply_to(form: types.ElicitRequestFormParams, requester: Requester) -> object:
     try:
-        return await caller.ask(form) if caller.can_ask() else None
+        return await requester.ask(form) if requester.can_ask() else None
     except (MCPError, ValidationError) as error:
         logger.warning("the client could not ask its user: %s", error)
         return None
