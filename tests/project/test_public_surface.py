@@ -144,6 +144,7 @@ def test_commands_and_flags():
         " --model --one-call --out --output-price --policies --retries --seed --task"
         " --temperature --tier --timeout --tool-mode --trials --validator",
         "bench report": "--full --html --json",
+        "bench show": "--arm --failed",
         "bench export": "--domain",
     }
 
