@@ -2,9 +2,10 @@ import pytest
 
 from episem_guard import Policy
 from tests.hosts import drivers
+from tests.hosts.adapter_drivers import OpenAIAgents, PydanticAI
 from tests.hosts.proxy_driver import Proxied
 
-BLOCKING, ASYNC = drivers.BLOCKING, [*drivers.ASYNC, Proxied]
+BLOCKING, ASYNC = drivers.BLOCKING, [*drivers.ASYNC, Proxied, PydanticAI, OpenAIAgents]
 
 
 async def _starter(kind):
@@ -31,3 +32,10 @@ async def host(request):
 async def async_host(request):
     async for start in _starter(request.param):
         yield start
+
+
+@pytest.fixture
+def retrying(host):
+    """A host that can be given the same call again."""
+    drivers.skip_unless_it_retries(host)
+    return host

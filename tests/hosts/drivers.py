@@ -9,6 +9,7 @@ import inspect
 from typing import NamedTuple
 from uuid import uuid4
 
+import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import StructuredTool
@@ -133,6 +134,11 @@ class LangChain(Driver):
 class AsyncLangChain(LangChain):
     async def send(self, agent, given, config):
         return await agent.ainvoke(given, config, context=CONTEXT)
+
+
+def skip_unless_it_retries(host):
+    if getattr(host.kind, "resumes_only_pauses", False):
+        pytest.skip("this framework makes a call again only from a run that it has paused")
 
 
 def as_langchain_tool(function):

@@ -6,6 +6,7 @@ import threading
 import anyio
 import pytest
 
+from tests.hosts.drivers import skip_unless_it_retries
 from tests.hosts.till import POLICY, Till
 
 SIXTY = {"amount": 60}
@@ -150,6 +151,7 @@ async def test_a_cancel_at_any_turn_of_the_loop(async_host):
 async def test_a_call_that_was_cancelled_before_its_tool_can_be_made_again(
     async_host, sqlite_url, monkeypatch
 ):
+    skip_unless_it_retries(async_host)
     driver, pause = async_host(POLICY, (till := Till()).tools(), journal=sqlite_url), Pause()
     pause_journal(driver, "begin", pause, monkeypatch)
     await hang_up(

@@ -28,6 +28,8 @@ def endings(driver):
     ],
 )
 async def test_verdicts(host, amount, omits, ending, said):
+    if amount == "lots" and getattr(host.kind, "validates_first", False):
+        pytest.skip("the framework refuses this call before the guard sees it")
     driver = host(POLICY, (till := Till(omits)).tools())
     result = await driver.call("pay", {"amount": amount})
     assert endings(driver) == [ending]
@@ -79,8 +81,8 @@ async def test_a_call_that_is_withheld_again_is_told_that_nothing_changed(host):
     assert ["nothing has changed" in text for text in texts] == [False, True, False]
 
 
-async def test_a_retry_gets_the_recorded_reply_on_any_worker(host, sqlite_url):
-    driver = host(POLICY, (till := Till()).tools(), journal=sqlite_url)
+async def test_a_retry_gets_the_recorded_reply_on_any_worker(retrying, sqlite_url):
+    driver = retrying(POLICY, (till := Till()).tools(), journal=sqlite_url)
     await driver.call("pay", {"amount": 1}, call_id="c1")
     await driver.restart()
     assert await driver.call("pay", {"amount": 1}, call_id="c1") == ("ran", "paid")
@@ -89,8 +91,8 @@ async def test_a_retry_gets_the_recorded_reply_on_any_worker(host, sqlite_url):
     assert till.paid == [1, 1]
 
 
-async def test_a_commit_that_raised_is_in_doubt_and_is_not_run_again(host):
-    driver = host(POLICY, (till := Till()).tools())
+async def test_a_commit_that_raised_is_in_doubt_and_is_not_run_again(retrying):
+    driver = retrying(POLICY, (till := Till()).tools())
     till.on_pay = lambda: 1 / 0
     with suppress(ZeroDivisionError):
         await driver.call("pay", SIXTY, call_id="c1")

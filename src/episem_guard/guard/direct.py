@@ -1,6 +1,7 @@
-"""The host for a caller that hands the guard its tools and each call: `Guard`, and the proxy."""
+"""The host for a caller that hands the guard its tools and each call: all but LangChain."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from episem_guard.data.values import UnreadableError, frozen, plain, plain_argum
 from episem_guard.evidence.events import key_of
 from episem_guard.evidence.secrets import Storable
 from episem_guard.guard import messages
+from episem_guard.guard.asking import objection
 from episem_guard.guard.attempt import argument_problem
 from episem_guard.guard.calls import admit, arrive
 from episem_guard.guard.effects import Steps
@@ -43,9 +45,12 @@ class DirectHost(Host):
         turn: Any = None,
         elicits: bool = False,
         shares_questions: bool = False,
+        only_asks: bool = False,
+        shown: Callable[[], dict[str, Counter[str | None]]] = dict,
     ) -> None:
         self.shared, self.thread, self.hears = shared, thread, hears
         self.elicits, self.shares_questions = elicits, shares_questions
+        self.only_asks, self._shown = only_asks, shown
         self._tools, self._cannot_ask, self._caller = tools, cannot_ask or {}, caller
         self._scope = retry_scope or thread.scope
         self._turn = None if turn is None else key_of(plain(turn))
@@ -65,22 +70,24 @@ class DirectHost(Host):
             self._answers = [] if answer is None else [answer]
             invocation, refusal = self.receive(found, args, call_id), None
             if not self.is_commit(invocation):
-                invocation, refusal = self._as_read(invocation)
+                invocation, refusal = yield from self._as_read(invocation)
             if refusal is None:
                 return replace((yield from admit(self, invocation)), call_id=call_id)
         yield from arrive(self, found.name if found else str(tool))
         return withheld(str(refusal))
 
-    def _as_read(self, invocation: Invocation) -> tuple[Invocation, str | None]:
+    def _as_read(self, invocation: Invocation) -> Steps[tuple[Invocation, str | None]]:
         """The call to run, or why not. It may have been a commit when it was asked about."""
         tool, shared = invocation.tool, self.shared
+        rulings = [(yield from objection(self, tool))] if self.thread.log.of("asked") else []
         for answer in self._answers:
             with suppress(AnswerError):
-                ruling = understand(answer, tool, invocation.given, shared.options.now())
-                if ruling.decision == "reject":
-                    return invocation, messages.rejected(tool, ruling.message)
-                if ruling.edited_args is not None:
-                    invocation = invocation.edited(ruling.edited_args)
+                rulings.append(understand(answer, tool, invocation.given, shared.options.now()))
+        for ruling in filter(None, rulings):
+            if ruling.decision == "reject":
+                return invocation, messages.rejected(tool, ruling.message)
+            if ruling.edited_args is not None:
+                invocation = invocation.edited(ruling.edited_args)
         try:
             if tool not in shared.rulebook.reads:
                 invocation.args()
@@ -111,6 +118,9 @@ class DirectHost(Host):
 
     def query(self, tool: str, args: dict[str, Any], call_id: str, watch: Watch) -> Steps[Any]:
         return watch((self.shared.sources.get(tool) or self._tools[tool]).invocation(args, call_id))
+
+    def shown_commits(self) -> dict[str, Counter[str | None]]:
+        return self._shown()
 
     def answers(self) -> Sequence[Any]:
         return self._answers

@@ -36,6 +36,8 @@ class Host(ABC):
     """Whether it puts the user's question itself, and brings the answer with the call."""
     shares_questions = False
     """Whether an equal call under a new id waits for the reviewer's question that is open."""
+    only_asks = False
+    """Whether it wants the call's question alone: nothing runs, and nothing leaves a receipt."""
 
     @property
     @abstractmethod

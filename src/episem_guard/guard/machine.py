@@ -31,6 +31,7 @@ from episem_guard.guard.questions import Question
 from episem_guard.journal.base import ConflictError, Recorded
 
 _MAX_LAPS = 5
+_NO_QUESTION = withheld("")
 
 
 class Excuse(NamedTuple):
@@ -150,6 +151,8 @@ def query(state: State) -> Steps[Next]:
 def act(state: State) -> Steps[Next]:
     """Record the intent, run the tool, and record the outcome."""
     attempt, judgement, answers = state["attempt"], state["judgement"], state["cue"]
+    if attempt.host.only_asks:
+        return END, {"outcome": _NO_QUESTION}
     acting = attempt.lease.acting = Future()
 
     def steps() -> Steps[Any]:
@@ -195,6 +198,8 @@ def withhold(state: State) -> Steps[Next]:
     """Tell the model why not, and leave a receipt."""
     attempt, review, judgement = state["attempt"], state["review"], state["judgement"]
     host, decision, excuse = attempt.host, judgement.decision, state["cue"]
+    if host.only_asks:
+        return END, {"outcome": _NO_QUESTION}
     answers = [each for each in review.usable if each in review.own][-2:]
     entry = attempt.entry(judgement, "withheld", [each.approval(attempt.args) for each in answers])
     try:

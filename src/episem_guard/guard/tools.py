@@ -1,9 +1,7 @@
 """Tools that the guard calls itself: plain functions, and tools that have only a JSON Schema."""
 
-import asyncio
 import builtins
 import inspect
-import json
 import re
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping
@@ -14,11 +12,10 @@ from typing import Any, NamedTuple, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, validate_call
 
-from episem_guard.data.stored import for_display
-from episem_guard.data.values import frozen, is_usable, plain, plain_arguments
+from episem_guard.data.values import is_usable, plain, plain_arguments
 from episem_guard.evidence.returned import Returned
-from episem_guard.guard.arguments import ArgumentsError, ToolSchema
-from episem_guard.guard.effects import Effect, in_a_thread, on_a_loop, until_it_ends
+from episem_guard.guard.arguments import ToolSchema
+from episem_guard.guard.effects import Effect, in_a_thread, on_a_loop
 from episem_guard.guard.invocation import Invocation, Parameters
 
 _ANY_TYPE = ConfigDict(arbitrary_types_allowed=True)
@@ -68,12 +65,6 @@ def schema_tool(
         _Call, name, schema.parameters, bind, False, writes, hold_reply=schema.hold_reply
     )
     return Tool(name, schema.parameters, make)
-
-
-def run_by_framework(name: str, known: Tool | None, run: Callable[[], Any]) -> Tool:
-    """A tool for one call, whose arguments are judged as given, and which `run` carries out."""
-    parameters = known.parameters if known else Parameters(frozenset(), frozenset(), {}, True)
-    return Tool(name, parameters, partial(_FrameworkCall, name, parameters, run))
 
 
 def _function_tool(function: Any, option: str) -> Tool:
@@ -176,7 +167,7 @@ def _is_beyond_a_model(annotation: Any) -> bool:
     return schema.get("items_schema", {}).get("type") in ("is-instance", "callable")
 
 
-async def _finished(result: Any) -> Any:
+async def finished(result: Any) -> Any:
     """Do the work that a decorator left undone: it would happen after the guard, or never."""
     while inspect.isawaitable(result):
         result = await result
@@ -235,10 +226,10 @@ class _Call(Invocation):
         def blocking() -> Any:
             result = begin()
             if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
-                return on_a_loop(lambda: _finished(result)).run()
+                return on_a_loop(lambda: finished(result)).run()
             return list(result) if isinstance(result, Generator) else result
 
-        return in_a_thread(blocking) if self.is_blocking else on_a_loop(lambda: _finished(begin()))
+        return in_a_thread(blocking) if self.is_blocking else on_a_loop(lambda: finished(begin()))
 
     def stored(self, output: Any) -> dict[str, Any]:
         return {"result": plain(output)}
@@ -248,40 +239,3 @@ class _Call(Invocation):
 
     def needs_input(self, output: Any) -> bool:
         return type(output).__name__ == "InputRequiredResult"
-
-
-class _FrameworkCall(_Call):
-    def __init__(
-        self,
-        tool: str,
-        parameters: Parameters,
-        run: Callable[[], Any],
-        given: Mapping[str, Any],
-        call_id: str | None,
-    ) -> None:
-        def bind(args: Mapping[str, Any]) -> _Bound:
-            if args is not self.given and frozen(plain_arguments(args)) != frozen(self.args()):
-                raise ArgumentsError(
-                    "a reviewer changed them, and this framework can run only the call as it was"
-                    f" made; call it again with {json.dumps(for_display(plain(args)))}"
-                )
-            return _Bound(plain_arguments(args), run)
-
-        super().__init__(tool, parameters, bind, False, False, given, call_id)
-
-    def run(self) -> Effect:
-        def begin() -> Any:
-            self.has_begun = True
-            return self._validated().call()
-
-        def blocking() -> Any:
-            result = begin()
-            return on_a_loop(lambda: result).run() if inspect.isawaitable(result) else result
-
-        async def on_the_loop() -> Any:
-            # What a lambda gives may have to be awaited, and that belongs on the caller's loop.
-            is_async = inspect.iscoroutinefunction(self._validated().call)
-            result = begin() if is_async else await until_it_ends(asyncio.to_thread(begin))
-            return await result if inspect.isawaitable(result) else result
-
-        return Effect(blocking, on_the_loop)

@@ -1,0 +1,1 @@
+"""The guard around an agent of the OpenAI Agents SDK."""

@@ -1,0 +1,1 @@
+"""The guard as a capability of a Pydantic AI agent."""
