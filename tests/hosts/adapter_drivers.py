@@ -107,6 +107,7 @@ class OpenAIAgents(Driver):
         if saved := self.states.get((thread, call_id)):
             state = await agents.RunState.from_json(self.agent, json.loads(saved))
             await self.answer(state, answer)
+            self.states[thread, call_id] = state.to_string()
             result = await self.run(state, thread)
         else:
             result = await self.run([], thread, [function_call(tool, args, call_id=call_id)])
@@ -119,8 +120,10 @@ class OpenAIAgents(Driver):
         return Result("withheld" if is_withheld else "ran", text)
 
     async def answer(self, state, answer):
+        if answer is None:
+            return
         (item,) = state.get_interruptions()
-        match answer and answer["type"]:
+        match answer["type"]:
             case "approve":
                 state.approve(item)
             case "reject":

@@ -154,10 +154,13 @@ async def test_a_call_that_was_cancelled_before_its_tool_can_be_made_again(
     skip_unless_it_retries(async_host)
     driver, pause = async_host(POLICY, (till := Till()).tools(), journal=sqlite_url), Pause()
     pause_journal(driver, "begin", pause, monkeypatch)
-    await hang_up(
-        lambda: driver.call("pay", SIXTY, call_id="c"), lambda: until(pause.reached.is_set)
+    hanging_up = asyncio.create_task(
+        hang_up(lambda: driver.call("pay", SIXTY, call_id="c"), lambda: until(pause.reached.is_set))
     )
+    await until(pause.reached.is_set)
+    await asyncio.wait([hanging_up], timeout=0.5)
     pause.over.set()
+    await hanging_up
     for _ in range(2):
         assert await driver.call("pay", SIXTY, call_id="c") == ("ran", "paid")
     assert (till.paid, outcomes(driver)) == ([60], ["failed", "executed"])

@@ -8,13 +8,14 @@ from typing import Any
 
 from agents import Agent, FunctionTool, Handoff, RunContextWrapper, RunState
 from agents.function_schema import FuncSchema
-from agents.run_internal import run_cancellation
+from agents.run_internal.guardrails import _input_guardrail_tool_gate
 from agents.tool import (
     _DEFAULT_FAILURE_HANDLED_ATTR,
     _FailureHandlingFunctionToolInvoker,
     set_function_tool_failure_error_function,
 )
 from agents.tool_context import ToolContext
+from agents.usage import _span_usage_scopes
 from agents.util._approvals import evaluate_function_tool_approval
 
 Invoke = Callable[[ToolContext[Any], str], Any]
@@ -81,17 +82,14 @@ def rejections(context: RunContextWrapper[Any]) -> Iterator[tuple[str, str | Non
 
 def resumed_state(context: RunContextWrapper[Any]) -> RunState[Any] | None:
     """The saved run that is being resumed with this context. None while one is only loaded."""
-    owner = run_cancellation._scope.get()
-    state = owner.resume.state if owner and owner.resume else None
+    gate = _input_guardrail_tool_gate.get()
+    state = gate.run_state if gate else None
     return state if state is not None and state._context is context else None
 
 
 def is_in_another_run() -> bool:
-    """Whether this run was started by a tool or a hook of another."""
-    owner: Any = run_cancellation._scope.get()
-    while owner is not None and getattr(owner, "role", None) != "primary":
-        owner = owner.parent
-    return owner is not None and owner.parent is not None
+    """Whether this run was started by a tool or a hook of another. Each run adds a scope."""
+    return len(_span_usage_scopes.get()) != 1
 
 
 def server_of(tool: FunctionTool) -> tuple[Any, Any, Callable[[str], str]] | None:

@@ -92,7 +92,7 @@ class GuardCapability(Adapter, AbstractCapability[Any]):
         self._run = _Run(self)
 
     def get_ordering(self) -> CapabilityOrdering:
-        """Pydantic AI's hook. The guard comes last, so no other capability alters what it judged."""
+        """Pydantic AI's hook. The guard comes last, so that nothing alters what it judged."""
         return CapabilityOrdering(position="innermost")
 
     async def for_run(self, ctx: RunContext[Any]) -> "GuardCapability":
