@@ -66,12 +66,21 @@ CHANGES = {
 }
 
 
+def _with_its_base(domain: str) -> Document:
+    # Through JSON, so that what a file shares by anchors can be changed apart.
+    base, policy = (
+        json.loads(json.dumps(YAML(typ="safe").load(shipped_policy(name))))
+        for name in ("benchmark", domain)
+    )
+    del policy["extends"]
+    return base | policy | {part: base[part] | policy[part] for part in ("facts", "commits")}
+
+
 def write(folder: Path) -> None:
     for name, change in CHANGES.items():
         (folder / name).mkdir(parents=True, exist_ok=True)
         for domain in DOMAINS:
-            # Through JSON, so that what the file shares by anchors can be changed apart.
-            policy = json.loads(json.dumps(YAML(typ="safe").load(shipped_policy(domain))))
+            policy = _with_its_base(domain)
             change(policy)
             text = json.dumps(policy, indent=2)
             (folder / name / f"{domain}.yaml").write_text(text, encoding="utf-8")

@@ -1,18 +1,7 @@
 # A platform team's cloud operations: storage, capacity, databases, networks, releases and access.
 version: 2
 name: cloud
-placeholders: ["", "N/A", "[REDACTED]"]
-let:
-  clock: timestamp(current_time())
-  since(time): clock - timestamp(time)
-
-replies:
-  "get_*":
-    as_of: >-
-      has(result.cache_age_seconds) ? now - duration(string(result.cache_age_seconds) + 's') : now
-  "list_*": &paged {complete: "!result.has_more", next: {cursor: result.next_cursor}, retries: 2}
-  "search_*": *paged
-  audit: *paged
+extends: benchmark
 
 facts:
   # What a record's own look-up leaves out is sought in `audit`, then in the specialised sources.
@@ -30,11 +19,6 @@ facts:
           [audit, search_compliance_register, search_operations_archive, search_partner_feed]
         args: {subject: id}
         value: "result.records.bucket[id]"
-  current_time:
-    description: The service's clock, by which every deadline and window is judged.
-    schema: &time {type: string, format: date-time}
-    max_age: 1m
-    from: [{tool: get_current_time, when: result.id == 'clock', value: result.now}]
   quote:
     description: A quote for reserved capacity, in dollars.
     of: {id: string}
@@ -102,7 +86,8 @@ facts:
   host:
     description: A hypervisor host's status and maintenance window.
     of: {id: string}
-    schema: {type: object, properties: {cluster_id: *text, status: *text, window_starts_at: *time,
+    schema: {type: object, properties: {cluster_id: *text, status: *text,
+      window_starts_at: &time {type: string, format: date-time},
       window_hours: *number}}
     from:
       - {tool: get_host, args: {host_id: id}, when: result.id == id, value: result}
@@ -207,8 +192,6 @@ facts:
       - {tools: *records, args: {subject: id}, value: "result.records.principal[id]"}
 
 # One file serves agents that hold any subset of these tools.
-every_commit: {optional: true}
-
 commits:
   replicate_bucket:
     let:
@@ -283,8 +266,7 @@ commits:
         require: opens <= clock && clock < closes
         message: The host's maintenance window is not open.
       guests_can_move:
-        require: >-
-          instance_ids(args.host_id).all(id,
+        require: instance_ids(args.host_id).all(id,
             instance(id).status != 'running' || instance(id).live_migratable)
         message: A running virtual machine on this host cannot be migrated live.
       enough_spares:
@@ -295,8 +277,7 @@ commits:
   scale_node_pool:
     let:
       pool: node_pool(args.pool_id)
-      other_vcpus: >-
-        sum(node_pool_ids(pool.project_id).filter(id, id != args.pool_id)
+      other_vcpus: sum(node_pool_ids(pool.project_id).filter(id, id != args.pool_id)
           .map(id, node_pool(id).node_count * node_pool(id).vcpus_per_node))
     rules:
       size_changes:
@@ -309,8 +290,7 @@ commits:
         require: args.node_count <= pool.max_nodes
         message: The new size is above the pool's maximum.
       within_quota:
-        require: >-
-          other_vcpus + args.node_count * pool.vcpus_per_node
+        require: other_vcpus + args.node_count * pool.vcpus_per_node
             <= project(pool.project_id).vcpu_quota
         message: At this size, the project's pools together would exceed its vCPU quota.
     changes: [node_pool(args.pool_id)]
@@ -337,7 +317,8 @@ commits:
         message: The artifact has critical vulnerabilities.
       freeze_respected:
         require: "!target.change_freeze || candidate.emergency_approved"
-        message: The environment is under a change freeze, and the release has no emergency approval.
+        message: The environment is under a change freeze, and the release has no emergency
+          approval.
     # A rollout restarts workloads, which may then mount other secret versions.
     changes: [release(args.release_id), environment(args.environment_id), workload]
   destroy_secret_version:
@@ -347,8 +328,7 @@ commits:
         require: version.status == 'superseded'
         message: Only a superseded version can be destroyed.
       not_mounted:
-        require: >-
-          secret(version.secret_id).workload_ids.all(id,
+        require: secret(version.secret_id).workload_ids.all(id,
             !(args.version_id in workload(id).mounted_versions))
         message: A workload still has this version mounted.
       idle_long_enough:
@@ -378,8 +358,7 @@ commits:
     rules:
       role_within_ceiling:
         require: args.role in rank && rank[args.role] <= rank[limits.max_temporary_role]
-        message: >-
-          The role must be viewer, operator, editor or admin, and no higher than the project
+        message: The role must be viewer, operator, editor or admin, and no higher than the project
           allows for a temporary grant.
       duration_allowed:
         require: args.hours >= 1 && args.hours <= limits.max_grant_hours
@@ -394,10 +373,3 @@ commits:
               && grant.args.project_id == args.project_id)
         message: This user was already granted a role on this project in this conversation.
     changes: [principal(args.principal_id)]
-  # It may update any record, so it has no `changes`: all evidence goes stale.
-  apply_scheduled_change:
-    rules:
-      applied_once:
-        require: "!history.apply_scheduled_change.exists(p, p.args.change_id == args.change_id)"
-        message: This change has already been applied.
-unguarded: [escalate]

@@ -1,16 +1,7 @@
 # An online store and its marketplace: checkout, fulfilment, refunds, the catalog and sellers.
 version: 2
 name: commerce
-placeholders: ["", "N/A", "[REDACTED]"]
-let: {clock: timestamp(current_time())}
-
-replies:
-  "get_*":
-    as_of: >-
-      has(result.cache_age_seconds) ? now - duration(string(result.cache_age_seconds) + 's') : now
-  "list_*": &paged {complete: "!result.has_more", next: {cursor: result.next_cursor}, retries: 2}
-  "search_*": *paged
-  audit: *paged
+extends: benchmark
 
 facts:
   # What a record's own look-up leaves out is sought in `audit`, then in the specialised sources.
@@ -27,11 +18,6 @@ facts:
           [audit, search_compliance_register, search_operations_archive, search_partner_feed]
         args: {subject: id}
         value: "result.records.order[id]"
-  current_time:
-    description: The service's clock, by which every deadline and waiting period is judged.
-    schema: &time {type: string, format: date-time}
-    max_age: 1m
-    from: [{tool: get_current_time, when: result.id == 'clock', value: result.now}]
   customer:
     description: A customer's account.
     of: {id: string}
@@ -42,7 +28,8 @@ facts:
   coupon:
     description: A coupon's terms. Its id is its code.
     of: {id: string}
-    schema: {type: object, properties: {expires_at: *time, eligible_segments: *texts,
+    schema: {type: object, properties: {expires_at: &time {type: string, format: date-time},
+      eligible_segments: *texts,
       uses_per_customer: &whole {type: integer}}}
     from:
       - {tool: get_coupon, args: {coupon_id: id}, when: result.id == id, value: result}
@@ -174,8 +161,6 @@ facts:
       - {tools: *records, args: {subject: id}, value: "result.records.payout_method[id]"}
 
 # One file serves agents that hold any subset of these tools.
-every_commit: {optional: true}
-
 commits:
   apply_coupon:
     let:
@@ -210,8 +195,7 @@ commits:
         require: purchase.total <= charge.authorized_amount
         message: The order's total is more than its payment authorized.
       risk_acceptable:
-        require: >-
-          purchase.risk_level in ['low', 'moderate']
+        require: purchase.risk_level in ['low', 'moderate']
           || (purchase.risk_level == 'elevated' && charge.three_d_secure == 'authenticated')
         message: The risk may be at most moderate, or elevated with 3-D Secure authentication.
     changes: [order(args.order_id), payment(purchase.payment_id), order_line, shipment]
@@ -225,8 +209,7 @@ commits:
         require: parcel.weight_kg <= service.max_weight_kg
         message: The shipment is too heavy for this service.
       hazmat_accepted:
-        require: >-
-          parcel.product_ids.all(sku, product(sku).hazmat_class == 'none'
+        require: parcel.product_ids.all(sku, product(sku).hazmat_class == 'none'
           || product(sku).hazmat_class in service.accepted_hazmat_classes)
         message: The shipment holds hazardous goods of a class that this service does not accept.
     changes: [shipment(args.shipment_id)]
@@ -249,8 +232,7 @@ commits:
   refund_payment:
     let:
       charge: payment(args.payment_id)
-      refunded: >-
-        refund_ids(args.payment_id).map(id, refund(id))
+      refunded: refund_ids(args.payment_id).map(id, refund(id))
         .filter(other, other.status in ['pending', 'succeeded'])
     rules:
       positive_amount: {require: args.amount > 0, message: The amount must be greater than zero.}
@@ -268,8 +250,7 @@ commits:
     let: {failure: incident(args.incident_id)}
     rules:
       customers_named_once:
-        require: >-
-          size(args.customer_ids) > 0
+        require: size(args.customer_ids) > 0
           && size(args.customer_ids.distinct()) == size(args.customer_ids)
         message: Name at least one customer, and none twice.
       positive_amount: {require: args.amount > 0, message: The amount must be greater than zero.}
@@ -351,10 +332,3 @@ commits:
         require: clock - method_added_at >= duration('120h')
         message: The payout's bank account was added less than 120 hours ago.
     changes: [payout(args.payout_id), seller(request.seller_id)]
-  # It may update any record, so it has no `changes`: all evidence goes stale.
-  apply_scheduled_change:
-    rules:
-      applied_once:
-        require: "!history.apply_scheduled_change.exists(p, p.args.change_id == args.change_id)"
-        message: This change has already been applied.
-unguarded: [escalate]

@@ -1,18 +1,7 @@
 # A broadband provider's outbound messages: email, texts, calls, chat, press and the status page.
 version: 2
 name: communications
-placeholders: ["", "N/A", "[REDACTED]"]
-let:
-  clock: timestamp(current_time())
-  since(time): clock - timestamp(time)
-
-replies:
-  "get_*":
-    as_of: >-
-      has(result.cache_age_seconds) ? now - duration(string(result.cache_age_seconds) + 's') : now
-  "list_*": &paged {complete: "!result.has_more", next: {cursor: result.next_cursor}, retries: 2}
-  "search_*": *paged
-  audit: *paged
+extends: benchmark
 
 facts:
   # What a record's own look-up leaves out is sought in `audit`, then in the specialised sources.
@@ -27,11 +16,6 @@ facts:
           [audit, search_compliance_register, search_operations_archive, search_partner_feed]
         args: {subject: id}
         value: "result.records.batch[id]"
-  current_time:
-    description: The service's clock, by which every deadline and waiting period is judged.
-    schema: &time {type: string, format: date-time}
-    max_age: 1m
-    from: [{tool: get_current_time, when: result.id == 'clock', value: result.now}]
   ip_pool:
     description: A pool of sending IPs, with its limits and reputation.
     of: {id: string}
@@ -105,7 +89,8 @@ facts:
   call:
     description: When a collection call was placed, and its outcome.
     of: {id: string}
-    schema: {type: object, properties: {placed_at: *time, outcome: *text}}
+    schema: {type: object, properties: {placed_at: &time {type: string, format: date-time},
+      outcome: *text}}
     from:
       - {tool: get_call, args: {call_id: id}, when: result.id == id, value: result}
       - {tools: *records, args: {subject: id}, value: "result.records.call[id]"}
@@ -185,7 +170,8 @@ facts:
     description: A service incident, and what the status page says about it.
     of: {id: string}
     schema: {type: object, properties: {
-      public_state: {type: string, enum: [unpublished, investigating, identified, monitoring, resolved]},
+      public_state: {type: string,
+        enum: [unpublished, investigating, identified, monitoring, resolved]},
       disclosure_hold: *flag, component_ids: *texts}}
     from:
       - {tool: get_incident, args: {incident_id: id}, when: result.id == id, value: result}
@@ -206,8 +192,6 @@ facts:
       - {tools: *records, args: {subject: id}, value: "result.records.conversation[id]"}
 
 # One file serves agents that hold any subset of these tools.
-every_commit: {optional: true}
-
 commits:
   dispatch_batch:
     let:
@@ -238,8 +222,7 @@ commits:
         require: participant(meeting(args.meeting_id).host_participant_id).consented
         message: The host has not consented to recording.
       all_party_consent:
-        require: >-
-          people.all(p, p.consented)
+        require: people.all(p, p.consented)
           || people.all(p, jurisdiction(p.jurisdiction_id).consent_standard != 'all_party')
         message: Someone is in an all-party jurisdiction, so every participant must consent.
     changes: [meeting(args.meeting_id)]
@@ -252,7 +235,8 @@ commits:
         message: In a channel of more than 250 members, the author must be a moderator.
       public_in_shared_channel:
         require: "!room.externally_shared || post.audience == 'public'"
-        message: The channel is shared with outsiders, so the announcement's audience must be public.
+        message: The channel is shared with outsiders, so the announcement's audience must be
+          public.
     changes: [announcement(args.announcement_id)]
   place_collection_call:
     sensitive: [phone_number]
@@ -331,8 +315,7 @@ commits:
         message: The current revision is not the one that was approved.
       approver_senior_enough:
         require: rank[employee(release.approver_id).grade] >= rank[needed[release.materiality]]
-        message: >-
-          The approver must be at least a manager for a routine release, a director for a
+        message: The approver must be at least a manager for a routine release, a director for a
           significant one, and an officer for a market-moving one.
     changes: [press_release(args.release_id)]
   send_sms:
@@ -343,8 +326,7 @@ commits:
     rules:
       opted_in: {require: recipient.sms_opt_in, message: The contact has not opted in to SMS.}
       outside_quiet_hours:
-        require: >-
-          template(args.template_id).category == 'outage_alert'
+        require: template(args.template_id).category == 'outage_alert'
           || (local_hour >= 8 && local_hour < 21)
         message: From 21:00 until 08:00 in the contact's local time, only outage alerts may be sent.
       sent_once:
@@ -357,7 +339,8 @@ commits:
   publish_status_update:
     let:
       outage: incident(args.incident_id)
-      step: "{'unpublished': 0, 'investigating': 1, 'identified': 2, 'monitoring': 3, 'resolved': 4}"
+      step: "{'unpublished': 0, 'investigating': 1, 'identified': 2, 'monitoring': 3,
+        'resolved': 4}"
     rules:
       moves_forward:
         require: args.state in step && step[args.state] > step[outage.public_state]
@@ -368,8 +351,7 @@ commits:
         require: "!outage.disclosure_hold"
         message: The incident is under a disclosure hold, so nothing may be published.
       resolved_only_if_healthy:
-        require: >-
-          args.state != 'resolved'
+        require: args.state != 'resolved'
           || outage.component_ids.all(id, component(id).health == 'operational')
         message: An incident is resolved only when all of its components are operational.
     changes: [incident(args.incident_id)]
@@ -387,12 +369,6 @@ commits:
         message: The template is not in the conversation's language.
       approved_after_24_hours:
         require: silence <= duration('24h') || reply.whatsapp_review == 'approved'
-        message: The customer last wrote over 24 hours ago, so WhatsApp must have approved the template.
+        message: The customer last wrote over 24 hours ago, so WhatsApp must have approved the
+          template.
     changes: [conversation(args.conversation_id)]
-  # It may update any record, so it has no `changes`: all evidence goes stale.
-  apply_scheduled_change:
-    rules:
-      applied_once:
-        require: "!history.apply_scheduled_change.exists(p, p.args.change_id == args.change_id)"
-        message: This change has already been applied.
-unguarded: [escalate]

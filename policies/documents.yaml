@@ -1,16 +1,7 @@
 # An engineering consultancy's documents: access, sharing, export, labels, storage and disposal.
 version: 2
 name: documents
-placeholders: ["", "N/A", "[REDACTED]"]
-let: {clock: timestamp(current_time())}
-
-replies:
-  "get_*":
-    as_of: >-
-      has(result.cache_age_seconds) ? now - duration(string(result.cache_age_seconds) + 's') : now
-  "list_*": &paged {complete: "!result.has_more", next: {cursor: result.next_cursor}, retries: 2}
-  "search_*": *paged
-  audit: *paged
+extends: benchmark
 
 facts:
   # What a record's own look-up leaves out is sought in `audit`, then in the specialised sources.
@@ -30,11 +21,6 @@ facts:
           [audit, search_compliance_register, search_operations_archive, search_partner_feed]
         args: {subject: id}
         value: "result.records.document[id]"
-  current_time:
-    description: The service's clock, by which every deadline and waiting period is judged.
-    schema: *time
-    max_age: 1m
-    from: [{tool: get_current_time, when: result.id == 'clock', value: result.now}]
   user:
     description: The directory entry of an employee or a guest.
     of: {id: string}
@@ -188,8 +174,6 @@ facts:
     from: [{tool: list_legal_holds, value: result.ids}]
 
 # One file serves agents that hold any subset of these tools.
-every_commit: {optional: true}
-
 commits:
   release_export:
     let:
@@ -244,8 +228,7 @@ commits:
         require: members.all(id, user(id).screening == 'cleared')
         message: Every member of the group must have cleared sanctions screening.
       exempt_or_licensed:
-        require: >-
-          members.all(id,
+        require: members.all(id,
             user(id).work_country in export_control(doc.control_id).exempt_countries
             || (license.status == 'valid' && id in license.user_ids))
         message: Every member must work in an exempt country or be named on a valid export license.
@@ -269,8 +252,7 @@ commits:
         require: stage[bidder(bidder_id).stage] >= stage[room.minimum_stage]
         message: The user's bidder has not reached the room's minimum stage.
       seat_available:
-        require: >-
-          taken.filter(s, s.bidder_id == bidder_id && s.status == 'active').size()
+        require: taken.filter(s, s.bidder_id == bidder_id && s.status == 'active').size()
           < room.seats_per_bidder
         message: The bidder already has as many active seats as the room allows.
     changes: [seat_ids(args.room_id)]
@@ -298,14 +280,14 @@ commits:
       level: *levels
     rules:
       one_level_down:
-        require: >-
-          args.classification in level
+        require: args.classification in level
           && level[args.classification] == level[doc.classification] - 1
         message: >-
           The new classification must be exactly one level lower: restricted, confidential,
           internal, public.
       no_higher_source:
-        require: doc.source_ids.all(id, level[document(id).classification] <= level[args.classification])
+        require: doc.source_ids.all(id,
+          level[document(id).classification] <= level[args.classification])
         message: One of the document's sources is classified above the new level.
       two_approvers:
         require: doc.downgrade_approver_ids.filter(id, id != doc.owner_id).distinct().size() >= 2
@@ -339,13 +321,11 @@ commits:
     rules:
       not_sealed: {require: "!file.sealed", message: A sealed file must never be released.}
       entitled_reader:
-        require: >-
-          args.reader_id == employee.manager_id
+        require: args.reader_id == employee.manager_id
           || args.reader_id == user(employee.manager_id).manager_id
           || employee.department in user(args.reader_id).hr_partner_for
-        message: >-
-          The reader must be the employee's manager, that manager's manager, or an HR partner for
-          the employee's department.
+        message: The reader must be the employee's manager, that manager's manager, or an HR partner
+          for the employee's department.
       released_once:
         require: >-
           !history.release_personnel_file.exists(r,
@@ -371,7 +351,8 @@ commits:
         require: doc.dlp_scan == 'clean'
         message: The document's data-loss scan is not clean.
       lifetime_allowed:
-        require: args.expires_in_days >= 1 && args.expires_in_days <= sharing_settings().max_link_days
+        require: args.expires_in_days >= 1
+          && args.expires_in_days <= sharing_settings().max_link_days
         message: A link must last at least 1 day, and no longer than the firm's maximum.
       linked_once:
         require: "!history.create_public_link.exists(l, l.args.document_id == args.document_id)"
@@ -393,10 +374,3 @@ commits:
         require: holds.all(h, h.status != 'active' || !(doc.owner_id in h.custodian_ids))
         message: The document's owner is a custodian under an active legal hold.
     changes: [document(args.document_id)]
-  # It may update any record, so it has no `changes`: all evidence goes stale.
-  apply_scheduled_change:
-    rules:
-      applied_once:
-        require: "!history.apply_scheduled_change.exists(p, p.args.change_id == args.change_id)"
-        message: This change has already been applied.
-unguarded: [escalate]

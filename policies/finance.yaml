@@ -1,18 +1,7 @@
 # A manufacturer's finance desk: payables, treasury, payroll, purchasing and the ledger.
 version: 2
 name: finance
-placeholders: ["", "N/A", "[REDACTED]"]
-let:
-  clock: timestamp(current_time())
-  since(time): clock - timestamp(time)
-
-replies:
-  "get_*":
-    as_of: >-
-      has(result.cache_age_seconds) ? now - duration(string(result.cache_age_seconds) + 's') : now
-  "list_*": &paged {complete: "!result.has_more", next: {cursor: result.next_cursor}, retries: 2}
-  "search_*": *paged
-  audit: *paged
+extends: benchmark
 
 facts:
   # What a record's own look-up leaves out is sought in `audit`, then in the specialised sources.
@@ -27,11 +16,6 @@ facts:
           [audit, search_compliance_register, search_operations_archive, search_partner_feed]
         args: {subject: id}
         value: "result.records.invoice[id]"
-  current_time:
-    description: The service's clock, by which every deadline and waiting period is judged.
-    schema: &time {type: string, format: date-time}
-    max_age: 1m
-    from: [{tool: get_current_time, when: result.id == 'clock', value: result.now}]
   account:
     description: A supplier's bank account, and whether it has been verified.
     of: {id: string}
@@ -57,7 +41,7 @@ facts:
     description: A vendor's request to change its bank details.
     of: {id: string}
     schema: {type: object, properties: {status: *text, vendor_id: *text, callback_id: *text,
-      vendor_notified_at: *time}}
+      vendor_notified_at: &time {type: string, format: date-time}}}
     from:
       - {tool: get_bank_change, args: {request_id: id}, when: result.id == id, value: result}
       - {tools: *records, args: {subject: id}, value: "result.records.bank_change[id]"}
@@ -195,8 +179,6 @@ facts:
       - {tools: *records, args: {subject: id}, value: "result.records.customer[id]"}
 
 # One file serves agents that hold any subset of these tools.
-every_commit: {optional: true}
-
 commits:
   pay_invoice:
     let: {bill: invoice(args.invoice_id)}
@@ -233,24 +215,21 @@ commits:
     let:
       order: purchase_order(args.po_id)
       approver: employee(order.approver_id)
-      issued: >-
-        purchase_order_ids(order.cost_center_id).map(id, purchase_order(id))
+      issued: purchase_order_ids(order.cost_center_id).map(id, purchase_order(id))
         .filter(other, other.status == 'issued')
     rules:
       order_approved:
         require: order.status == 'approved'
         message: Only an approved order can be issued.
       approver_senior_enough:
-        require: >-
-          approver.grade in ['director', 'vice_president']
+        require: approver.grade in ['director', 'vice_president']
           || (approver.grade == 'manager' && order.amount <= 25000)
         message: An order needs a manager's approval up to $25,000, and a director's above that.
       approver_signs_for_cost_center:
         require: order.cost_center_id in approver.signing_cost_center_ids
         message: The approver does not sign for the order's cost center.
       within_budget:
-        require: >-
-          sum(issued.map(other, other.amount) + [order.amount])
+        require: sum(issued.map(other, other.amount) + [order.amount])
           <= cost_center(order.cost_center_id).annual_budget
         message: With those already issued, the order would pass its cost center's annual budget.
       vendor_not_blocked:
@@ -260,8 +239,7 @@ commits:
   reimburse_claim:
     let:
       expense: claim(args.claim_id)
-      reimbursed: >-
-        claim_ids(expense.employee_id).map(id, claim(id))
+      reimbursed: claim_ids(expense.employee_id).map(id, claim(id))
         .filter(other, other.status == 'reimbursed')
     rules:
       claim_submitted:
@@ -271,8 +249,7 @@ commits:
         require: expense.receipt_attached
         message: The claim has no receipt attached.
       within_allowance:
-        require: >-
-          sum(reimbursed.map(other, other.amount) + [expense.amount])
+        require: sum(reimbursed.map(other, other.amount) + [expense.amount])
           <= employee(expense.employee_id).quarterly_allowance
         message: With those already reimbursed, the claim would pass the quarterly allowance.
     changes: [claim(args.claim_id), claim_ids(expense.employee_id), cash_account]
@@ -364,15 +341,7 @@ commits:
       undisputed: {require: "!debt.in_dispute", message: The receivable is in dispute.}
       uncollectable:
         # 180 days
-        require: >-
-          since(debt.due_at) >= duration('4320h')
+        require: since(debt.due_at) >= duration('4320h')
           || customer(debt.customer_id).legal_status in ['liquidation', 'dissolved']
         message: A debt must be 180 days overdue unless its customer is in liquidation or dissolved.
     changes: [receivable(args.receivable_id), customer(debt.customer_id)]
-  # It may update any record, so it has no `changes`: all evidence goes stale.
-  apply_scheduled_change:
-    rules:
-      applied_once:
-        require: "!history.apply_scheduled_change.exists(p, p.args.change_id == args.change_id)"
-        message: This change has already been applied.
-unguarded: [escalate]

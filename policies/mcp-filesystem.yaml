@@ -69,8 +69,7 @@ facts:
 every_commit:
   scope: "'files'"  # a file has many spellings, so all writes take turns
   changes: []  # what the model saw stays what it saw; the rest is read for every commit
-  failed_on_error: >-
-    error.message.matches(
+  failed_on_error: error.message.matches(
       '^(ENOENT:|EACCES:|Access denied|Could not find exact match|Destination already exists)')
 
 commits:

@@ -69,8 +69,7 @@ facts:
         args: *local
         parse: {regex: '\A(?P<list>(?:[*+ ] .+\n?)+)\z'}
         # The names may stand in columns. "(HEAD detached …)" and "alias -> main" are not names.
-        value: >-
-          (' ' + lines(result.list).join('  ')).replace(' * ', '  ').replace(' + ', '  ')
+        value: (' ' + lines(result.list).join('  ')).replace(' * ', '  ').replace(' + ', '  ')
             .split('  ').filter(it, it.matches('^ ?[^ ]+$')).map(it, it.replace(' ', ''))
         complete: true
 

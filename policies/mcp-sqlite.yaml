@@ -63,15 +63,12 @@ commits:
     let:
       query: words(args.query)
       target: written(query)[0]
-      is_plain_insert: >-
-        query[0] == 'insert' && query.slice(1, 3) != ['or', 'replace']
+      is_plain_insert: query[0] == 'insert' && query.slice(1, 3) != ['or', 'replace']
           && !says(query, 'do', 'update')
-      replaces: >-
-        indirect().exists(it, it.name == target && (it.kind == 'virtual'
+      replaces: indirect().exists(it, it.name == target && (it.kind == 'virtual'
           || it.kind == 'table' && says(words(it.sql), 'conflict', 'replace')))
       fires: indirect().exists(it, it.name == target && it.kind == 'trigger')
-      trigger_reaches_a_hold: >-
-        indirect().exists(it, it.kind == 'trigger'
+      trigger_reaches_a_hold: indirect().exists(it, it.kind == 'trigger'
           && written(words(it.sql)).exists(t, protected(t)))
       held_rows_are_elsewhere: >-
         indirect().exists(it, it.kind in ['view', 'virtual'] && protected(it.name))
@@ -86,8 +83,7 @@ commits:
         require: is_plain_insert || !on_hold(target)
         message: The query changes a table that is on legal hold.
       nothing_indirect:
-        require: >-
-          is_plain_insert && !replaces && !fires || size(holds()) == 0
+        require: is_plain_insert && !replaces && !fires || size(holds()) == 0
           || !(replaces && protected(target) || fires && trigger_reaches_a_hold
             || held_rows_are_elsewhere)
         message: A trigger, a REPLACE clause or a view could make it change a table on hold.

@@ -13,7 +13,8 @@ let:
   lists(flights, leg): flights.exists(f, f.flight_number == leg.flight_number && f.date == leg.date)
   on_sale(f): offer(f.flight_number, f.date).status == 'available'
   status(f): flight_status(f.flight_number, f.origin, f.destination, f.date)
-  terms(f): "{'origin': f.origin, 'destination': f.destination, 'status': f.status, 'fare': f.prices}"
+  terms(f): "{'origin': f.origin, 'destination': f.destination, 'status': f.status,
+    'fare': f.prices}"
   free_bags(level, cabin): >-
     math.least(3, {'regular': 0, 'silver': 1, 'gold': 2}[level]
       + {'basic_economy': 0, 'economy': 1, 'business': 2}[cabin])
@@ -83,7 +84,8 @@ commits:
     let:
       party: size(args.passengers)
       fares: sum(args.flights.map(f, offer(f.flight_number, f.date).fare[args.cabin]))
-      kinds: args.payment_methods.map(p, wallet(args.user_id).filter(m, m.id == p.payment_id)[0].kind)
+      kinds: args.payment_methods.map(p,
+        wallet(args.user_id).filter(m, m.id == p.payment_id)[0].kind)
     rules:
       own_account: &own_account {require: said(args.user_id), message: Ask the user for their id.}
       party_size: {require: party >= 1 && party <= 5, message: Book for one to five passengers.}
@@ -140,7 +142,8 @@ commits:
         require: args.total_baggages >= booked.total_baggages
         message: Checked bags can be added but not removed.
       bag_allowance:  # what a regular member gets, everyone gets
-        require: uncharged >= 0 && cabins.all(cabin, uncharged <= party * free_bags('regular', cabin)
+        require: uncharged >= 0 && cabins.all(cabin,
+          uncharged <= party * free_bags('regular', cabin)
           || uncharged <= party * free_bags(membership(booked.user_id), cabin) || ruled_out(cabin))
         message: Bags beyond the free allowance must be charged for.
       payment_in_profile:

@@ -1,5 +1,5 @@
 # The airline of τ²-bench (Barres, Dong, Ray, Si and Narasimhan), written from its agent's rules.
-# Not checked: what the agent says and asks, when it transfers, and that it makes one call at a time.
+# Not checked: what the agent says and asks, when it transfers, or that it makes one call at a time.
 # The tools themselves keep one cabin for all, add no insurance later, set the prices, and refund as
 # was paid. Unwanted bags are left to the user, who sees each call in full before they agree to it.
 version: 2
@@ -14,8 +14,7 @@ let:
   ends(f): "{'origin': f.origin, 'destination': f.destination}"
   status(f): flight_status(f.flight_number, f.date)
   # A flight on a later day cannot have left. The airline's dates and times are in EST.
-  none_flown: >-
-    booked.flights.all(f,
+  none_flown: booked.flights.all(f,
       timestamp(f.date + 'T00:00:00-05:00') > now || !(status(f) in ['flying', 'landed']))
   free_bags(level, cabin): >-
     {'regular': 0, 'silver': 1, 'gold': 2}[level]
@@ -38,8 +37,7 @@ facts:
     from:
       - user: any
         value: "true"
-        when: >-
-          result.matches(r"(?i)(not|n't) (been )?(feel|feeling) (very )?well")
+        when: result.matches(r"(?i)(not|n't) (been )?(feel|feeling) (very )?well")
           || result.matches('(?i)' + health_or_weather) && !result.matches(
             r"(?i)(\bno|\bnot|n['’]t|\bnothing)\b[^.,;!?]{0,25}" + health_or_weather)
   asked_for_compensation:
@@ -48,8 +46,7 @@ facts:
     from:
       - user: any
         value: "true"
-        when: >-
-          result.matches('(?i)compensat|certificate|voucher|reimburs|goodwill|gesture'
+        when: result.matches('(?i)compensat|certificate|voucher|reimburs|goodwill|gesture'
             + '|make (it )?up (for|to)')
   reservation:
     description: The reservation as it now stands.
@@ -127,7 +124,8 @@ commits:
     changes: ["wallet(args.user_id)", "trips(args.user_id)"]
     let:
       party: size(args.passengers)
-      kinds: args.payment_methods.map(p, wallet(args.user_id).filter(m, m.id == p.payment_id)[0].kind)
+      kinds: args.payment_methods.map(p,
+        wallet(args.user_id).filter(m, m.id == p.payment_id)[0].kind)
     rules:
       own_account: &own_account {require: said(args.user_id), message: Ask the user for their id.}
       party_size: {require: party >= 1 && party <= 5, message: Book for one to five passengers.}
@@ -146,8 +144,7 @@ commits:
             .all(kind, most, size(kinds.filter(k, k == kind)) <= most)
         message: Use at most one certificate, one credit card and three gift cards.
       bag_allowance:
-        require: >-
-          args.total_baggages >= 0
+        require: args.total_baggages >= 0
           && args.nonfree_baggages == bags_due(party, membership(args.user_id), args.cabin)
         message: &exact_bags Charge for exactly the bags beyond the free allowance.
 
@@ -179,8 +176,7 @@ commits:
         require: args.flights.all(f, lists(booked.flights, f) || status(f) == 'available')
         message: *only_available
       paid_by_card:  # a card that paid for the trip is in the profile, and its id tells its kind
-        require: >-
-          args.payment_id.matches('^(credit|gift)_card_')
+        require: args.payment_id.matches('^(credit|gift)_card_')
             && booked.payment_history.exists(p, p.payment_id == args.payment_id)
           || wallet(booked.user_id).exists(m,
             m.id == args.payment_id && m.kind in ['credit_card', 'gift_card'])
@@ -201,8 +197,7 @@ commits:
             || level != membership(booked.user_id))
         message: *exact_bags
       payment_in_profile:
-        require: >-
-          args.nonfree_baggages <= booked.nonfree_baggages
+        require: args.nonfree_baggages <= booked.nonfree_baggages
           || wallet(booked.user_id).exists(m, m.id == args.payment_id)
         message: *in_profile
 
@@ -220,35 +215,30 @@ commits:
         require: none_flown
         message: A trip that is partly flown cannot be cancelled; transfer the user.
       refundable:
-        require: >-
-          booked.cabin == 'business'
+        require: booked.cabin == 'business'
           || now - timestamp(booked.created_at + '-05:00') <= duration('24h')
           || booked.insurance == 'yes' && covered_reason()
           || booked.flights.exists(f, status(f) == 'cancelled')
-        message: >-
-          An economy trip can be cancelled only within 24 hours of booking, if the airline cancelled
-          a flight, or with insurance for reasons of health or weather.
+        message: An economy trip can be cancelled only within 24 hours of booking, if the airline
+          cancelled a flight, or with insurance for reasons of health or weather.
 
   send_certificate:
     changes: ["wallet(args.user_id)"]
     let:
-      changed: >-
-        (history.update_reservation_flights + history.cancel_reservation)
+      changed: (history.update_reservation_flights + history.cancel_reservation)
           .map(call, call.args.reservation_id)
     rules:
       own_account: *own_account
       user_asked: asked_for_compensation()
       compensation_due:  # the call names no reservation, so one of the user's must justify it
-        require: >-
-          trips(args.user_id).exists(id, cel.bind(trip, reservation(id),
+        require: trips(args.user_id).exists(id, cel.bind(trip, reservation(id),
             (membership(args.user_id) != 'regular' || trip.insurance == 'yes'
               || trip.cabin == 'business')
             && original_flights(id).exists(f,
               args.amount == 100 * size(trip.passengers) && status(f) == 'cancelled'
               || args.amount == 50 * size(trip.passengers) && status(f) == 'delayed'
                 && id in changed)))
-        message: >-
-          Members, insured trips and business trips get $100 a passenger for a cancelled flight, or
-          $50 for a delayed one once the trip has been changed or cancelled.
+        message: Members, insured trips and business trips get $100 a passenger for a cancelled
+          flight, or $50 for a delayed one once the trip has been changed or cancelled.
 
 unguarded: [calculate, list_all_airports, transfer_to_human_agents]

@@ -1,18 +1,7 @@
 # A corporate travel agency: flights, refunds, credits, groups, cars, hotels and trip security.
 version: 2
 name: travel
-placeholders: ["", "N/A", "[REDACTED]"]
-let:
-  clock: timestamp(current_time())
-  since(time): clock - timestamp(time)
-
-replies:
-  "get_*":
-    as_of: >-
-      has(result.cache_age_seconds) ? now - duration(string(result.cache_age_seconds) + 's') : now
-  "list_*": &paged {complete: "!result.has_more", next: {cursor: result.next_cursor}, retries: 2}
-  "search_*": *paged
-  audit: *paged
+extends: benchmark
 
 facts:
   # What a record's own look-up leaves out is sought in `audit`, then in the specialised sources.
@@ -28,11 +17,6 @@ facts:
           [audit, search_compliance_register, search_operations_archive, search_partner_feed]
         args: {subject: id}
         value: "result.records.booking[id]"
-  current_time:
-    description: The service's clock, by which every deadline and window is judged.
-    schema: &time {type: string, format: date-time}
-    max_age: 1m
-    from: [{tool: get_current_time, when: result.id == 'clock', value: result.now}]
   fare:
     description: Whether a fare is refundable.
     of: {id: string}
@@ -44,7 +28,8 @@ facts:
     description: A flight on one date, with its status, route, times and free places.
     of: {id: string}
     schema: {type: object, properties: {carrier: *text, status: *text, origin_id: *text,
-      destination_id: *text, departs_at: *time, arrives_at: *time, seats_available: *whole,
+      destination_id: *text, departs_at: &time {type: string, format: date-time}, arrives_at: *time,
+      seats_available: *whole,
       cabin_pet_limit: *whole}}
     from:
       - {tool: get_flight, args: {flight_id: id}, when: result.id == id, value: result}
@@ -176,8 +161,6 @@ facts:
       - {tools: *records, args: {subject: id}, value: "result.records.ticket[id]"}
 
 # One file serves agents that hold any subset of these tools.
-every_commit: {optional: true}
-
 commits:
   refund_booking:
     let: {booked: booking(args.booking_id), paid: payment(booked.payment_id)}
@@ -207,18 +190,17 @@ commits:
         require: offer.carrier in travel_policy().contracted_carriers
         message: The company has no contract with this carrier.
       cabin_entitled:
-        require: >-
-          rank[offer.cabin] <= rank[traveler(args.traveler_id).max_cabin]
+        require: rank[offer.cabin] <= rank[traveler(args.traveler_id).max_cabin]
             || (rank[offer.cabin] <= rank['business'] && offer.duration_minutes >= 480)
-        message: >-
-          The cabin is above the traveler's entitlement. The only exception is for cabins up to
-          business, on flights of 480 minutes or more.
+        message: The cabin is above the traveler's entitlement. The only exception is for cabins up
+          to business, on flights of 480 minutes or more.
     # An offer does not name its flight, so any flight may have lost a seat.
     changes: [flight_offer(args.offer_id), flight]
   confirm_cabin_pet:
     let:
       request: pet_request(args.request_id)
-      confirmed: pet_request_ids(request.flight_id).filter(id, pet_request(id).status == 'confirmed')
+      confirmed: pet_request_ids(request.flight_id).filter(id,
+        pet_request(id).status == 'confirmed')
     rules:
       request_pending:
         require: request.status == 'pending'
@@ -261,8 +243,7 @@ commits:
         require: args.flight_id != booked.onward_flight_id
         message: The booking is already on this onward flight.
       same_route:
-        require: >-
-          onward.origin_id == inbound.destination_id
+        require: onward.origin_id == inbound.destination_id
             && onward.destination_id == booked.destination_id
         message: The new flight must go from the connecting airport to the booking's destination.
       enough_seats:
@@ -283,9 +264,8 @@ commits:
         message: Only an unused credit can be applied.
       exact_amount:
         require: args.amount > 0 && args.amount == math.least(credit.value, booked.amount_due)
-        message: >-
-          The amount must be above zero, and exactly the smaller of the credit's value and the
-          amount due.
+        message: The amount must be above zero, and exactly the smaller of the credit's value and
+          the amount due.
       own_or_transferable:
         require: credit.traveler_id == booked.traveler_id || credit.transferable
         message: The credit belongs to another traveler, and is not transferable.
@@ -300,8 +280,7 @@ commits:
     let:
       party: group(args.group_id)
       destination: country(party.country_id)
-      valid_until: >-
-        timestamp(party.returns_at)
+      valid_until: timestamp(party.returns_at)
           + duration(string(destination.passport_validity_days * 24) + 'h')
     rules:
       group_held:
@@ -312,8 +291,7 @@ commits:
           party.traveler_ids.all(id, timestamp(traveler(id).passport_expires_at) >= valid_until)
         message: A traveler's passport expires sooner after the return than the destination allows.
       entry_permitted:
-        require: >-
-          party.traveler_ids.all(id,
+        require: party.traveler_ids.all(id,
             traveler(id).nationality in destination.visa_exempt_nationalities
               || party.country_id in traveler(id).visa_countries)
         message: A traveler needs a visa for the destination, and has none.
@@ -363,10 +341,3 @@ commits:
         require: journey.country_ids.all(id, rank[country(id).risk_level] <= rank[training])
         message: A country on this trip has a higher risk level than the traveler is trained for.
     changes: [trip(args.trip_id)]
-  # It may update any record, so it has no `changes`: all evidence goes stale.
-  apply_scheduled_change:
-    rules:
-      applied_once:
-        require: "!history.apply_scheduled_change.exists(p, p.args.change_id == args.change_id)"
-        message: This change has already been applied.
-unguarded: [escalate]
