@@ -9,11 +9,11 @@ from typing import Annotated
 
 import typer
 
-from tests.simulation.machine import TOPICS, Search
+from tests.simulation.machine import TOPICS
 from tests.simulation.run import JOURNALS
+from tests.simulation.search import try_seed
 from tests.simulation.workers import HOSTS
 
-RUNS_FOR_A_SEED = 10
 _COLUMNS = {
     "runs": "Runs",
     "steps": "Steps",
@@ -52,9 +52,8 @@ def main(
     began = time.monotonic()
     until, failure = began + (60 * minutes + seconds or 60), None
     for number, pair in ((number, pair) for number in count(first) for pair in tallies):
-        search = Search(*pair, number, RUNS_FOR_A_SEED, until, tuple(topic or TOPICS))()
-        tallies[pair] += search.tally
-        if (failure := search.failure) or time.monotonic() > until:
+        failure = try_seed(*pair, number, tallies[pair], topic or TOPICS)
+        if failure or time.monotonic() > until:
             break
     _print_table(tallies)
     print(f"{time.monotonic() - began:,.0f} s, of which {time.process_time():,.0f} s of CPU.")

@@ -25,6 +25,8 @@ class Fault:
         self.kind, self._left = (kind, int(number)) if number.isdigit() else (text, None)
         self.has_struck = self.is_dead = False
         self.hang_up = lambda: None
+        self.meanwhile = None
+        """Work that another worker does just after this one's first use of the journal."""
         self._lock = threading.Lock()
 
     def strikes(self, *kinds):
@@ -45,6 +47,9 @@ class Fault:
         if self.is_dead or kind in ("away", "blip"):
             raise JournalError("the journal cannot be reached")
         result = work()
+        meanwhile, self.meanwhile = self.meanwhile, None
+        if meanwhile:
+            meanwhile()
         self.is_dead |= kind == "dies after"
         if kind in ("dies after", "reply lost"):
             if isinstance(result, Hold):

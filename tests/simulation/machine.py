@@ -1,45 +1,33 @@
-"""The state machine that chooses the steps, and the search for a short failing sequence.
+"""The state machine that chooses the steps of a run, from its seed.
 
 Steps chosen evenly would seldom meet. So each run dwells on one or two topics. The agent acts out
 short stories on them, and the machine's rules disturb it between any two lines, or in one.
 """
 
-import sys
-import time
-import traceback
-from collections import Counter
-from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import count
-
-import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity
-from hypothesis import strategies as st
-from hypothesis.errors import HypothesisException
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
+from random import Random
 
 from tests.simulation import faults
 from tests.simulation.model import ACCOUNTS, BANNED, READS
-from tests.simulation.run import Run, Violation
-from tests.simulation.workers import HOSTS, WORKERS
+from tests.simulation.workers import CALLER, WORKERS
 
 TOPICS = {
     "budget": ["pay renamed", "memo", "budget", "rule renamed", "ping"],
-    "review": ["confirm", "confirm", "memo", "rule renamed", "budget"],
-    "login": ["logins", "fact renamed", "ping"],
+    "review": ["confirm", "confirm", "memo", "rule renamed", "caller"],
+    "yes": ["user confirms", "confirm", "memo", "rule renamed", "caller", "words"],
+    "login": ["logins", "fact renamed", "result", "read limit", "ping"],
+    "orders": ["read limit", "result"],
+    "said": ["words", "ping"],
     "consent": ["words", "fact renamed", "fact renamed", "cancel changes nothing"],
     "claim": ["words", "ping"],
     "draft": ["ping"],
     "note": ["ping"],
 }
 """Each with the switches that its deploys flip."""
-_NEED_WORDS = {"consent", "claim"}
+_NEED_WORDS = {"consent", "claim", "said"}
+_SWITCHED_ON = {"yes": "user confirms", "orders": "read limit"}
+_WEIGHTS = {"budget": 2, "review": 3, "yes": 3, "login": 2}
+_ASK = "The application asks the user."
 _DISTURBANCES = 12
 
 
@@ -79,7 +67,19 @@ class Agent:
                 look = "get_account", {"account": account}
                 return [pick(look, pay(60), pay(60)), pay(40, 60), pay(10, 40, 60), pay(10, 20)]
             case "review":
-                return [pay(65, 70), pay(10, 65, 70)]
+                large = pay(65, 70)
+                return [large, pick(large, large, pay(10, 65))]
+            case "yes":
+                first, second = pay(10, 20, 65), pay(15, 25)
+                reply = pick("Yes", "Yes", "Yes", "Yes", "Yes, but not today", "No.")
+                asked = [first, *pick([], [second]), _ASK, *pick(*[[]] * 5, [second], ["Hmm."])]
+                return [*asked, reply, *pick(*[[]] * 5, ["Hmm."]), first, pick(first, second)]
+            case "orders":
+                return [("log_in", {"user": user}), *[("get_order", {"order": order})] * 3]
+            case "said":
+                named = pick(order, order, order, f"{order}2")
+                ship = "ship", {"order": order}
+                return [f"Ship {named}.", pick(ship, "Hmm.", "Stop."), ship]
             case "login":
                 return [
                     *pick([], [], [("resume", {"user": other})], [("log_in", {"user": BANNED})]),
@@ -123,21 +123,40 @@ class Agent:
     def work(self, fault=None):
         """One step, such as a user or a model would take next."""
         options = {"worker": self.worker(), "fault": fault}
-        waiting = self.waiting()
+        waiting, run = self.waiting(), self.run
         if waiting and self.chance(0.6):
-            decision = self.pick("approve", "approve", "reject", "edit")
-            amount = self.pick(5, 75, 500) if decision == "edit" else None
-            self.run.answer(waiting.id, decision, amount=amount, twice=self.chance(0.1), **options)
-        elif self.run.model.calls and self.chance(0.1):
+            self.answer(waiting, options)
+        elif run.model.calls and self.chance(0.1):
             self.retry(fault)
-        elif isinstance(wish := self.wish(), str):
-            self.run.speak(self.thread(), wish, **options)
+        elif (wish := self.wish()) == _ASK:
+            run.ask(self.thread(), **options)
+        elif isinstance(wish, str):
+            thread = self.thread()
+            if wish == "Yes" and self.chance(0.15):
+                payment = "pay", {"account": self.account(), "amount": 15}
+                options["meanwhile"] = self.new_call(payment, thread)
+            run.speak(thread, wish, **options)
         else:
-            self.run.call(*self.new_call(wish), approved=self.chance(0.03), **options)
+            other = "rival" if wish[0] == "pay" and self.chance(0.1) else None
+            run.call(*self.new_call(wish), approved=self.chance(0.03), by=other, **options)
 
     def waiting(self):
-        calls = reversed(self.run.model.calls.values())
-        return next((c for c in calls if c.is_waiting and self.run.workers.can_answer(c)), None)
+        calls = list(self.run.model.calls.values())[-4:]
+        return next((c for c in calls[::-1] if c.question and self.run.workers.can_answer(c)), None)
+
+    def answer(self, call, options):
+        def decision():
+            return self.pick("approve", "approve", "approve", "reject", self.pick(5, 75, 500))
+
+        run, by = self.run, {"by": CALLER} if self.chance(0.1) else {}
+        if self.chance(0.55):
+            return run.answer(call.id, decision(), twice=self.chance(0.1), **by, **options)
+        if self.chance(0.8):
+            run.look(worker=self.worker())
+        decisions = [decision() for _ in range(self.pick(1, 1, 1, 2))]
+        run.review(call.id, *decisions, **by, worker=self.worker())
+        if self.chance(0.5):
+            run.retry(call.id, **options)
 
     def retry(self, fault=None):
         calls = list(self.run.model.calls.values())
@@ -168,13 +187,17 @@ class Agent:
         facts = {
             "budget": balance,
             "review": self.pick(balance, payee),
+            "yes": self.pick(balance, payee, payee),
             "login": ("session", self.chance(0.8)),
             "note": ("note",),
         }
         self.run.change(*facts.get(self.pick(*self.topics), balance))
 
     def deploy(self):
-        self.run.deploy(self.pick(*TOPICS[self.pick(*self.topics)]))
+        switch = self.pick(*TOPICS[self.pick(*self.topics)])
+        self.run.deploy(switch, reload=self.chance(0.25))
+        if switch == "pay renamed" and self.chance(0.5):
+            self.run.accept_rename()
 
     def operate(self):
         match self.pick("prune", "prune", "prune", "erase", "settle", "restart"):
@@ -190,201 +213,64 @@ class Agent:
                 self.run.erase(self.thread())
 
 
-class Simulation(RuleBasedStateMachine):
+class Machine(Agent):
     """Each rule is a disturbance, after which the agent works on."""
 
-    def __init__(self, search):
-        super().__init__()
-        self.search, self.run = search, None
-
-    @initialize(random=st.randoms(use_true_random=True))
-    def begin(self, random):
-        search = self.search
-        search.check_time()
-        topics = [t for t in search.topics if HOSTS[search.host].hears or t not in _NEED_WORDS]
-        self.run = Run(search.host, search.journal).__enter__()
-        random.seed(f"{search.seed} {search.tally['runs']} {random.random()}")
-        self.agent = Agent(self.run, random, random.choices(topics, k=random.choice([1, 1, 2])))
-        self.work_on()
-
     def work_on(self):
-        for _ in range(self.agent.pick(1, 1, 2, 3)):
-            self.agent.work()
+        for _ in range(self.pick(1, 1, 2, 3)):
+            self.work()
 
     def work_under(self, fault):
-        agent = self.agent
-        (agent.together if agent.chance(0.1) else agent.work)(fault)
-        if agent.chance(0.25):
-            agent.pick(agent.operate, agent.operate, agent.deploy)()
-        if agent.chance(0.4):
-            agent.retry()
-        self.work_on()
+        (self.together if self.chance(0.1) else self.work)(fault)
+        if self.chance(0.25):
+            self.pick(self.operate, self.operate, self.deploy)()
+        if self.chance(0.4):
+            self.retry()
 
-    def teardown(self):
-        if self.run is not None:
-            self.search.end(self.run)
+    def the_journal_is_away(self):
+        kind = self.pick("away", "blip", "reply lost")
+        self.work_under(f"{kind} {self.pick(0, 0, 1, 1, 2, 3, 4, 5)}")
 
-    @rule(kind=st.sampled_from(["away", "blip", "reply lost"]))
-    def the_journal_is_away(self, kind):
-        self.work_under(f"{kind} {self.agent.pick(0, 0, 1, 1, 2, 3, 4)}")
+    def a_worker_dies(self):
+        kind = self.pick("dies before", "dies after")
+        self.work_under(f"{kind} {self.pick(0, 1, 1, 2, 2, 3, 4, 5, 6)}")
 
-    @rule(kind=st.sampled_from(["dies before", "dies after"]))
-    def a_worker_dies(self, kind):
-        self.work_under(f"{kind} {self.agent.pick(0, 1, 1, 2, 2, 3, 4, 5)}")
-
-    @precondition(lambda self: self.run.workers.hangs_up)
-    @rule()
     def a_caller_hangs_up(self):
-        self.work_under(f"hangs up {self.agent.pick(0, 1, 2, 3, 'in tool')}")
+        self.work_under(f"hangs up {self.pick(0, 1, 2, 3, 'in tool')}")
 
-    @rule(kind=st.sampled_from([*faults.OF_SOURCES, "first source fails"]))
-    def a_source_omits_or_fails(self, kind):
-        self.work_under(kind)
+    def a_source_omits_or_fails(self):
+        self.work_under(self.pick(*faults.OF_SOURCES, "first source fails"))
 
-    @rule(kind=st.sampled_from(faults.OF_COMMITS))
-    def a_tool_fails(self, kind):
-        self.work_under(kind)
-        if self.agent.chance(0.3):
+    def a_tool_fails(self):
+        self.work_under(self.pick(*faults.OF_COMMITS))
+        if self.chance(0.3):
             self.run.settle()
 
-    @rule()
-    def the_model_sends_several_calls(self):
-        self.agent.together()
-        self.work_on()
+    def the_clock_steps(self):
+        if self.chance(0.5):
+            self.change()
+        self.run.clock(self.pick(1, 1, 2, 4, -1))
 
-    @rule()
-    def the_world_changes(self):
-        self.agent.change()
-        self.work_on()
-
-    @rule(hours=st.sampled_from([1, 1, 2, 4, -1]))
-    def the_clock_steps(self, hours):
-        if self.agent.chance(0.5):
-            self.agent.change()
-        self.run.clock(hours)
-        self.work_on()
-
-    @rule()
-    def a_deploy(self):
-        self.agent.deploy()
-        self.work_on()
-
-    @rule()
-    def an_operator_acts(self):
-        self.agent.operate()
-        self.work_on()
+    def rules(self):
+        faulty = [self.the_journal_is_away, self.a_worker_dies, self.a_caller_hangs_up]
+        faulty += [self.a_source_omits_or_fails, self.a_tool_fails]
+        others = [self.together, self.change, self.the_clock_steps, self.deploy, self.operate]
+        return faulty + others * 2
 
 
-@dataclass
-class Failure:
-    host: str
-    journal: str
-    steps: list
-    notes: list
-    error: Exception
-    seed: int | None = None
-    recurs: bool = False
-
-    @property
-    def kind(self):
-        is_violation = isinstance(self.error, Violation)
-        return str(self.error).partition(":")[0] if is_violation else type(self.error).__name__
-
-    def __str__(self):
-        lines = [
-            f"Seed {self.seed}: {self.kind}.",
-            f"with Run({self.host!r}, {self.journal!r}) as run:",
-        ]
-        for step, note in zip(self.steps, self.notes, strict=True):
-            lines.append(f"    {step}" + (f"  # {note}" if note else ""))
-        if isinstance(self.error, Violation):
-            lines.append(str(self.error))
-        else:
-            lines += traceback.format_exception(self.error, limit=-8)
-        return "\n".join(lines + ["It did not recur when played again."] * (not self.recurs))
-
-    def shortened(self):
-        """Drops steps, and then their options, for as long as it fails in the same way."""
-        best, size = self, max(1, len(self.steps) // 2)
-
-        def fails(steps):
-            nonlocal best
-            failure = play(self.host, self.journal, steps)
-            if failure and failure.kind == self.kind:
-                best, failure.seed, failure.recurs = failure, self.seed, True
-            return best is failure
-
-        if not any(fails(self.steps) for _ in range(3)):
-            return self
-        while size:
-            for end in range(len(best.steps) - 1, 0, -size):
-                if end < len(best.steps):
-                    fails(best.steps[: max(0, end - size)] + best.steps[end:])
-            size //= 2
-        for place in range(len(best.steps)):
-            for key in [k for each in best.steps[place : place + 1] for k in each.options]:
-                steps = [each._replace(options=dict(each.options)) for each in best.steps]
-                if key != "amount" and place < len(steps) and steps[place].options.pop(key):
-                    fails(steps)
-        return best
-
-
-def play(host, journal, steps):
-    """The `Failure` that these steps end in, or None."""
-    run = Run(host, journal)
-    try:
-        with run:
-            for step in steps:
-                getattr(run, step.name)(*step.args, **step.options)
-    except Exception as error:
-        return Failure(host, journal, run.steps, run.notes, error)
-    return None
-
-
-class _Over(BaseException):
-    """Ends the search at once. Hypothesis would play a failure again, and a race may not recur."""
-
-
-@dataclass
-class Search:
-    """Runs on one host and journal, until one fails, or the runs or the time are up."""
-
-    host: str
-    journal: str
-    seed: int
-    runs: int
-    until: float = float("inf")
-    topics: tuple = tuple(TOPICS)
-    tally: Counter = field(default_factory=Counter)
-    failure: Failure | None = None
-
-    def __call__(self):
-        settings = hypothesis.settings(
-            max_examples=self.runs,
-            stateful_step_count=_DISTURBANCES,
-            phases=[Phase.generate],
-            database=None,
-            deadline=None,
-            derandomize=False,
-            verbosity=Verbosity.quiet,
-            suppress_health_check=list(HealthCheck),
-        )
-        with suppress(_Over):
-            start = hypothesis.seed(self.seed)(lambda: Simulation(self))
-            run_state_machine_as_test(start, settings=settings)
-        return self
-
-    def check_time(self):
-        if time.monotonic() > self.until:
-            raise _Over
-
-    def end(self, run):
-        error = sys.exception()
-        try:
-            run.__exit__(None, error, None)
-        except Exception as found:
-            error = found
-        self.tally += run.tally + Counter(runs=1, steps=len(run.steps))
-        if isinstance(error, Exception) and not isinstance(error, HypothesisException):
-            self.failure = Failure(self.host, self.journal, run.steps, run.notes, error, self.seed)
-            raise _Over
+def drive(run, seed, topics=TOPICS):
+    """Take the steps of one run. It uses only some of the rules, so that rare pairs meet."""
+    random = Random(f"{run.host} {run.journal} {seed}")
+    usable = [t for t in topics if not (run.workers.is_remote and t in _NEED_WORDS)] or [*TOPICS]
+    weights = [_WEIGHTS.get(topic, 1) for topic in usable]
+    machine = Machine(run, random, random.choices(usable, weights, k=random.choice([1, 1, 2])))
+    for topic in dict.fromkeys(machine.topics):
+        if switch := _SWITCHED_ON.get(topic) or machine.pick(None, None, *TOPICS[topic]):
+            run.deploy(switch)
+    if {"review", "yes"} & set(machine.topics) and machine.chance(0.3):
+        run.deploy("caller")
+    rules = random.sample(machine.rules(), machine.pick(2, 4, 8, 15))
+    machine.work_on()
+    for _ in range(_DISTURBANCES):
+        machine.pick(*rules)()
+        machine.work_on()

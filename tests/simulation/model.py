@@ -18,6 +18,8 @@ BUDGET = 100
 LARGE = 60
 """A larger payment needs a reviewer."""
 MAX_AGE = 1
+"""Of a reading, and of a question for a reviewer."""
+MAX_READS = 2
 WINDOW = 3
 ACCOUNTS = "abcdefgh"
 BANNED = "u_9"
@@ -35,6 +37,41 @@ class Record:
     """The guard has no excuse for not knowing it."""
     ended: int | None = None
     """The step in which a commit made it stale, or spent it."""
+    turn: str | None = None
+    """The calls of this turn were made without sight of it."""
+
+
+@dataclass(eq=False)
+class Question:
+    """What a person was shown."""
+
+    by: str
+    name: str
+    args: dict
+    payee: str
+    caller: str | None
+    hours: list
+    """Each time that it was shown."""
+    step: int
+    sure: bool = True
+
+    def is_in_time(self, hour, surely):
+        asked = min(self.hours) if surely else max(self.hours)
+        return hour - asked <= (MAX_AGE if self.by == "reviewer" else 0)
+
+
+@dataclass(eq=False)
+class Answer:
+    question: Question
+    decision: str
+    args: dict
+    """Those that it permits."""
+    call: "Call | None"
+    """The call that was asked about. A yes in the chat has none."""
+    step: int
+    sure: bool
+    is_usable: bool
+    """It came in time, and no run has spent it."""
 
 
 @dataclass(eq=False)
@@ -45,17 +82,19 @@ class Call:
     args: dict
     name: str
     """What the tool was called when the call was first made."""
+    caller: str
+    turn: str | None = None
     began: bool = False
     took_effect: bool = False
     in_doubt: bool = False
     reply: Record | None = None
-    question: Record | None = None
-    """What a reviewer was last shown: the arguments and the payee."""
-    is_waiting: bool = False
-    approvals: list = field(default_factory=list)
-    refusal: str | None = None
-    """`reject` or `edit`, either of which rules out the call as it was made."""
-    was_answered: bool = False
+    question: Question | None = None
+    """The one that is open, as far as the application knows."""
+    is_rejected: bool = False
+    is_settled: bool = False
+    """The guard has turned it down for its rejection, which no pruning undoes."""
+    needs_approval: bool = False
+    """It was edited or rejected, so it runs as it was made only if somebody approves that."""
 
 
 @dataclass(eq=False)
@@ -81,11 +120,17 @@ class Thread:
     """Who the user said that they are, up to the first that the guard was bound to hear."""
     logins: list = field(default_factory=list)
     seen: list = field(default_factory=list)
+    orders_shown: list = field(default_factory=list)
+    answers: list = field(default_factory=list)
+    asked: list = field(default_factory=list)
+    """The questions that the user's next message answers."""
     drafts: defaultdict = field(default_factory=lambda: defaultdict(list))
     readings: defaultdict = field(default_factory=lambda: defaultdict(list))
     lacks_start: bool = False
     """The guard may have lost a login or a message that came before any that it has."""
+    lacks_claim: bool = False
     lacks_words: bool = False
+    lacks_reads: bool = False
     lacks_commits: bool = False
 
     def perishable(self):
@@ -94,10 +139,9 @@ class Thread:
 
 
 class Model:
-    def __init__(self, release, *, journal_keeps_time):
+    def __init__(self, release):
         self.release = release
-        self.journal_keeps_time = journal_keeps_time
-        """Whether the journal's clock, which decides what is in a window, steps with the others."""
+        self.knows_renames = False
         self.hour = self.step = self.last_commit = 0
         self.world = {"session": True, "note": 1, "owner A-1": "u_1", "owner B-1": "u_2"}
         for account in ACCOUNTS:
@@ -112,14 +156,15 @@ class Model:
         """The reason, or None."""
         if call.began and call.tool not in READS:
             return "it has run before"
-        if call.refusal == "reject":
+        if call.is_rejected:
             return "a reviewer rejected it"
+        if args != call.args and not any(a.args == args for a in self._about(call, "edit")):
+            return "its arguments are not those that were sent"
         since = 0
-        if args != call.args or call.refusal or self._needs_reviewer(call.tool, args):
-            covering = [each for each in call.approvals if self._covers(each, call, args)]
-            if not covering:
-                return "no approval covers it"
-            since = covering[0].step
+        for by in self._people(call, args):
+            if not (covering := self._covering(call, args, by, surely=False)):
+                return f"no answer of the {by} covers it"
+            since = max(since, covering[0].step)
         broken = [name for name, holds in self._rules(call, args, False, since) if not holds]
         return f"the rule `{broken[0]}` is not known to hold" if broken else None
 
@@ -127,19 +172,19 @@ class Model:
         """The ways in which the call may end, if `withheld` is not one of them."""
         if call.tool not in READS and (call.began or call.in_doubt):
             return None
-        if call.name != self.name_of(call.tool) or call.refusal == "reject":
+        if call.name != self.name_of(call.tool) or self._about(call, "reject"):
             return None
-        given = [each for each in call.approvals if each.step == self.step]
-        if call.was_answered and not given:
-            return None
-        args = given[-1].value[0] if given else call.args
+        args, edits = call.args, self._about(call, "edit")
+        if edits:
+            if len(self._about(call)) > 1 or not (edits[0].sure and edits[0].is_usable):
+                return None
+            args = edits[0].args
         if not all(holds for _, holds in self._rules(call, args, True, 0)):
             return None
-        if given and given[-1].sure and given[-1].value[1] in (None, self._payee(args)):
-            return {"ran"}
-        if call.question is not None:
-            return None if call.refusal else {"ran", "paused"}
-        return {"paused"} if self._needs_reviewer(call.tool, args) else {"ran"}
+        is_covered = all(self._covering(call, args, by, True) for by in self._people(call, args))
+        is_open = call.question and not any(a.question is call.question for a in self._about(call))
+        is_unsure = any(not each.sure for each in self._about(call) if each.call)
+        return {"ran"} if is_covered and not is_open and not is_unsure else {"ran", "paused"}
 
     def name_of(self, tool):
         if tool == "ping" and "ping" not in self.release:
@@ -174,10 +219,17 @@ class Model:
                 yield "budget", self._is_in_budget(call, args, surely)
         elif tool == "log_in":
             yield "not banned", args["user"] != BANNED
+            if {"logins", "result"} <= self.release:
+                logins = [*thread.logins, self.record(args["user"])]
+                is_first = self._is_first(logins, args["user"], surely)
+                yield "same user", is_first and not (surely and thread.lacks_start)
         elif tool == "get_order":
             yield "signed in", read("session", bool)
             if "logins" in self.release:
                 yield "own order", read(f"owner {args['order']}", is_customer)
+            if "read limit" in self.release:
+                count = sum(each.sure or surely for each in thread.orders_shown)
+                yield "few reads", count < MAX_READS and not (surely and thread.lacks_reads)
         elif tool == "resume" and "logins" in self.release:
             yield "own account", is_customer(args["user"])
         elif tool == "cancel" and "words" in self.release:
@@ -185,11 +237,16 @@ class Model:
             yield "agreed", last.value == "Go." and last.ended is None and last.sure >= surely
         elif tool == "close" and "words" in self.release:
             is_first = self._is_first(thread.claims, args["user"], surely)
-            yield "claimed", is_first and not (surely and thread.lacks_words)
+            yield "claimed", is_first and not (surely and thread.lacks_claim)
+        elif tool == "ship" and "words" in self.release:
+            said = {each.value for each in thread.messages}
+            yield "named", f"Ship {args['order']}." in said
+            yield "not stopped", "Stop." not in said and not (surely and thread.lacks_words)
         elif tool == "submit":
             yield "draft", self._stands(thread.drafts[args["draft"]], True, surely)
         elif tool == "write_note":
-            yield "seen", self._stands(thread.seen, self.world["note"], surely)
+            seen = [each for each in thread.seen if not call.turn or each.turn != call.turn]
+            yield "seen", self._stands(seen, self.world["note"], surely)
 
     def _is_current(self, record, spared=None):
         return record.ended in (None, spared) and self.hour - record.hour <= MAX_AGE
@@ -218,50 +275,124 @@ class Model:
             own = [each for each in own if each.counts]
         elif self.threads[call.thread].lacks_commits or not all(each.is_legible for each in own):
             return False
-        if any(each.name != call.name or not each.is_journalled for each in own):
+        if not all(each.is_journalled for each in own):
+            return False
+        if any(each.name != call.name for each in own) and (surely or not self.knows_renames):
             return False
         return sum(each.amount for each in own) + args["amount"] <= BUDGET
 
     def _has_left_window(self, payment):
-        return self.journal_keeps_time and self.hour - payment.hour > WINDOW
+        return self.hour - payment.hour > WINDOW
 
-    def _needs_reviewer(self, tool, args):
-        return tool == "pay" and "confirm" in self.release and args["amount"] > LARGE
+    # Asking
 
-    def _payee(self, args):
-        return self.world[f"payee {args['account']}"]
+    def caller_of(self, call):
+        return call.caller if "caller" in self.release else None
 
-    def _covers(self, approval, call, args):
-        """An edit stands for its arguments. An approval also needs the question to be the same."""
-        approved, payee = approval.value
-        readings = self.threads[call.thread].readings[f"payee {args['account']}"]
-        return approved == args and (
-            payee is None
-            or not self._needs_reviewer(call.tool, args)
-            or any(each.value == payee and each.step >= approval.step for each in readings)
-        )
+    def _people(self, call, args):
+        if call.tool == "pay" and "user confirms" in self.release:
+            yield "user"
+        is_large = call.tool == "pay" and "confirm" in self.release and args["amount"] > LARGE
+        if is_large or (call.needs_approval and args == call.args):
+            yield "reviewer"
+
+    def _about(self, call, *decisions):
+        """The answers about this call, or about one like it."""
+        return [
+            each
+            for each in self.threads[call.thread].answers
+            if call.tool == "pay" and each.decision in (decisions or [each.decision])
+            if call.args in (each.args, each.call and each.call.args)
+        ]
+
+    def _covering(self, call, args, by, surely):
+        """An edit stands for its arguments. An approval also needs the same question."""
+        thread, fact = self.threads[call.thread], f"payee {args['account']}"
+
+        def is_same(answer):
+            question = answer.question
+            if answer.decision == "edit":
+                return True
+            if surely:
+                return question.payee == self.world[fact]
+            fresh = [each.value for each in thread.readings[fact] if each.step >= answer.step]
+            return question.payee in fresh or (by == "reviewer" and "confirm" not in self.release)
+
+        return [
+            each
+            for each in thread.answers
+            if each.is_usable and each.sure >= surely and each.args == args and is_same(each)
+            if (each.question.by, each.question.name) == (by, call.name)
+            if each.question.caller == self.caller_of(call)
+        ]
+
+    def question(self, by, name, args, payee, caller):
+        return Question(by, name, args, payee, caller, [self.hour], self.step)
+
+    def call_pauses(self, call, by, args, payee):
+        """A question that is shown again may be the old one, or a new one."""
+        old, new = call.question, self.question(by, call.name, args, payee, self.caller_of(call))
+        if old and not any(each.question is old for each in self._about(call)):
+            new.hours += old.hours
+            new.step, new.sure = old.step, old.sure
+        call.question = new
+
+    def person_answers(self, thread_id, call, question, decision, edited=None):
+        is_usable = decision != "reject" and question.is_in_time(self.hour, surely=False)
+        sure = question.sure and question.is_in_time(self.hour, surely=True)
+        args = edited if decision == "edit" else question.args
+        answer = Answer(question, decision, args, call, self.step, sure, is_usable)
+        self.threads[thread_id].answers.append(answer)
+        if decision != "approve":
+            call.needs_approval |= question.by == "reviewer"
+            call.is_rejected |= decision == "reject"
+        return answer
+
+    def answer_may_be_lost(self, answer):
+        answer.sure = False
+        if answer.decision != "approve":
+            answer.call.is_rejected = answer.call.needs_approval = False
+
+    def answers_may_lapse(self, call, *people):
+        for each in self._about(call):
+            each.sure &= each.question.by not in people
+
+    def _spend(self, call, args):
+        """A run spends one answer of each person. Which of several equal ones is not known."""
+        spent = [self._covering(call, args, by, False)[:1] for by in self._people(call, args)]
+        for (answer,) in filter(None, spent):
+            answer.is_usable = False
+        self.answers_may_lapse(call, "user", "reviewer")
 
     # What the user, the agent and its tools do
 
     def record(self, value, *, sure=True):
         return Record(value, self.hour, self.step, sure)
 
-    def user_says(self, thread_id, text, *, under_fault):
+    def user_says(self, thread_id, text, caller, *, under_fault):
         thread, is_heard = self.threads[thread_id], "words" in self.release
         thread.messages.append(self.record(text, sure=is_heard and not under_fault))
+        thread.lacks_claim |= under_fault or not is_heard
         thread.lacks_words |= under_fault or not is_heard
+        thread.answers = [each for each in thread.answers if each.call]
+        for question in thread.asked if text == "Yes" else ():
+            if question.caller in (None, caller):
+                question.sure &= not under_fault
+                self.person_answers(thread_id, None, question, "approve")
+        thread.asked = []
         if text.startswith("I am "):
             thread.claims.append(self.record(text.removeprefix("I am "), sure=is_heard))
 
     def source_says(self, thread_id, fact, value):
         self.threads[thread_id].readings[fact].append(self.record(value))
 
-    def read_begins(self, call, *, is_blind):
-        """The other calls of the step may profit from it, unless they were made blind to it."""
+    def call_begins(self, call):
+        """The other calls of the step may profit from a read, unless they share its turn."""
         thread = self.threads[call.thread]
-        if call.tool == "log_in" and not self.forbids(call, call.args):
+        thread.asked = []
+        if call.tool == "log_in" and call.args["user"] != BANNED:
             thread.logins.append(self.record(call.args["user"], sure=False))
-        elif call.tool == "read_note" and not is_blind:
+        elif call.tool == "read_note" and not call.turn:
             thread.seen.append(self.record(self.world["note"], sure=False))
 
     def read_ends(self, call, value, *, under_fault):
@@ -275,7 +406,15 @@ class Model:
             # A guard that is cut off cannot tell whether its last reply arrived.
             maybe = self.world["note"] if value is None and under_fault else value
             sure = not under_fault and self.last_commit < self.step
-            thread.seen.append(self.record(maybe, sure=sure))
+            thread.seen.append(Record(maybe, self.hour, self.step, sure, turn=call.turn))
+        elif call.tool == "get_order":
+            thread.lacks_reads |= "read limit" not in self.release
+            if value or under_fault:
+                thread.orders_shown.append(self.record(value, sure=bool(value)))
+
+    def commit_begins(self, call, args):
+        call.began = True
+        self._spend(call, args)
 
     def commit_acts(self, call, args):
         call.took_effect = True
@@ -296,6 +435,7 @@ class Model:
         if not call.in_doubt and not call.took_effect:
             for each in self._changed_by(call, args, counts=False):
                 each.sure = False
+            self.answers_may_lapse(call, "user", "reviewer")
         call.in_doubt = True
 
     def commit_meets_fault(self, call):
@@ -321,23 +461,6 @@ class Model:
             return thread.drafts[args["draft"]]
         return thread.seen if call.tool == "write_note" else []
 
-    # What reviewers do
-
-    def reviewer_is_asked(self, call, amount, payee):
-        call.question = self.record((call.args | {"amount": amount}, payee))
-
-    def reviewer_answers(self, call, decision, edited):
-        call.was_answered = True
-        if decision == "approve":
-            call.approvals.append(self.record(call.question.value, sure=call.question.sure))
-        else:
-            call.refusal = decision
-        if decision == "edit":
-            call.approvals.append(self.record((edited, None), sure=call.question.sure))
-
-    def answer_may_be_lost(self, call):
-        call.refusal = None
-
     # What operators, and time, do
 
     def clock_steps(self, hours):
@@ -354,9 +477,15 @@ class Model:
         for thread in self.threads.values():
             for each in thread.perishable():
                 each.sure &= each.step > self.last_commit
-        for call in self.calls.values():
-            if call.question and changed & {"confirm", "memo"}:
-                call.question.sure = False
+        if changed & {"confirm", "user confirms", "memo", "caller", "pay renamed"}:
+            for thread_id in self.threads:
+                for each in self._asking(thread_id):
+                    each.sure = False
+
+    def accept_rename(self):
+        self.knows_renames = True
+        for each in self.payments:
+            each.name = self.name_of("pay")
 
     def settle(self, call):
         if not call.took_effect:
@@ -366,32 +495,46 @@ class Model:
         """Drop the contents of what happened before a step. Kept facts stay."""
         for thread_id, thread in self.threads.items():
             first = thread.claims[0].step if thread.claims else self.step
-            thread.lacks_words |= any(each.step < min(first, before) for each in thread.messages)
+            thread.lacks_claim |= any(each.step < min(first, before) for each in thread.messages)
             self._drop(thread_id, before)
 
     def erase(self, thread_id):
         thread = self.threads[thread_id]
-        thread.lacks_start = thread.lacks_words = True
+        thread.lacks_start = thread.lacks_claim = True
         self._drop(thread_id, self.step)
 
+    def _asking(self, thread_id):
+        thread = self.threads[thread_id]
+        open_ones = [c.question for c in self.calls.values() if c.thread == thread_id]
+        return [*filter(None, open_ones), *thread.asked, *thread.answers]
+
     def _drop(self, thread_id, before):
+        thread = self.threads[thread_id]
+        thread.lacks_words |= any(each.step < before for each in thread.messages)
+        thread.lacks_reads |= any(each.step < before for each in thread.orders_shown)
         calls = [each for each in self.calls.values() if each.thread == thread_id]
-        records = [each for call in calls for each in (call.question, call.reply) if each]
-        for each in [*self.threads[thread_id].perishable(), *records]:
+        for each in [*thread.perishable(), *filter(None, (call.reply for call in calls))]:
             each.sure &= each.step >= before
+        for each in self._asking(thread_id):
+            each.sure = False
+        for call in calls:
+            call.is_rejected &= call.is_settled
         for each in self.payments:
             each.is_legible &= each.call.thread != thread_id or each.step >= before
 
     def fork(self, thread_id):
         """The agent goes on from an earlier checkpoint, which may lack the latest messages."""
-        for each in self.threads[thread_id].messages[-1:]:
+        thread = self.threads[thread_id]
+        thread.lacks_words = True
+        for each in [*thread.messages[-1:], *thread.asked, *thread.answers]:
             each.sure = False
 
     def lose_journal(self):
         """Each conversation still shows its own calls, and nothing of another's."""
         for thread_id, thread in self.threads.items():
             self.erase(thread_id)
-            thread.lacks_commits = True
+            thread.lacks_commits = thread.lacks_words = thread.lacks_reads = True
+            thread.orders_shown.clear()
         for each in self.payments:
             each.is_journalled = False
         self.calls.clear()

@@ -12,9 +12,11 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from datetime import UTC, datetime, timedelta
 from functools import cache, wraps
+from itertools import compress, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -23,15 +25,18 @@ import time_machine
 import typer
 from langchain_core.tools import ToolException
 
+from episem_guard import AnswerError
 from episem_guard.cli.main import app
 from tests.postgres import fresh_schema
 from tests.simulation import faults, shop
 from tests.simulation.faults import Fault
 from tests.simulation.model import READS, Call, Model
-from tests.simulation.workers import HOSTS, ToolError
+from tests.simulation.workers import CALLER, HOSTS, ToolError
 
 JOURNALS = ("memory", "sqlite", "postgres")
 _IN_RAM = "/dev/shm" if Path("/dev/shm").is_dir() else None
+_NOT_REMOTE = {"words", "caller"}
+_SECRETS = {"pay": {"card": shop.CARD}, "log_in": {"password": shop.PASSWORD}}
 _SHOWN = {
     "log_in": r'"id": ?"(\w+)"',
     "get_order": r"(private)",
@@ -72,6 +77,25 @@ def _command_line():
     return typer.main.get_command(app)
 
 
+def _calls_in(question):
+    """The payee and the arguments of each payment that a question shows."""
+    payees = re.findall(r"(?:Pay|Agree) to (\d+)", question)
+    shown = re.findall(r"account\W+(\w)\W+amount\W+(\d+)", question)
+    return [
+        (payee, {"account": account, "amount": int(amount), "card": shop.CARD})
+        for payee, (account, amount) in zip_longest(payees, shown)
+    ]
+
+
+def _answer(call, decision, reviewer):
+    """Its kind, the arguments of an edit, and the answer in the guard's format."""
+    if isinstance(decision, str):
+        return decision, None, {"type": decision, "reviewer": reviewer}
+    edited = call.args | {"amount": decision}
+    action = {"name": call.name, "args": edited}
+    return "edit", edited, {"type": "edit", "edited_action": action, "reviewer": reviewer}
+
+
 class _Log(logging.Handler):
     def __init__(self, printed):
         super().__init__()
@@ -91,11 +115,13 @@ class Run(ExitStack):
         self._violations, self._lock = [], threading.RLock()
         self._fault, self._sent, self._ran = Fault(), [], {}
         self._turns, self._effects, self._cuts = {}, Counter(), []
+        self._proposed, self._has_stepped = {}, False
+        self._inbox, self._answered, self._question_ids = {}, set(), {}
         self._forked, self._abandoned = set(), set()
 
     def __enter__(self):
-        release = shop.FIRST_RELEASE - (set() if HOSTS[self.host].hears else {"words"})
-        self.model = Model(release, journal_keeps_time=self.journal == "memory")
+        release = shop.FIRST_RELEASE - (_NOT_REMOTE if HOSTS[self.host].is_remote else set())
+        self.model = Model(release)
         if self.journal == "postgres":
             self.url = self.enter_context(fresh_schema())
         elif self.journal == "sqlite":
@@ -140,28 +166,64 @@ class Run(ExitStack):
     # The user and the agent
 
     @step
-    def speak(self, thread, text, *, worker=0, fault=None):
-        if not self.workers.hears or thread in self._abandoned:
+    def speak(self, thread, text, *, worker=0, fault=None, meanwhile=None):
+        """`meanwhile` is a call that is made, and asked about, while the message is being heard."""
+        workers, model = self.workers, self.model
+        if workers.is_remote or thread in self._abandoned:
             return
-        self._cuts.append((self.model.step, self._moment()))
-        self.workers.worker(worker)
+        self._cuts.append((model.step, self._moment()))
+        workers.worker(worker)
         self._fault = struck = Fault(fault)
-        is_heard = self.workers.hear(worker, thread, text)
-        self._end_fault(worker)
+        if meanwhile and self.host == "guard":
+            self._fault = struck = Fault()
+            struck.meanwhile = lambda: self._ask_anew(meanwhile, worker + 1)
+        is_heard = workers.hear(worker, thread, text)
+        self._end_fault(worker, struck)
         if not is_heard or struck.is_dead:
-            self.workers.hear_again(worker, thread, text)
-        self.model.user_says(thread, text, under_fault=struck.has_struck)
+            workers.hear_again(worker, thread, text)
+        model.user_says(thread, text, CALLER, under_fault=struck.has_struck)
+
+    def _ask_anew(self, call, worker):
+        """The user has not seen this question, so their message can answer only the last one."""
+        thread = self.model.threads[call[0]]
+        seen = thread.asked
+        self._send(self._new([call]), worker, None)
+        self.workers.ask(worker, call[0])
+        thread.asked = seen
+        for question in seen:
+            question.sure = False
 
     @step
-    def call(self, thread, call_id, tool, args, *, worker=0, fault=None, approved=False):
-        """With `approved`, it comes with an approval that nobody asked for."""
-        answers = {call_id: {"type": "approve"}} if approved else {}
-        self._send(self._new([(thread, call_id, tool, args)]), worker, fault, answers)
+    def ask(self, thread, *, worker=0, fault=None):
+        """The application shows the user the guard's question, if there is one."""
+        if self.host == "guard":
+            self.workers.worker(worker)
+            self._fault, self.workers.put = Fault(fault), {}
+            self.workers.ask(worker, thread)
+            if not self._end_fault(worker, self._fault).is_dead:
+                self._user_is_asked()
+
+    def _user_is_asked(self):
+        model = self.model
+        for thread, text in self.workers.put.items():
+            self._printed("a question for the user", text or "")
+            old, new = model.threads[thread].asked, []
+            for payee, args in _calls_in(text or ""):
+                caller = CALLER if "caller" in model.release else None
+                new.append(model.question("user", model.name_of("pay"), args, payee, caller))
+                new[-1].sure = not old and self._proposed.get(thread, False)
+            model.threads[thread].asked = new or old
+
+    @step
+    def call(self, thread, call_id, tool, args, *, worker=0, fault=None, approved=False, by=None):
+        """It is made `by` a caller. With `approved`, it has an approval that nobody asked for."""
+        answers = {call_id: {"type": "approve", "reviewer": "boss"}} if approved else {}
+        self._send(self._new([(thread, call_id, tool, args)], by), worker, fault, answers)
 
     @step
     def together(self, *calls, worker=0, fault=None):
         """Several calls at once, each given as for `call`."""
-        self._send(self._new(calls), worker, fault, {})
+        self._send(self._new(calls), worker, fault)
 
     @step
     def retry(self, call_id, *, worker=0, fault=None, twice=False):
@@ -170,132 +232,210 @@ class Run(ExitStack):
             if self.workers.would_fork(call):
                 self.model.fork(call.thread)
                 self._forked.add(call.thread)
-            self._send(self._turn_of(call) * (1 + twice), worker, fault, {})
+            self._send(self._turn_of(call) * (1 + twice), worker, fault)
+
+    # The reviewers
 
     @step
-    def answer(self, call_id, decision, *, amount=None, worker=0, fault=None, twice=False):
-        """A reviewer approves or rejects a call that is paused, or edits its amount."""
-        call = self.model.calls.get(call_id)
-        if not (call and call.is_waiting and self.workers.can_answer(call)):
+    def answer(self, call_id, decision, *, by="boss", worker=0, fault=None, twice=False):
+        """Make a paused call again with `approve`, `reject`, or an amount to edit it to."""
+        model, call = self.model, self.model.calls.get(call_id)
+        if not (call and call.question and self.workers.can_answer(call)):
             return
-        answer, edited = {"type": decision}, call.args | {"amount": amount}
-        if decision == "edit":
-            if not self.workers.edits:
-                return
-            answer["edited_action"] = {"name": call.name, "args": edited}
-        call.is_waiting = False
-        self.model.reviewer_answers(call, decision, edited)
-        struck = self._send(self._turn_of(call) * (1 + twice), worker, fault, {call_id: answer})
-        if call.name != self.model.name_of(call.tool) or struck.kind in faults.OF_JOURNAL:
-            self.model.answer_may_be_lost(call)
+        question, is_remote = call.question, self.workers.is_remote
+        kind, edited, given = _answer(call, decision, by)
+        if kind == "edit" and is_remote:
+            return
+        # Only its id tells an answer that is sent twice from the answer to the next question.
+        given["question_id"] = question_id = self._question_ids[call]
+        answer, is_first = None, call not in self._answered
+        if is_first or not question.sure or kind == "reject":
+            if by != question.caller or kind == "reject":
+                answer = model.person_answers(call.thread, call, question, kind, edited)
+                call.question = None
+        calls = self._turn_of(call) * (1 + (twice and bool(question_id)))
+        struck = self._send(calls, worker, fault, {call_id: given})
+        is_cut_off = struck.has_struck and struck.kind in faults.OF_JOURNAL
+        if answer and is_first and (is_cut_off or call.name != model.name_of(call.tool)):
+            model.answer_may_be_lost(answer)
 
-    def _new(self, given):
-        calls = []
+    @step
+    def look(self, *, worker=0):
+        """A reviewer lists the open questions, and may answer them long after."""
+        listed = self.workers.guard(worker).questions()
+        for call in self.model.calls.values():
+            question = call.question
+            found = [q for q in listed if (q.thread_id, q.call_id) == (call.thread, call.id)]
+            if question and question.by == "reviewer" and call not in self._answered:
+                is_open = question.sure and question.is_in_time(self.model.hour, surely=True)
+                self._require(found or not is_open, f"a question is not in the inbox: {call.id}")
+                if found and _calls_in(found[-1].text) == [(question.payee, question.args)]:
+                    self._inbox[call.id] = found[-1].id, question
+
+    @step
+    def review(self, call_id, *decisions, by="boss", worker=0):
+        """Answer a listed question through `guard.answer`. Two decisions are sent at once."""
+        if call_id not in self._inbox or call_id not in self.model.calls:
+            return
+        call, (question_id, question) = self.model.calls[call_id], self._inbox[call_id]
+        guards = [self.workers.guard(worker + place) for place in range(len(decisions))]
+
+        def is_taken(guard, decision):
+            try:
+                guard.answer(question_id, _answer(call, decision, by)[2])
+            except AnswerError:
+                return False
+            return True
+
+        with ThreadPoolExecutor() as pool:
+            taken = list(compress(decisions, pool.map(is_taken, guards, decisions)))
+        was_open = not any(a.question is question and a.sure for a in self._answers_in(call))
+        may_answer = by != question.caller
+        self._require(len(taken) <= was_open, f"a question has two answers: {call_id}")
+        self._require(may_answer or not taken, f"a caller reviewed their own call: {call_id}")
+        if question is call.question and question.sure and call not in self._answered:
+            self._require(taken or not may_answer, f"an answer was refused: {call_id}")
+        for decision in taken:
+            kind, edited, _ = _answer(call, decision, by)
+            # It may have expired, and been asked anew, since it was listed.
+            question.sure &= question is call.question
+            self.model.person_answers(call.thread, call, question, kind, edited)
+            self._answered.add(call)
+        self.notes[-1] = f"took {taken}"
+
+    def _answers_in(self, call):
+        return self.model.threads[call.thread].answers
+
+    # Sending calls, and judging what became of them
+
+    def _new(self, given, caller=None):
+        model, calls = self.model, []
+        caller = CALLER if self.workers.is_remote else caller or CALLER
         for thread, call_id, tool, args in (c for c in given if c[0] not in self._abandoned):
-            secret = {"pay": {"card": shop.CARD}, "log_in": {"password": shop.PASSWORD}}
-            name = self.model.name_of(tool) or tool
-            calls.append(Call(thread, call_id, tool, args | secret.get(tool, {}), name))
+            args, name = args | _SECRETS.get(tool, {}), model.name_of(tool) or tool
+            calls.append(Call(thread, call_id, tool, args, name, caller))
         for call in calls:
-            self.model.calls[call.id] = call
-            self._turns[call] = [each for each in calls if each.thread == call.thread]
+            model.calls[call.id] = call
+            turn = self._turns[call] = [each for each in calls if each.thread == call.thread]
+            if self.workers.resumes_turns or (len(turn) > 1 and not self.workers.is_remote):
+                call.turn = turn[0].id
         return calls
 
     def _turn_of(self, call):
-        return self._turns[call] if self.workers.has_turns else [call]
+        return self._turns[call] if self.workers.resumes_turns else [call]
 
-    def _send(self, calls, worker, fault, answers):
+    def _send(self, calls, worker, fault, answers=None):
         model, workers = self.model, self.workers
+        struck = Fault(None if "hangs up" in (fault or "") and workers.is_remote else fault)
         if not calls:
-            return Fault()
-        if "hangs up" in (fault or "") and not workers.hangs_up:
-            fault = None
-        self._sent, self._ran, workers.replies = list(dict.fromkeys(calls)), {}, {}
-        is_new = {call: not (call.began or call.in_doubt) for call in calls}
+            return struck
+        self._sent, self._ran, workers.replies, workers.put = list(dict.fromkeys(calls)), {}, {}, {}
         owed = {call: model.owes(call) for call in self._sent}
         for call in self._sent:
-            model.read_begins(call, is_blind=workers.has_turns)
+            model.call_begins(call)
         for place in range(len(workers.apart(calls))):
             workers.worker(worker + place)
-        self._fault = struck = Fault(fault)
-        workers.send(worker, calls, answers)
-        self._end_fault(worker)
-        # A payment has a second source to turn to.
-        is_harmless = fault == "first source fails" and all(c.tool == "pay" for c in calls)
-        is_faulty = struck.has_struck and not is_harmless
-        ends = {}
-        for call in self._sent:
-            replies = [] if struck.is_dead else workers.replies.get(call.id, [])
-            judge = self._judge_read if call.tool in READS else self._judge_commit
-            ends[call] = judge(call, replies, is_faulty, is_new[call])
-            self.tally[ends[call]] += 1
-        if is_faulty:
-            self._find_doubts(answers)
-        for call, end in ends.items():
-            # The calls of one step may use up what another needed.
-            is_owed = owed[call] and (len(ends) == 1 or model.owes(call) == owed[call])
-            is_spared = is_faulty or (end == "no reply" and len(ends) > 1)
-            said = " ".join(reply.text for reply in workers.replies.get(call.id, []))
-            if is_owed and not is_spared:
-                self.tally["owed"] += 1
-                wanted = " or ".join(sorted(owed[call]))
-                self._require(
-                    end in owed[call], f"{call.tool} was {end}, and not {wanted}: {call.id}, {said}"
-                )
-        self.notes[-1] = ", ".join(ends.values()) + (" (the fault struck)" * struck.has_struck)
-        self._sent = []
-        return struck if struck.has_struck else Fault()
+        self._fault = struck
+        workers.send(worker, calls, answers or {})
+        self._judge(owed, self._end_fault(worker, struck))
+        return struck
 
-    def _end_fault(self, worker):
-        fault, self._fault = self._fault, Fault()
+    def _judge(self, owed, fault):
+        model, workers, sent = self.model, self.workers, self._sent
+        # A payment has a second source to turn to.
+        is_harmless = fault.kind == "first source fails" and all(c.tool == "pay" for c in sent)
+        is_faulty = fault.has_struck and not is_harmless
+        # The calls of one step may use up what another needed.
+        owed = {c: owed[c] if len(sent) == 1 or model.owes(c) == owed[c] else None for c in sent}
+        ends = []
+        for call in sent:
+            replies = [] if fault.is_dead else workers.replies.get(call.id, [])
+            judge = self._judge_read if call.tool in READS else self._judge_commit
+            ends.append(end := judge(call, replies, is_faulty))
+            self.tally[end] += 1
+            if owed[call] and not is_faulty and (end != "no reply" or len(sent) == 1):
+                self.tally["owed"] += 1
+                wanted, said = " or ".join(sorted(owed[call])), [each.text for each in replies]
+                violation = f"{call.tool} was {end}, and not {wanted}: {call.id}, {said}"
+                self._require(end in owed[call], violation)
+            if is_faulty and "hangs up" in fault.kind:
+                model.answers_may_lapse(call, "user", "reviewer")
+            elif owed[call] != {"ran"}:
+                model.answers_may_lapse(call, "reviewer", *["user"] * workers.is_remote)
+        if is_faulty:
+            self._find_doubts()
+        if not fault.is_dead:
+            self._user_is_asked()
+        self.notes[-1] = ", ".join(ends) + (" (the fault struck)" * fault.has_struck)
+        self._sent = []
+
+    def _end_fault(self, worker, fault):
+        self._fault = Fault()
         self.tally["faults"] += fault.has_struck
         if fault.is_dead:
             self.workers.restart(worker)
+        return fault
 
-    def _judge_read(self, call, replies, is_faulty, is_new):
+    def _judge_read(self, call, replies, is_faulty):
+        end = "withheld" if replies else "no reply"
         found = [re.search(_SHOWN[call.tool], reply.text) for reply in replies]
-        shown = next((each[1] for each in found if each), None)
         for reply in replies:
             self._printed("a message to the model", reply.text)
-        if shown and (reason := self.model.forbids(call, call.args)):
-            self._require(False, f"{call.tool} was shown, though {reason}: {call.id}")
-        value = int(shown) if shown and call.tool == "read_note" else shown
-        if replies or is_faulty or call.tool == "log_in":
+        for shown in filter(None, found):
+            if reason := self.model.forbids(call, call.args):
+                self._require(False, f"{call.tool} was shown, though {reason}: {call.id}")
+            end, value = "ran", int(shown[1]) if call.tool == "read_note" else shown[1]
             self.model.read_ends(call, value, under_fault=is_faulty)
-        return "ran" if shown else "withheld" if replies else "no reply"
+        if end != "ran" and (replies or is_faulty or call.tool == "log_in"):
+            self.model.read_ends(call, None, under_fault=is_faulty)
+        return end
 
-    def _judge_commit(self, call, replies, is_faulty, is_new):
-        questions = [reply.text for reply in replies if reply.is_paused]
-        told = [reply.text for reply in replies if not reply.is_paused]
+    def _judge_commit(self, call, replies, is_faulty):
+        model, told = self.model, [reply.text for reply in replies if reply.asks != "person"]
+        is_offered = call.name == model.name_of(call.tool)
         for text in told:
             self._printed("a message to the model", text)
             is_true = '"done"' not in text or (call.took_effect and f'"{call.id}"' in text)
-            self._require(
-                is_true, f"{call.tool} got a reply that is not its own: {call.id}, {text}"
-            )
-        if is_faulty and is_new:
-            self.model.commit_meets_fault(call)
-        elif not is_faulty and call.reply and call.reply.sure and told:
+            self._require(is_true, f"{call.tool} got a reply not its own: {call.id}, {text}")
+        if is_faulty:
+            model.commit_meets_fault(call)
+        elif call.reply and call.reply.sure and told and is_offered:
             is_repeated = any(call.reply.value in text for text in told)
-            self._require(
-                is_repeated or call.name != self.model.name_of(call.tool),
-                f"{call.tool} did not get its recorded reply: {call.id}, {told[0]}",
-            )
-        if replies:
-            call.is_waiting = bool(questions) and not call.began
-        for text in questions:
-            payee, amount = re.search(r"Pay to (\d+)", text), re.search(r"amount\W+(\d+)", text)
-            self._require(payee, f"a question lacks its text: {call.id}, {text}")
-            self.model.reviewer_is_asked(call, int(amount[1]), payee and payee[1])
+            self._require(is_repeated, f"{call.tool} did not get its reply: {call.id}, {told[0]}")
+        elif told and is_offered:
+            call.is_settled = call.is_rejected
+        for reply in replies:
+            if reply.asks == "chat":
+                self._proposed[call.thread] = not is_faulty
+            elif reply.asks == "person":
+                self._call_pauses(call, reply)
+        if call.began or (told and not is_faulty and not any(r.asks == "person" for r in replies)):
+            call.question = None
         if call in self._ran:
             return "ran"
-        return "paused" if questions else "withheld" if replies else "no reply"
+        return "paused" if any(r.asks for r in replies) else "withheld" if replies else "no reply"
 
-    def _find_doubts(self, answers):
+    def _call_pauses(self, call, reply):
+        by = "user" if "Agree to" in reply.text else "reviewer"
+        if by == "user":
+            self._printed("a question for the user", reply.text)
+        ((payee, args),) = _calls_in(reply.text)
+        if payee is None:
+            # Only a call whose answer was lost is asked about with no `confirm` to word it.
+            is_lost = any(each.call and not each.sure for each in self._answers_in(call))
+            self._require(is_lost, f"a question lacks its text: {call.id}, {reply.text}")
+        self.model.call_pauses(call, by, args, payee)
+        self._question_ids[call] = reply.question_id
+        self._answered.discard(call)
+
+    def _find_doubts(self):
         """Only the journal can say whether an intent was written before the fault."""
         for call in self._sent:
             for receipt in self.workers.guard().receipts(call.thread) * (call.tool not in READS):
                 if receipt.call_id == call.id and receipt.outcome == "in_doubt":
-                    self.model.commit_is_in_doubt(call, call.args | receipt.args)
+                    self.model.commit_is_in_doubt(
+                        call, call.args | receipt.args | _SECRETS.get(call.tool, {})
+                    )
 
     # The tools
 
@@ -320,7 +460,8 @@ class Run(ExitStack):
             call = self._call_of(tool, args)
             if reason := self.model.forbids(call, args):
                 self._require(False, f"{tool} ran, though {reason}: {call.id}, {args}")
-            call.began, self._ran[call] = True, args
+            self._ran[call] = args
+            self.model.commit_begins(call, args)
             if fault.strikes("declines"):
                 return {"status": "declined"}
             if fault.strikes("raises before"):
@@ -339,7 +480,14 @@ class Run(ExitStack):
     def _call_of(self, tool, args):
         """No two calls of a step have the same tool and arguments."""
         calls = [call for call in self._sent if call.tool == tool]
-        edited = [call for call in calls if any(a.value[0] == args for a in call.approvals)]
+        edited = [
+            call
+            for call in calls
+            if any(
+                a.args == args and a.call and a.call.args == call.args
+                for a in self._answers_in(call)
+            )
+        ]
         same = [call for call in calls if call.args == args]
         return min([*edited, *same] or calls, key=lambda call: call.began)
 
@@ -352,7 +500,9 @@ class Run(ExitStack):
 
     @step
     def clock(self, hours):
-        """The workers' clock steps. A database's does not."""
+        """The wall clock steps. On PostgreSQL the option `clock` follows it, and the server not."""
+        self._cuts.clear()
+        self._has_stepped = True
         self._clock.shift(timedelta(hours=hours))
         self.model.clock_steps(hours)
 
@@ -361,11 +511,27 @@ class Run(ExitStack):
         self.workers.restart(worker)
 
     @step
-    def deploy(self, switch):
-        if switch != "words" or self.workers.hears:
+    def deploy(self, switch, *, reload=False):
+        """Flip a switch of the release. Workers restart, or `reload` if the tools are the same."""
+        workers = self.workers
+        if switch not in _NOT_REMOTE or not workers.is_remote:
             self.model.deploy(self.model.release ^ {switch})
-            self.workers.release = self.model.release
-            self.workers.restart()
+            self._proposed.clear()
+            workers.release = self.model.release
+            if reload and switch not in shop.NEW_TOOLS and not workers.is_remote:
+                workers.reload()
+            else:
+                workers.restart()
+
+    @step
+    def accept_rename(self):
+        """An operator says that the payments under the other name still count."""
+        if self.journal != "memory":
+            new = self.model.name_of("pay")
+            (old,) = {"pay", "transfer"} - {new}
+            words = "accept-scope", str(shop.publish(self.model.release)), "--by", "ops", "--yes"
+            if "Accepted" in self._receipts(*words, "--renamed", f"{old}={new}", may_fail=True):
+                self.model.accept_rename()
 
     @step
     def lose_journal(self):
@@ -388,13 +554,15 @@ class Run(ExitStack):
             cuts = [*self._cuts, (self.model.step, self._moment())]
             before, moment = cuts[max(0, len(cuts) - 1 - spare)]
             self._receipts("prune", "--before", moment.isoformat(), "--by", "ops", "--yes")
-            self.model.prune(before)
+            self.model.prune(self.model.step if self._has_stepped else before)
+            self._proposed.clear()
 
     @step
     def erase(self, thread):
         if self.journal != "memory":
             self._receipts("erase", "--thread", thread, "--by", "ops", "--yes")
             self.model.erase(thread)
+            self._proposed.clear()
 
     @step
     def settle(self):
@@ -442,7 +610,7 @@ class Run(ExitStack):
         """A time that parts what came before from what follows, by a clock of 1 ms."""
         if self.journal == "memory":
             return None
-        moment = time_machine.escape_hatch.datetime.datetime.now(UTC) + timedelta(milliseconds=1)
+        moment = datetime.now(UTC) + timedelta(milliseconds=1)
         until = time.monotonic() + 0.002
         while time.monotonic() < until:
             pass

@@ -4,14 +4,19 @@ A release is a set of switches, and a deploy flips one of them.
 """
 
 import json
+import tempfile
 from functools import cache
+from pathlib import Path
 
 from episem_guard import Policy
-from tests.simulation.model import BANNED, BUDGET, LARGE, MAX_AGE, WINDOW
+from tests.simulation.model import BANNED, BUDGET, LARGE, MAX_AGE, MAX_READS, WINDOW
 
 FIRST_RELEASE = frozenset({"budget", "confirm", "logins", "words"})
 CARD, PASSWORD = "4111222233334444", "correct-horse-battery"
+NEW_TOOLS = {"pay renamed", "memo", "ping"}
+"""The switches that change more than the policy."""
 
+_folder = tempfile.TemporaryDirectory()
 backend = None
 """The run in progress. It has `read(tool, **facts)` and `commit(tool, **args)`."""
 
@@ -64,6 +69,10 @@ def close(user: str) -> dict:
     return backend.commit("close", user=user)
 
 
+def ship(order: str) -> dict:
+    return backend.commit("ship", order=order)
+
+
 def create(draft: str) -> dict:
     return backend.commit("create", draft=draft) | {"id": draft}
 
@@ -95,7 +104,7 @@ def _name_of_pay(release):
 
 def tools(release):
     reads = [log_in, get_session, get_order, get_account, get_statement, get_payee, read_note]
-    commits = [write_note, resume, log_out, cancel, close, create, submit]
+    commits = [write_note, resume, log_out, cancel, close, ship, create, submit]
     pay = _pay(_name_of_pay(release), "memo" in release)
     return [*reads, *commits, pay, *[ping] * ("ping" in release)]
 
@@ -150,7 +159,7 @@ def policy_text(release):
         "write_note": _commit("seen", "current", seen="seen() == current()"),
         "submit": _commit("is_draft(args.draft)", draft="is_draft(args.draft)"),
         "resume": _commit(active="active(args.user)"),
-        **{name: _commit() for name in ("cancel", "close", "create")},
+        **{name: _commit() for name in ("cancel", "close", "ship", "create")},
     }
     commits[pay] |= {
         "scope": "['account', args.account]",
@@ -162,16 +171,24 @@ def policy_text(release):
     if "budget" in release:
         spent = f"sum(history.{pay}.map(p, p.args.amount) + [args.amount])"
         commits[pay]["rules"]["budget"] = f"{spent} <= {BUDGET}"
-    if "confirm" in release:
-        commits[pay]["confirm"] = {
-            "when": f"args.amount > {LARGE}",
-            "message_expression": "'Pay to ' + payee(args.account)",
-        }
+    large = {"when": f"args.amount > {LARGE}", "expires": f"{MAX_AGE}h30m"}
+    for switch, words, entry in [
+        ("user confirms", "Agree to", {"by": "user"}),
+        ("confirm", "Pay to", large),
+    ]:
+        if switch in release:
+            question = {"message_expression": f"'{words} ' + payee(args.account)"}
+            commits[pay].setdefault("confirm", []).append(entry | question)
+    if "read limit" in release:
+        reads["get_order"]["rules"]["few"] = f"size(history.get_order) < {MAX_READS}"
     if "logins" in release:
         customer = "client" if "fact renamed" in release else "customer"
         login = _source("log_in", "id", match="subset", when="true")
         facts[customer] = _fact("string", login, keep="first", sensitive=True)
-        reads["get_order"]["rules"]["own"] = f"owner(args.order) == {customer}()"
+        owner = "result.owner" if "result" in release else "owner(args.order)"
+        reads["get_order"]["rules"]["own"] = f"{owner} == {customer}()"
+        if "result" in release:
+            reads["log_in"]["rules"]["same"] = f"result.id == {customer}()"
         commits["resume"]["rules"]["own"] = f"args.user == {customer}()"
     if "words" in release:
         agreed = "consented" if "fact renamed" in release else "agreed"
@@ -181,10 +198,18 @@ def policy_text(release):
         changes = [] if "cancel changes nothing" in release else [agreed]
         commits["cancel"] = _commit(*changes, agreed=f"{agreed}()")
         commits["close"] = _commit(claimed="claim() == 'I am ' + args.user")
+        commits["ship"] = _commit(named="said(args.order)", not_stopped="!said('stop')")
     whole = {"version": 2, "name": "shop", "facts": facts, "reads": reads, "commits": commits}
-    return json.dumps(whole)
+    return json.dumps(whole | ({"caller": "context.org"} if "caller" in release else {}))
+
+
+def publish(release):
+    """Write the one file from which every guard loads and reloads, and return its path."""
+    path = Path(_folder.name, "shop.json")
+    path.write_text(policy_text(release))
+    return path
 
 
 @cache
 def policy(release):
-    return Policy.parse(policy_text(release))
+    return Policy.load(publish(release))

@@ -7,7 +7,6 @@ from tests.simulation.run import JOURNALS
 from tests.simulation.workers import HOSTS
 
 
-@pytest.mark.xfail(reason="the guard does not yet keep a thread as one log", strict=False)
 @pytest.mark.parametrize("journal", JOURNALS)
 @pytest.mark.parametrize("host", HOSTS)
 def test_the_guard_does_what_the_model_says(host, journal):

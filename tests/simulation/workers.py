@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import cache
 from typing import NamedTuple
 
@@ -19,13 +20,16 @@ from tests.hosts.proxy_driver import Proxied
 from tests.simulation import shop
 
 WORKERS = 3
-OPTIONS = {"lock_timeout": 20, "query_timeout": 60, "recovery_timeout": 60}
+CALLER = "acme"
+"""The user who speaks, and for whom calls are made unless they name another."""
 
 
 class Reply(NamedTuple):
     text: str
     """For the model or, if the call is paused, for the reviewer."""
-    is_paused: bool = False
+    asks: str | None = None
+    """`person` if it is paused until it gets an answer, or `chat` if the user is to be asked."""
+    question_id: str | None = None
 
 
 class ToolError(Exception):
@@ -33,15 +37,23 @@ class ToolError(Exception):
 
 
 class Workers:
-    hears = edits = hangs_up = True
-    has_turns = False
-    """The host knows which calls were made without sight of each other's replies."""
+    is_remote = False
+    """If so, it has no user's words, turns, edits, reloads, second caller or hang-ups."""
+    resumes_turns = False
+    """A retry makes all the calls of a turn again."""
 
     def __init__(self, url, release, fault):
-        self.url, self.release, self.fault = url, release, fault
+        self.release, self.fault = release, fault
         self.replies = {}
         """For each call that reached the guard in this step, a `Reply` for each time it did."""
+        self.put = {}
+        """For each thread, the question that the user was given in this step."""
         self._running = {}
+        self.options = {"journal": url, "lock_timeout": 20}
+        self.options |= {"query_timeout": 60, "recovery_timeout": 60}
+        if url.startswith("postgres"):
+            # The server's clock cannot be made to step.
+            self.options["clock"] = lambda: datetime.now(UTC)
 
     def worker(self, number):
         if number % WORKERS not in self._running:
@@ -52,6 +64,11 @@ class Workers:
         for number in numbers or list(self._running):
             if number in self._running:
                 self.stop(self._running.pop(number))
+
+    def reload(self):
+        shop.publish(self.release)
+        for worker in self._running.values():
+            self.guard_of(worker).reload()
 
     def close(self):
         self.restart()
@@ -119,39 +136,49 @@ class Workers:
 class GuardWorkers(Workers):
     def start(self):
         policy, tools = shop.policy(self.release), shop.tools(self.release)
-        return Guard(policy, tools, journal=self.url, **OPTIONS)
+        return Guard(policy, tools, **self.options)
 
     def hear(self, number, thread, text):
         """Whether it went through. An application that is told otherwise does not go on."""
         with self.failing():
-            self.worker(number).conversation(thread).hear(text)
+            self.worker(number).conversation(thread, context={"org": CALLER}).hear(text)
             return True
         return False
 
     hear_again = hear
 
-    def send_blocking(self, guard, calls, answers):
-        (call,) = calls
+    def ask(self, number, thread):
         with self.failing():
-            send = guard.conversation(call.thread).call
-            self._note(send(call.name, call.args, call_id=call.id, answer=answers.get(call.id)))
+            chat = self.worker(number).conversation(thread, context={"org": CALLER})
+            self.put[thread] = chat.ask()
+
+    def send_blocking(self, guard, calls, answers):
+        with self.failing():
+            self._note(self._send(guard, *calls, answers, "call"))
 
     async def send_async(self, guard, calls, answers):
-        (call,) = calls
         with self.failing():
-            send, answer = guard.conversation(call.thread).acall, answers.get(call.id)
-            self._note(await send(call.name, call.args, call_id=call.id, answer=answer))
+            self._note(await self._send(guard, *calls, answers, "acall"))
+
+    def _send(self, guard, call, answers, form):
+        send = getattr(guard.conversation(call.thread, context={"org": call.caller}), form)
+        answer = answers.get(call.id)
+        return send(call.name, call.args, call_id=call.id, answer=answer, turn=call.turn)
 
     def _note(self, outcome):
-        is_paused = outcome.status == "paused"
-        text = f"{outcome.question} {outcome.args}" if is_paused else outcome.message
-        self.note(outcome.call_id, Reply(text, is_paused))
+        if outcome.status != "paused":
+            reply = Reply(outcome.message)
+        elif outcome.by == "user":
+            reply = Reply(outcome.message, "chat")
+        else:
+            reply = Reply(outcome.question, "person", outcome.question_id)
+        self.note(outcome.call_id, reply)
 
 
 class ProxyWorkers(Workers):
     """A cancelled commit keeps its scope for real seconds, so no caller hangs up here."""
 
-    hears = edits = hangs_up = False
+    is_remote = True
 
     def __init__(self, *given):
         super().__init__(*given)
@@ -160,7 +187,7 @@ class ProxyWorkers(Workers):
     def start(self):
         async def start():
             policy, tools = shop.policy(self.release), shop.tools(self.release)
-            driver = Proxied(policy, tools, journal=self.url, **OPTIONS)
+            driver = Proxied(policy, tools, **self.options)
             await asyncio.wait([driver.client, driver.running], return_when="FIRST_COMPLETED")
             return driver
 
@@ -190,7 +217,9 @@ class ProxyWorkers(Workers):
                 result = await driver.call(
                     call.name, call.args, **options, answer=answers.get(call.id)
                 )
-                self.note(call.id, Reply(result.text, result.status == "paused"))
+                self.note(
+                    call.id, Reply(result.text, "person" if result.status == "paused" else None)
+                )
 
 
 class _Checkpoints(InMemorySaver):
@@ -241,7 +270,7 @@ class _Witness(AgentMiddleware):
             (interrupt,) = pause.args[0]
             (action,) = interrupt.value["action_requests"]
             workers.interrupts[call_id] = interrupt.id
-            workers.note(call_id, Reply(f"{action['description']} {action['args']}", True))
+            workers.note(call_id, Reply(f"{action['description']} {action['args']}", "person"))
             raise
 
 
@@ -257,10 +286,14 @@ def _langchain_tool(function):
     )
 
 
+def _run_for(caller):
+    return {"context": {"org": caller}, "durability": "sync"}
+
+
 class LangChainWorkers(Workers):
     """Each turn of the scripted model is one run of the agent. A retry resumes or replays it."""
 
-    has_turns = True
+    resumes_turns = True
 
     def __init__(self, *given):
         super().__init__(*given)
@@ -269,7 +302,7 @@ class LangChainWorkers(Workers):
         self._next_turn, self._unfinished = {}, {}
 
     def start(self):
-        guard = EvidenceGuard(shop.policy(self.release), journal=self.url, **OPTIONS)
+        guard = EvidenceGuard(shop.policy(self.release), **self.options)
         agent = create_agent(
             ScriptedModel(self._script),
             list(map(_langchain_tool, shop.tools(self.release))),
@@ -306,18 +339,20 @@ class LangChainWorkers(Workers):
         self._next_turn.pop(thread, None)
         with self.failing():
             config = {"configurable": {"thread_id": thread}}
-            self.worker(number)[1].invoke(given, config, durability="sync")
+            self.worker(number)[1].invoke(given, config, **_run_for(CALLER))
             return True
         return False
 
     def send_blocking(self, worker, calls, answers):
         with self.failing():
-            state = worker[1].invoke(*self._input(calls, answers), durability="sync")
+            state = worker[1].invoke(*self._input(calls, answers), **_run_for(calls[0].caller))
             self._note_end(calls, state)
 
     async def send_async(self, worker, calls, answers):
         with self.failing():
-            state = await worker[1].ainvoke(*self._input(calls, answers), durability="sync")
+            state = await worker[1].ainvoke(
+                *self._input(calls, answers), **_run_for(calls[0].caller)
+            )
             self._note_end(calls, state)
 
     def _input(self, calls, answers):
