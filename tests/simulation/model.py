@@ -286,8 +286,8 @@ class Model:
 
     # Asking
 
-    def caller_of(self, call):
-        return call.caller if "caller" in self.release else None
+    def caller_of(self, caller):
+        return caller if "caller" in self.release else None
 
     def _people(self, call, args):
         if call.tool == "pay" and "user confirms" in self.release:
@@ -323,7 +323,7 @@ class Model:
             for each in thread.answers
             if each.is_usable and each.sure >= surely and each.args == args and is_same(each)
             if (each.question.by, each.question.name) == (by, call.name)
-            if each.question.caller == self.caller_of(call)
+            if each.question.caller == self.caller_of(call.caller)
         ]
 
     def question(self, by, name, args, payee, caller):
@@ -331,7 +331,8 @@ class Model:
 
     def call_pauses(self, call, by, args, payee):
         """A question that is shown again may be the old one, or a new one."""
-        old, new = call.question, self.question(by, call.name, args, payee, self.caller_of(call))
+        old = call.question
+        new = self.question(by, call.name, args, payee, self.caller_of(call.caller))
         if old and not any(each.question is old for each in self._about(call)):
             new.hours += old.hours
             new.step, new.sure = old.step, old.sure

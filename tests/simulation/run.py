@@ -113,7 +113,7 @@ class Run(ExitStack):
         self.host, self.journal = host, journal
         self.steps, self.notes, self.tally = [], [], Counter()
         self._violations, self._lock = [], threading.RLock()
-        self._fault, self._sent, self._ran = Fault(), [], {}
+        self._fault, self._sent, self._owed, self._ran = Fault(), [], {}, {}
         self._turns, self._effects, self._cuts = {}, Counter(), []
         self._proposed, self._has_stepped = {}, False
         self._inbox, self._answered, self._question_ids = {}, set(), {}
@@ -172,16 +172,28 @@ class Run(ExitStack):
         if workers.is_remote or thread in self._abandoned:
             return
         self._cuts.append((model.step, self._moment()))
+        self._proposed.pop(thread, None)
         workers.worker(worker)
-        self._fault = struck = Fault(fault)
-        if meanwhile and self.host == "guard":
-            self._fault = struck = Fault()
-            struck.meanwhile = lambda: self._ask_anew(meanwhile, worker + 1)
+        if workers.resumes_turns:
+            return self._speak_to_an_agent(thread, text, worker, fault)
+        self._fault = struck = Fault(None if meanwhile else fault)
+        struck.meanwhile = meanwhile and (lambda: self._ask_anew(meanwhile, worker + 1))
         is_heard = workers.hear(worker, thread, text)
         self._end_fault(worker, struck)
         if not is_heard or struck.is_dead:
             workers.hear_again(worker, thread, text)
         model.user_says(thread, text, CALLER, under_fault=struck.has_struck)
+
+    def _speak_to_an_agent(self, thread, text, worker, fault):
+        """After a yes, the guard makes the calls itself."""
+        model, workers = self.model, self.workers
+        model.user_says(thread, text, CALLER, under_fault=bool(fault))
+        agreed = [a.args for a in model.threads[thread].answers if a.sure and not a.call]
+        struck = self._watch([], worker, Fault(fault), lambda: workers.hear(worker, thread, text))
+        if struck.has_struck:
+            self._watch([], worker, Fault(), lambda: workers.hear_again(worker, thread, text))
+        made = [call.args for call in self._owed]
+        self._require(all(args in made for args in agreed), f"a yes made no call: {agreed}")
 
     def _ask_anew(self, call, worker):
         """The user has not seen this question, so their message can answer only the last one."""
@@ -189,6 +201,7 @@ class Run(ExitStack):
         seen = thread.asked
         self._send(self._new([call]), worker, None)
         self.workers.ask(worker, call[0])
+        self._proposed.clear()
         thread.asked = seen
         for question in seen:
             question.sure = False
@@ -200,19 +213,22 @@ class Run(ExitStack):
             self.workers.worker(worker)
             self._fault, self.workers.put = Fault(fault), {}
             self.workers.ask(worker, thread)
-            if not self._end_fault(worker, self._fault).is_dead:
-                self._user_is_asked()
+            self._user_is_asked(self._end_fault(worker, self._fault))
 
-    def _user_is_asked(self):
+    def _user_is_asked(self, fault):
         model = self.model
-        for thread, text in self.workers.put.items():
+        for thread, (text, caller) in ({} if fault.is_dead else self.workers.put).items():
             self._printed("a question for the user", text or "")
             old, new = model.threads[thread].asked, []
+            proposed, caller = self._proposed.pop(thread, []), model.caller_of(caller)
             for payee, args in _calls_in(text or ""):
-                caller = CALLER if "caller" in model.release else None
                 new.append(model.question("user", model.name_of("pay"), args, payee, caller))
-                new[-1].sure = not old and self._proposed.get(thread, False)
+                new[-1].sure = not old and args in proposed and not fault.has_struck
+            is_whole = all(args in [each.args for each in new] for args in proposed)
+            self._require(is_whole or fault.has_struck, f"the user is not asked: {proposed}")
             model.threads[thread].asked = new or old
+        if fault.has_struck:
+            self._proposed.clear()
 
     @step
     def call(self, thread, call_id, tool, args, *, worker=0, fault=None, approved=False, by=None):
@@ -265,7 +281,7 @@ class Run(ExitStack):
         listed = self.workers.guard(worker).questions()
         for call in self.model.calls.values():
             question = call.question
-            found = [q for q in listed if (q.thread_id, q.call_id) == (call.thread, call.id)]
+            found = [q for q in listed if self.workers.ids.get(q.call_id, q.call_id) == call.id]
             if question and question.by == "reviewer" and call not in self._answered:
                 is_open = question.sure and question.is_in_time(self.model.hour, surely=True)
                 self._require(found or not is_open, f"a question is not in the inbox: {call.id}")
@@ -325,20 +341,38 @@ class Run(ExitStack):
         return self._turns[call] if self.workers.resumes_turns else [call]
 
     def _send(self, calls, worker, fault, answers=None):
-        model, workers = self.model, self.workers
+        workers = self.workers
         struck = Fault(None if "hangs up" in (fault or "") and workers.is_remote else fault)
         if not calls:
             return struck
-        self._sent, self._ran, workers.replies, workers.put = list(dict.fromkeys(calls)), {}, {}, {}
-        owed = {call: model.owes(call) for call in self._sent}
-        for call in self._sent:
-            model.call_begins(call)
         for place in range(len(workers.apart(calls))):
             workers.worker(worker + place)
-        self._fault = struck
-        workers.send(worker, calls, answers or {})
-        self._judge(owed, self._end_fault(worker, struck))
-        return struck
+        return self._watch(calls, worker, struck, lambda: workers.send(worker, calls, answers or {}))
+
+    def _watch(self, calls, worker, fault, work):
+        self._sent, self._owed, self._ran = [], {}, {}
+        self.workers.replies, self.workers.put = {}, {}
+        self._expect(calls)
+        self._fault = fault
+        work()
+        self._judge(self._owed, self._end_fault(worker, fault))
+        return fault
+
+    def _expect(self, calls):
+        calls = [call for call in dict.fromkeys(calls) if call not in self._owed]
+        self._sent += calls
+        self._owed |= {call: self.model.owes(call) for call in calls}
+        for call in calls:
+            self.model.call_begins(call)
+
+    def adopt(self, thread, turn, caller):
+        """Follow the payments that the guard makes itself. Their ids get names that recur."""
+        with self._lock:
+            ids, model = self.workers.ids, self.model
+            if turn[0]["id"] not in ids:
+                ids |= {call["id"]: f"y{len(ids) + at}" for at, call in enumerate(turn)}
+                self._new([(thread, ids[c["id"]], "pay", c["args"]) for c in turn], caller)
+            self._expect(filter(None, (model.calls.get(ids[call["id"]]) for call in turn)))
 
     def _judge(self, owed, fault):
         model, workers, sent = self.model, self.workers, self._sent
@@ -347,13 +381,14 @@ class Run(ExitStack):
         is_faulty = fault.has_struck and not is_harmless
         # The calls of one step may use up what another needed.
         owed = {c: owed[c] if len(sent) == 1 or model.owes(c) == owed[c] else None for c in sent}
-        ends = []
+        # A question for the user may end an agent's run before its model speaks.
+        ends, is_alone = [], len(sent) == 1 and not any(t for t, _ in workers.put.values())
         for call in sent:
             replies = [] if fault.is_dead else workers.replies.get(call.id, [])
             judge = self._judge_read if call.tool in READS else self._judge_commit
             ends.append(end := judge(call, replies, is_faulty))
             self.tally[end] += 1
-            if owed[call] and not is_faulty and (end != "no reply" or len(sent) == 1):
+            if owed[call] and not is_faulty and (end != "no reply" or is_alone):
                 self.tally["owed"] += 1
                 wanted, said = " or ".join(sorted(owed[call])), [each.text for each in replies]
                 violation = f"{call.tool} was {end}, and not {wanted}: {call.id}, {said}"
@@ -364,8 +399,7 @@ class Run(ExitStack):
                 model.answers_may_lapse(call, "reviewer", *["user"] * workers.is_remote)
         if is_faulty:
             self._find_doubts()
-        if not fault.is_dead:
-            self._user_is_asked()
+        self._user_is_asked(fault)
         self.notes[-1] = ", ".join(ends) + (" (the fault struck)" * fault.has_struck)
         self._sent = []
 
@@ -405,8 +439,8 @@ class Run(ExitStack):
         elif told and is_offered:
             call.is_settled = call.is_rejected
         for reply in replies:
-            if reply.asks == "chat":
-                self._proposed[call.thread] = not is_faulty
+            if reply.asks == "chat" and not is_faulty and call.caller == CALLER:
+                self._proposed.setdefault(call.thread, []).append(call.args)
             elif reply.asks == "person":
                 self._call_pauses(call, reply)
         if call.began or (told and not is_faulty and not any(r.asks == "person" for r in replies)):
@@ -431,7 +465,7 @@ class Run(ExitStack):
     def _find_doubts(self):
         """Only the journal can say whether an intent was written before the fault."""
         for call in self._sent:
-            for receipt in self.workers.guard().receipts(call.thread) * (call.tool not in READS):
+            for receipt in self._read_receipts(call.thread) * (call.tool not in READS):
                 if receipt.call_id == call.id and receipt.outcome == "in_doubt":
                     self.model.commit_is_in_doubt(
                         call, call.args | receipt.args | _SECRETS.get(call.tool, {})
@@ -567,7 +601,7 @@ class Run(ExitStack):
     @step
     def settle(self):
         """An operator finds out what became of each commit in doubt."""
-        for receipt in self.workers.guard().receipts():
+        for receipt in self._read_receipts():
             if receipt.outcome == "in_doubt":
                 call = self.model.calls[receipt.call_id]
                 if self.journal == "memory":
@@ -585,8 +619,15 @@ class Run(ExitStack):
             self._require(not problems, f"verify finds a problem: {problems[:1]}")
             self._receipts("list", "--json")
 
+    def _read_receipts(self, thread=None):
+        ids = self.workers.ids
+        return [
+            each.model_copy(update={"call_id": ids.get(each.call_id, each.call_id)})
+            for each in self.workers.guard().receipts(thread)
+        ]
+
     def _check_receipts(self):
-        receipts = self.workers.guard().receipts()
+        receipts = self._read_receipts()
         ended = Counter((r.thread_id, r.call_id) for r in receipts if r.outcome == "executed")
         doubts = Counter((r.thread_id, r.call_id) for r in receipts if r.outcome == "in_doubt")
         for key in self._effects - ended - doubts:

@@ -47,7 +47,9 @@ class Workers:
         self.replies = {}
         """For each call that reached the guard in this step, a `Reply` for each time it did."""
         self.put = {}
-        """For each thread, the question that the user was given in this step."""
+        """For each thread, the question that the user was given in this step, and its caller."""
+        self.ids = {}
+        """The simulation's id for each call that the guard has made itself."""
         self._running = {}
         self.options = {"journal": url, "lock_timeout": 20}
         self.options |= {"query_timeout": 60, "recovery_timeout": 60}
@@ -150,7 +152,7 @@ class GuardWorkers(Workers):
     def ask(self, number, thread):
         with self.failing():
             chat = self.worker(number).conversation(thread, context={"org": CALLER})
-            self.put[thread] = chat.ask()
+            self.put[thread] = chat.ask(), CALLER
 
     def send_blocking(self, guard, calls, answers):
         with self.failing():
@@ -257,12 +259,20 @@ class _Witness(AgentMiddleware):
             return self._noted(await handler(request))
 
     def _noted(self, message):
-        self._workers.note(message.tool_call_id, Reply(message.text))
+        call_id = self._workers.ids.get(message.tool_call_id, message.tool_call_id)
+        asks = "chat" if "the user will be asked" in message.text else None
+        self._workers.note(call_id, Reply(message.text, asks))
         return message
 
     @contextmanager
     def _watching(self, request):
         workers, call_id = self._workers, request.tool_call["id"]
+        thread = request.runtime.config["configurable"]["thread_id"]
+        turn = next(m for m in request.state["messages"][::-1] if m.type == "ai").tool_calls
+        if call_id.startswith("call_"):
+            shop.backend.adopt(thread, turn, request.runtime.context["org"])
+        call_id = workers.ids.get(call_id, call_id)
+        workers.unfinished[thread] = [workers.ids.get(call["id"], call["id"]) for call in turn]
         workers.checkpoints[call_id] = request.runtime.execution_info.checkpoint_id
         try:
             yield
@@ -299,7 +309,7 @@ class LangChainWorkers(Workers):
         super().__init__(*given)
         self.saver = _Checkpoints(self.fault)
         self.checkpoints, self.interrupts = {}, {}
-        self._next_turn, self._unfinished = {}, {}
+        self._next_turn, self.unfinished = {}, {}
 
     def start(self):
         guard = EvidenceGuard(shop.policy(self.release), **self.options)
@@ -318,7 +328,7 @@ class LangChainWorkers(Workers):
         return worker[0]
 
     def can_answer(self, call):
-        return call.id in self._unfinished.get(call.thread, ())
+        return call.id in self.unfinished.get(call.thread, ())
 
     def would_fork(self, call):
         return call.id in self.checkpoints and not self.can_answer(call)
@@ -335,25 +345,24 @@ class LangChainWorkers(Workers):
         return self._hear(number, thread, None)
 
     def _hear(self, number, thread, given):
-        self._unfinished.pop(thread, None)
+        self.unfinished.pop(thread, None)
         self._next_turn.pop(thread, None)
         with self.failing():
             config = {"configurable": {"thread_id": thread}}
-            self.worker(number)[1].invoke(given, config, **_run_for(CALLER))
-            return True
-        return False
+            state = self.worker(number)[1].invoke(given, config, **_run_for(CALLER))
+            self._note_end(thread, CALLER, state)
 
     def send_blocking(self, worker, calls, answers):
         with self.failing():
             state = worker[1].invoke(*self._input(calls, answers), **_run_for(calls[0].caller))
-            self._note_end(calls, state)
+            self._note_end(calls[0].thread, calls[0].caller, state)
 
     async def send_async(self, worker, calls, answers):
         with self.failing():
             state = await worker[1].ainvoke(
                 *self._input(calls, answers), **_run_for(calls[0].caller)
             )
-            self._note_end(calls, state)
+            self._note_end(calls[0].thread, calls[0].caller, state)
 
     def _input(self, calls, answers):
         first, given = calls[0], None
@@ -370,12 +379,14 @@ class LangChainWorkers(Workers):
             given = Command(
                 resume={self.interrupts[key]: {"decisions": [answers[key]]} for key in answers}
             )
-        self._unfinished[first.thread] = [call.id for call in calls]
+        self.unfinished[first.thread] = [call.id for call in calls]
         return given, {"configurable": place}
 
-    def _note_end(self, calls, state):
+    def _note_end(self, thread, caller, state):
         if "__interrupt__" not in state:
-            del self._unfinished[calls[0].thread]
+            self.unfinished.pop(thread, None)
+            last = state["messages"][-1]
+            self.put[thread] = last.text if last.id.startswith("episem_") else None, caller
 
 
 HOSTS = {"guard": GuardWorkers, "langchain": LangChainWorkers, "proxy": ProxyWorkers}
