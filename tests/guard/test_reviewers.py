@@ -71,6 +71,14 @@ def test_of_two_answers_at_once_the_first_stands(shop):
     shop.verify()
 
 
+def test_a_rejection_after_a_deploy_leaves_a_receipt_that_verifies(shop):
+    body = "commits: {pay: {rules: {%s: args.amount < 1000}, confirm: {message: 'Pay?'}}}"
+    pay(shop.chat(body % "small"), call_id="c")
+    rejected = pay(shop.chat(body % "modest"), call_id="c", answer=Reject())
+    assert (rejected.status, rejected.receipt.approval.decision) == ("withheld", "reject")
+    shop.verify()
+
+
 def test_a_late_answer_approves_nothing(shop):
     guard = shop.worker(ASKS)
     chat = guard.conversation("t")

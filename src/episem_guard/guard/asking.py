@@ -412,6 +412,7 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
         grounds=None
         if is_in_chat
         else Grounds(
+            policy=thread.rulebook.digest,
             decision=storable.decision(decision),
             inputs=body_of(inputs.model_copy(update={"history": names_only})),
             bookmark=hold.bookmark if hold else None,
@@ -467,7 +468,9 @@ def rejection_entry(attempt: Attempt, rejection: Exchange, judgement: Judgement)
     """Holds what the person was shown, and takes the call's key, so that no resume can run it."""
     approval = rejection.approval(attempt.args)
     entry = replace(attempt.entry(judgement, "withheld", [approval]), run_key=attempt.run_key)
-    if rejection.question is None or (grounds := rejection.question.grounds) is None:
+    grounds = rejection.question.grounds if rejection.question else None
+    # A receipt is verified under the policy that it names, which a deploy may have changed.
+    if grounds is None or grounds.policy != entry.receipt.policy.digest:
         return entry
     inputs = Inputs.model_validate(grounds.inputs)
     receipt = attempt.receipt(grounds.decision, "withheld", inputs, [approval])

@@ -89,6 +89,8 @@ class Edit:
 class Grounds(Frozen):
     """What a question was judged on, for the receipt of a rejection."""
 
+    policy: str
+    """The digest of the policy that judged it."""
     decision: Decision
     inputs: dict[str, Any]
     """Those of the receipt. The history of commits has names only."""
