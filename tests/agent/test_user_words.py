@@ -244,6 +244,14 @@ def test_a_first_value_that_the_journal_lost_is_not_replaced_by_another(bank, se
     assert g.receipts()[0].verdict == verdict
 
 
+def test_nor_is_it_replaced_in_a_run_that_goes_on_without_a_message(bank):
+    saver, policy = InMemorySaver(), Policy.parse(LOGIN)
+    script = [READS[0], "Found.", call("get_invoice", invoice_id="INV-8"), pay()]
+    bank.invoke(bank.agent(script, guard(policy), checkpointer=saver), thread="t")
+    bank.invoke(bank.agent(script, g := guard(policy), checkpointer=saver), {"messages": []}, "t")
+    assert g.receipts()[0].verdict == "unknown"
+
+
 @pytest.mark.parametrize(("keeps_checkpoints", "paid"), [(True, 1), (False, 0)])
 def test_a_thread_id_used_again_after_a_restart_has_no_login(
     bank, state_folder, monkeypatch, keeps_checkpoints, paid

@@ -153,7 +153,7 @@ class Attempt:
         try:
             with thread.evidence.lock:
                 thread.evidence.attempt_began = self.began
-                view = self.host.viewpoint()
+                view = self.host.viewpoint(own)
                 return thread.judge(
                     rules or self.rules, self.args, self.now(), self.history, view, own
                 )

@@ -90,13 +90,16 @@ class Host(ABC):
         """For each tool, the ids of the commits that the conversation shows as made."""
         return {}
 
-    def viewpoint(self) -> Viewpoint:
+    def viewpoint(self, own: Reply | None = None) -> Viewpoint:
+        """`own` is the reply of a guarded read, which is judged as if it were kept."""
         rulebook, log = self.shared.rulebook, self.thread.log
         if not rulebook.remembers:
             return _PLAIN_VIEW
         latest = log.latest_said() if rulebook.hears or rulebook.asks_user else None
         said = (latest and latest.body) or {}
         first = log.first_kept() if rulebook.kept_tools else None
+        if first is None and own is not None and own.tool in rulebook.kept_tools:
+            first = own
         return Viewpoint(
             self.turn if rulebook.shown_tools or rulebook.counted_reads else None,
             self.hears,

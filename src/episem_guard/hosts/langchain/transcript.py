@@ -126,9 +126,9 @@ def is_human(message: Any) -> bool:
 
 
 def is_first(messages: Sequence[Any], tools: Container[str], kept: Reply) -> bool:
-    """False if an earlier turn than that of `kept` has another successful call of these tools."""
+    """False if another call of these tools had succeeded when the model made that of `kept`."""
     calls: dict[str | None, ToolCall] = {}
-    first, is_later_turn = None, False
+    first = None
     for message in messages:
         if isinstance(message, AIMessage):
             calls = {call["id"]: call for call in message.tool_calls if call["name"] in tools}
@@ -138,12 +138,11 @@ def is_first(messages: Sequence[Any], tools: Container[str], kept: Reply) -> boo
                 and own["name"] == kept.tool
                 and any(may_be_same(args, own["args"]) for args in (kept.asked, kept.args))
             ):
-                return not is_later_turn or first == (own["name"], own["args"])
-        elif isinstance(message, ToolMessage) and message.status != "error":
-            if first is None and (call := calls.get(message.tool_call_id)):
+                return first in (None, (own["name"], own["args"]))
+        elif first is None and isinstance(message, ToolMessage):
+            call = calls.get(message.tool_call_id)
+            if call and message.status != "error":
                 first = call["name"], call["args"]
-        elif first is not None and is_human(message):
-            is_later_turn = True
     return True
 
 
