@@ -4,8 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import time_machine
 
 from episem_guard import Approve, Edit, Guard, Ledger, Policy, PolicyError, Reject
+from episem_guard.evidence import events
 from episem_guard.guard import recovery
 from tests.guard.shop import FACTS
 
@@ -272,3 +274,20 @@ def test_an_edit_never_runs_the_frameworks_own_arguments(shop):
     edited = pay(chat, call_id="c", run=lambda: ran.append(900), answer=Edit({"amount": 5}))
     assert edited.status == "withheld" and '{"amount": 5}' in edited.message
     assert (pay(chat, 5, run=lambda: ran.append(5)).status, ran) == ("ran", [5])
+
+
+@pytest.mark.parametrize(
+    "source", ["{tool: get_order, args: {order_id: \"'A-1'\"},", "{commit: pay, when: 'true',"]
+)
+def test_a_commit_ends_the_replies_before_it_though_the_clock_steps_back(shop, monkeypatch, source):
+    by = "read_by: agent, " if "tool" in source else ""
+    facts = f"\n  ready: {{schema: {{type: boolean}}, {by}from: [{source} value: 'true'}}]}}"
+    body = "commits: {pay: {changes: []}, cancel: {changes: [ready], rules: {ready: ready()}}}"
+    chat = shop.chat(body, facts=facts)
+    with time_machine.travel(datetime.now(UTC)) as clock:
+        chat.call("get_order", {"order_id": "A-1"})
+        pay(chat)
+        clock.shift(timedelta(minutes=-1))
+        assert chat.call("cancel", {"order_id": "A-1"}).status == "ran"
+        monkeypatch.setattr(events, "_IMPORT", "another process")
+        assert shop.chat(body, facts=facts).call("cancel", {"order_id": "A-1"}).status == "withheld"

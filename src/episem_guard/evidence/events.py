@@ -7,7 +7,7 @@
 | `shown` | each call whose reply the model got | `read_by: agent` |
 | `read:TOOL` | each guarded read whose reply the model got | `history` |
 | `committed` | each reply of a commit that is a source | `commit` sources |
-| `spent` | each commit that used a message or an answer | `user: last`, and `confirm` |
+| `spent` | each commit that ends a message, a reply or an answer | their order |
 | `proposed`, `put`, `ended` | a call that needs the user's yes, and its question | `by: user` |
 | `asked`, `answered` | a question that is bound to one call | reviewers |
 | `advised` | a turn given to the model or the user to supply a fact | `on_unknown="ask"` |
@@ -99,5 +99,5 @@ def _began(event: Event, body: dict[str, Any], now: datetime) -> Moment:
     at, here = datetime.fromisoformat(body["at"]), Moment.now()
     if body["process"] == this_process():
         return Moment(at, body["tick"])
-    age = max(here.at - at, now - event.at + timedelta(seconds=body["took"]))
+    age = max(here.at - at, now - event.at + timedelta(seconds=body["took"]), timedelta())
     return Moment(here.at - age, here.tick - int(age.total_seconds() * 1e9))

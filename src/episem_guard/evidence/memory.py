@@ -5,7 +5,7 @@ An event that is blank makes what depended on it unknown. It is never passed ove
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -145,6 +145,18 @@ class Log:
     def first_kept(self) -> Reply | None:
         replies = (reply for event, reply in self._entries.values() if event.kind == "kept")
         return next((r for r in replies if r is None or r.tool != "user"), None)
+
+    def overtaken(self, policy: str, taken: Mapping[str, int]) -> Iterator[tuple[Changes, int]]:
+        """What each commit changed, with the latest tick among the replies that come before it.
+
+        `taken` has the tick that a commit's reply was given, by its event's key.
+        """
+        ticks: list[int] = []
+        for event, reply in self._entries.values():
+            if reply and event.kind in ("shown", "committed"):
+                ticks = [max([*ticks, taken.get(event.key, reply.began.tick)])]
+            elif ticks and event.kind == "spent":
+                yield _changes(event.body or _UNSPENT, policy), ticks[0]
 
     def has_foreign(self, process: str) -> bool:
         """Whether it holds logins, words or reads that another process left."""

@@ -21,6 +21,7 @@ from episem_guard.guard.locks import NOT_BEGUN
 from episem_guard.guard.queries import take_in
 from episem_guard.journal.base import ConflictError, Entry, Hold
 from episem_guard.journal.receipt import Failure, Receipt
+from episem_guard.policy.model import Fact
 
 _MAX_ERROR = 1_000
 _logger = logging.getLogger("episem_guard")
@@ -90,10 +91,10 @@ def _intent(attempt: Attempt, judgement: Judgement, answers: Sequence[Exchange])
     thread, rulebook = attempt.host.thread, attempt.host.shared.rulebook
     entry = attempt.entry(judgement, "in_doubt", [each.approval(attempt.args) for each in answers])
     changed = rulebook.facts if entry.changes is None else [name for name, _ in entry.changes]
-    spends_words = any(s.user == "last" for name in changed for s in rulebook.facts[name].sources)
+    is_logged = any(_is_in_the_log(rulebook.facts[name]) for name in changed)
     events: list[NewEvent] = []
-    if spends_words or answers:
-        changes = entry.changes if spends_words else ()
+    if is_logged or answers:
+        changes = entry.changes if is_logged else ()
         events.append(thread.spending(attempt.receipt_id, changes, [each.id for each in answers]))
     kept = [fact.name for fact, _ in rulebook.readers.get(attempt.tool, ()) if fact.spec.keep]
     if kept:
@@ -103,6 +104,11 @@ def _intent(attempt: Attempt, judgement: Judgement, answers: Sequence[Exchange])
     is_checked = rests_on_words and thread.id is not None and attempt.host.shared.options.enforce
     position = attempt.log_position if is_checked else None
     return replace(entry, events=thread.for_journal(events), log_position=position)
+
+
+def _is_in_the_log(fact: Fact) -> bool:
+    """Whether workers learn a fact from the thread's log, which must then show what ends it."""
+    return bool(fact.spec.read_by) or any(s.user == "last" or s.is_commit for s in fact.sources)
 
 
 def _keeping_nothing(attempt: Attempt, facts: list[str]) -> NewEvent:

@@ -54,6 +54,7 @@ class LiveThread(Thread):
         self.uncounted: set[str] = set()
         """The guarded reads of which the log is known to say that they were not all counted."""
         self._positions: dict[str, int] = {}
+        self._taken: dict[str, int] = {}
 
     def apart(self) -> "LiveThread":
         """The same conversation with no evidence, for a reply that no other call may rest on."""
@@ -119,6 +120,11 @@ class LiveThread(Thread):
         for scope, each in changes.items():
             with self.evidence.lock:
                 self._apply(scope, each)
+        if self.rulebook.has_older_evidence and (events or any(changes.values())):
+            # Another worker's reply is timed by a clock, which may have stepped. The log has not.
+            with self.evidence.lock:
+                for facts, ended in self.log.overtaken(self.rulebook.digest, self._taken):
+                    self.evidence.make_stale(facts, ended)
 
     def _apply(self, scope: str, changes: list[Change]) -> None:
         """Make stale what commits made elsewhere have changed."""
@@ -146,6 +152,7 @@ class LiveThread(Thread):
             if reply is not None:
                 self.evidence.add(replace(reply, began=Moment(reply.began.at, ended + 1)))
                 self.own_receipts.add(receipt_id)
+                self._taken[event.key] = ended + 1
 
 
 class Threads:
