@@ -150,7 +150,8 @@ class Agent:
 
         run, by = self.run, {"by": CALLER} if self.chance(0.1) else {}
         if self.chance(0.55):
-            return run.answer(call.id, decision(), twice=self.chance(0.1), **by, **options)
+            run.answer(call.id, decision(), twice=self.chance(0.1), **by, **options)
+            return
         if self.chance(0.8):
             run.look(worker=self.worker())
         decisions = [decision() for _ in range(self.pick(1, 1, 1, 2))]

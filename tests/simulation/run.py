@@ -15,7 +15,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from datetime import UTC, datetime, timedelta
-from functools import cache, wraps
+from functools import cache, lru_cache, wraps
 from itertools import compress, zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +27,8 @@ from langchain_core.tools import ToolException
 
 from episem_guard import AnswerError
 from episem_guard.cli.main import app
+from episem_guard.evidence import events
+from episem_guard.journal.sql import archive
 from tests.postgres import fresh_schema
 from tests.simulation import faults, shop
 from tests.simulation.faults import Fault
@@ -43,6 +45,8 @@ _SHOWN = {
     "get_account": r'"balance": ?(-?\d+)',
     "read_note": r'"version": ?(\d+)',
 }
+_compiled_once = lru_cache(256)(archive.rulebook_from)
+"""Each audit would compile the stored policies again, which is half of a run's time."""
 
 
 class Violation(AssertionError):
@@ -117,7 +121,7 @@ class Run(ExitStack):
         self._turns, self._effects, self._cuts = {}, Counter(), []
         self._proposed, self._has_stepped = {}, False
         self._inbox, self._answered, self._question_ids = {}, set(), {}
-        self._forked, self._abandoned = set(), set()
+        self._forked, self._abandoned, self._disturbed, self._heard = (set() for _ in range(4))
 
     def __enter__(self):
         release = shop.FIRST_RELEASE - (_NOT_REMOTE if HOSTS[self.host].is_remote else set())
@@ -131,6 +135,8 @@ class Run(ExitStack):
             self.url, self._memory = "memory://", self.enter_context(faults.one_memory_journal())
         self._clock = self.enter_context(time_machine.travel(datetime.now(UTC)))
         self._listen()
+        self.enter_context(patch.object(events, "_IMPORT", "worker 0"))
+        self.enter_context(patch.object(archive, "rulebook_from", _compiled_once))
         shop.backend = self
         self.workers = HOSTS[self.host](self.url, release, lambda: self._fault)
         self.callback(self.workers.close)
@@ -175,7 +181,8 @@ class Run(ExitStack):
         self._proposed.pop(thread, None)
         workers.worker(worker)
         if workers.resumes_turns:
-            return self._speak_to_an_agent(thread, text, worker, fault)
+            self._speak_to_an_agent(thread, text, worker, fault)
+            return
         self._fault = struck = Fault(None if meanwhile else fault)
         struck.meanwhile = meanwhile and (lambda: self._ask_anew(meanwhile, worker + 1))
         is_heard = workers.hear(worker, thread, text)
@@ -187,7 +194,11 @@ class Run(ExitStack):
     def _speak_to_an_agent(self, thread, text, worker, fault):
         """After a yes, the guard makes the calls itself."""
         model, workers = self.model, self.workers
-        model.user_says(thread, text, CALLER, under_fault=bool(fault))
+        # Messages that only the checkpoint has are logged as missed, just before this one.
+        has_gap = bool(model.threads[thread].messages) and thread not in self._heard
+        model.user_says(thread, text, CALLER, under_fault=bool(fault) or has_gap)
+        if not fault and model.release & {"words", "user confirms"}:
+            self._heard.add(thread)
         agreed = [a.args for a in model.threads[thread].answers if a.sure and not a.call]
         struck = self._watch([], worker, Fault(fault), lambda: workers.hear(worker, thread, text))
         if struck.has_struck:
@@ -265,10 +276,9 @@ class Run(ExitStack):
         # Only its id tells an answer that is sent twice from the answer to the next question.
         given["question_id"] = question_id = self._question_ids[call]
         answer, is_first = None, call not in self._answered
-        if is_first or not question.sure or kind == "reject":
-            if by != question.caller or kind == "reject":
-                answer = model.person_answers(call.thread, call, question, kind, edited)
-                call.question = None
+        if kind == "reject" or ((is_first or not question.sure) and by != question.caller):
+            answer = model.person_answers(call.thread, call, question, kind, edited)
+            call.question = None
         calls = self._turn_of(call) * (1 + (twice and bool(question_id)))
         struck = self._send(calls, worker, fault, {call_id: given})
         is_cut_off = struck.has_struck and struck.kind in faults.OF_JOURNAL
@@ -347,7 +357,9 @@ class Run(ExitStack):
             return struck
         for place in range(len(workers.apart(calls))):
             workers.worker(worker + place)
-        return self._watch(calls, worker, struck, lambda: workers.send(worker, calls, answers or {}))
+        return self._watch(
+            calls, worker, struck, lambda: workers.send(worker, calls, answers or {})
+        )
 
     def _watch(self, calls, worker, fault, work):
         self._sent, self._owed, self._ran = [], {}, {}
@@ -388,7 +400,9 @@ class Run(ExitStack):
             judge = self._judge_read if call.tool in READS else self._judge_commit
             ends.append(end := judge(call, replies, is_faulty))
             self.tally[end] += 1
-            if owed[call] and not is_faulty and (end != "no reply" or is_alone):
+            # An agent that is resumed after a fault may be past the call.
+            is_awaited = is_alone and not (workers.resumes_turns and call in self._disturbed)
+            if owed[call] and not is_faulty and (end != "no reply" or is_awaited):
                 self.tally["owed"] += 1
                 wanted, said = " or ".join(sorted(owed[call])), [each.text for each in replies]
                 violation = f"{call.tool} was {end}, and not {wanted}: {call.id}, {said}"
@@ -398,6 +412,7 @@ class Run(ExitStack):
             elif owed[call] != {"ran"}:
                 model.answers_may_lapse(call, "reviewer", *["user"] * workers.is_remote)
         if is_faulty:
+            self._disturbed.update(sent)
             self._find_doubts()
         self._user_is_asked(fault)
         self.notes[-1] = ", ".join(ends) + (" (the fault struck)" * fault.has_struck)
@@ -579,6 +594,7 @@ class Run(ExitStack):
             self.workers.restart()
             self._memory.clear()
             self._effects.clear()
+            self._heard.clear()
             self.model.lose_journal()
 
     @step

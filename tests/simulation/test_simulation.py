@@ -1,16 +1,19 @@
-"""A short, seeded form of `python -m tests.simulation`."""
+"""Short, seeded forms of `python -m tests.simulation`, and of its list of breaks."""
+
+from collections import Counter
 
 import pytest
 
-from tests.simulation.machine import Search
 from tests.simulation.run import JOURNALS
+from tests.simulation.search import try_seed
 from tests.simulation.workers import HOSTS
 
 
 @pytest.mark.parametrize("journal", JOURNALS)
 @pytest.mark.parametrize("host", HOSTS)
 def test_the_guard_does_what_the_model_says(host, journal):
-    seed = list(HOSTS).index(host) * len(JOURNALS) + JOURNALS.index(journal)
-    search = Search(host, journal, seed, runs=4)()
-    assert search.failure is None, search.failure
-    assert search.tally["owed"] and search.tally["withheld"]
+    tally = Counter()
+    for seed in range(4):
+        failure = try_seed(host, journal, seed, tally)
+        assert failure is None, str(failure.shortened())
+    assert tally["owed"] and tally["withheld"] and tally["faults"]

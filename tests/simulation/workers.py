@@ -15,6 +15,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Command
 
 from episem_guard import EvidenceGuard, Guard, JournalError
+from episem_guard.evidence import events
 from episem_guard.scripted import ScriptedModel
 from tests.hosts.proxy_driver import Proxied
 from tests.simulation import shop
@@ -58,6 +59,9 @@ class Workers:
             self.options["clock"] = lambda: datetime.now(UTC)
 
     def worker(self, number):
+        """Until another is asked for, events are written and read as by this one's process."""
+        if self.options["journal"] != "memory://":
+            events._IMPORT = f"worker {number % WORKERS}"
         if number % WORKERS not in self._running:
             self._running[number % WORKERS] = self.start()
         return self._running[number % WORKERS]
