@@ -1,9 +1,13 @@
 """What a release left half done goes on under this one. The samples are never regenerated."""
 
+import re
 from contextlib import closing
+from pathlib import Path
+from secrets import token_hex
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from sqlalchemy import make_url
 from typer.testing import CliRunner
 
 from episem_guard import Approve
@@ -36,6 +40,23 @@ def test_the_inbox_owns_up_to_the_questions_of_format_2_that_it_cannot_list(dura
         till.resume("approve", "1", "refund", REFUND, {"type": "approve"})
     assert inbox().startswith("6 calls")
     assert "Till-inbox" in inbox() and CARD not in inbox()
+
+
+def test_a_worker_needs_only_the_rights_that_the_manual_lists(postgres_url):
+    manual = (Path(__file__).parents[2] / "docs" / "journal.md").read_text(encoding="utf-8")
+    url, role = restored(postgres_url, 2, "till"), f"worker_{token_hex(8)}"
+    assert receipts(url, "upgrade", "--yes").exit_code == 0
+    [(schema,)] = sql(url, "SELECT current_schema()")
+    grants = [f"USAGE ON SCHEMA {schema}", f"SELECT, INSERT ON ALL TABLES IN SCHEMA {schema}"]
+    for right, tables in re.findall(r"^\| `(UPDATE|DELETE)` \| (.*) \|$", manual, re.MULTILINE):
+        grants.append(f"{right} ON {tables.replace('`', '')}")
+    create = f"CREATE ROLE {role} LOGIN PASSWORD '{role}'"
+    sql(url, create, *(f"GRANT {grant} TO {role}" for grant in grants))
+    try:
+        limited = make_url(url).set(username=role, password=role)
+        go_on(Till, limited.render_as_string(hide_password=False), None)
+    finally:
+        sql(url, f"DROP OWNED BY {role}", f"DROP ROLE {role}")
 
 
 def go_on(host, url, saver):

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -102,6 +103,38 @@ def test_reordered_receipts_break_the_chain(day):
         for old, new in ((3, 0), (6, 3), (0, 6)):
             sql(day, f"UPDATE {table} SET position = {new} WHERE position = {old}")
     assert "record 3 does not match its hash" in problems(day)
+
+
+@pytest.mark.parametrize(
+    ("statements", "finding"),
+    [
+        (["UPDATE episem_records SET body = body || ' ' WHERE position = 9"], "record 9 does not"),
+        (["DELETE FROM episem_records WHERE position = 9"], "record 9 is missing"),
+        (
+            [
+                f"UPDATE episem_records SET position = {new} WHERE position = {old}"
+                for old, new in ((9, 0), (10, 9), (0, 10))
+            ],
+            "record 9 does not",
+        ),
+    ],
+    ids=["changed", "removed", "reordered"],
+)
+def test_workers_in_separate_scopes_make_one_chain(durable_url, opened, statements, finding):
+    def work_at_once():
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda n: commit(workers[n % 4], [f"scope {n}"]), range(8)))
+
+    workers = [opened(durable_url) for _ in range(4)]
+    work_at_once()
+    head = verify(durable_url)["head"]
+    work_at_once()
+    found = verify(durable_url, "--expect-head", head)
+    assert (found["records"], found["problems"]) == (32, [])
+    sql(durable_url, *statements)
+    assert finding in problems(durable_url)
+    rechain(durable_url)
+    assert "expected head is not in the chain" in problems(durable_url, "--expect-head", head)
 
 
 def test_removing_the_last_receipt_shows_against_the_head(day):
