@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
-from secrets import token_hex
 from typing import Any
 
 from pydantic import ValidationError
@@ -87,7 +86,6 @@ class Attempt:
     caller: str | None
     refusal: Judgement | None
     """Why its rules cannot be evaluated."""
-    receipt_id: str
     lease: Lease
     recovery: Recovery
     span: Span
@@ -120,7 +118,6 @@ class Attempt:
             invocation,
             caller,
             problem,
-            token_hex(16),
             Lease(shared.journal, shared.queues),
             recovery,
             Span(
@@ -139,6 +136,10 @@ class Attempt:
     @property
     def tool(self) -> str:
         return self.rules.name
+
+    @property
+    def receipt_id(self) -> str:
+        return self.lease.receipt_id
 
     def now(self) -> datetime:
         """By the journal's clock while scopes are held, since workers' clocks differ."""

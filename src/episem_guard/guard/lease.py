@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import ContextVar
+from secrets import token_hex
 
 from episem_guard.guard.effects import Steps, sleep, wait_for
 from episem_guard.guard.threads import using
@@ -54,12 +55,19 @@ class Lease:
     def __init__(self, journal: Journal, queues: Queues) -> None:
         self._journal, self._queues = journal, queues
         self._places: dict[str, Future[None]] = {}
+        self._receipt_id = ""
         self.hold: Hold | None = None
         self.has_intent = False
         self.has_receipt = False
         self.is_cancelled = False
         self.acting: Future[None] | None = None
         """While it is running, the call's end is left to whatever runs the tool."""
+
+    @property
+    def receipt_id(self) -> str:
+        """Made at first use, since a read that is allowed needs none."""
+        self._receipt_id = self._receipt_id or token_hex(16)
+        return self._receipt_id
 
     def acquire(self, claim: Claim, seconds: float) -> Steps[Hold]:
         for outer in enclosing_leases.get():

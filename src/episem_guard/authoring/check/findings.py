@@ -10,6 +10,7 @@ from episem_guard.policy.compose import Composition
 from episem_guard.policy.document import Location
 
 Severity = Literal["error", "advice", "note"]
+IF_A_BASE = "Keep it if it serves a policy that extends this one."
 _MAX_CONTINUATION = 6
 
 

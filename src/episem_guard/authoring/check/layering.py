@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 
-from episem_guard.authoring.check.findings import Reporter
+from episem_guard.authoring.check.findings import IF_A_BASE, Reporter
 from episem_guard.data.spelling import hint
 from episem_guard.policy.compose import NOT_TOOLS
 from episem_guard.policy.document import Location
@@ -17,14 +17,14 @@ def check_layering(reporter: Reporter, rulebook: Rulebook, tools: Collection[str
     if rulebook.commits or rulebook.reads:
         for let in document.lets[top].values():
             if let.layer is top and let.name not in document.expander.used:
-                fix = "Use it in a rule, or delete it: `let` alone requires nothing."
+                fix = f"Use it in a rule, or delete it: `let` alone requires nothing. {IF_A_BASE}"
                 reporter.advise(let.location, "unused-let", "nothing uses this name", fix)
         own = (fact for name, fact in rulebook.facts.items() if name in top.spec.facts)
         read = sorted({source.tool for fact in own for source in fact.sources} | top.reads)
         for pattern in top.spec.replies:
             if not any(fnmatchcase(tool, pattern) for tool in read):
                 cause = "no source or guarded read of this file has such a tool"
-                fix = hint(pattern, read) or "Correct the name, or delete it."
+                fix = hint(pattern, read) or f"Correct the name, or delete it. {IF_A_BASE}"
                 reporter.advise(("replies", pattern), "unused-replies", cause, fix)
     for location, names, role in _classified(rulebook, tools) if top.bases else ():
         cause = f"no base names {names}, and this policy {role}"

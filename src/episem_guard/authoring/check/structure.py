@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from episem_guard.authoring.check.findings import Reporter
+from episem_guard.authoring.check.findings import IF_A_BASE, Reporter
 from episem_guard.expression.flow import free_names
 from episem_guard.expression.syntax import Node
 from episem_guard.policy.document import Location
@@ -13,7 +13,7 @@ def check_structure(reporter: Reporter, rulebook: Rulebook) -> None:
     used, own = facts_read(guarded_tools(rulebook)), rulebook.document.top.spec.facts
     for name, fact in rulebook.facts.items():
         if name not in used and name in own and guarded_tools(rulebook):
-            fix = "Use it in a rule, or delete it and list its tool under `unguarded`."
+            fix = "Use it in a rule, or delete it and list its tool under `unguarded`. " + IF_A_BASE
             reporter.advise(("facts", name), "unused-fact", "no rule reads this fact", fix)
         elif name in used and not fact.sources:
             reporter.advise(

@@ -24,6 +24,7 @@ from episem_guard.hosts.langchain import internals
 
 JOURNAL = "episem_journal"
 """In the `response_metadata` of a model's message: the journal in which its commits are."""
+_NO_CALLS = AIMessage("")
 
 
 def messages_of(state: Any) -> Sequence[Any]:
@@ -85,7 +86,7 @@ def begun_calls(
     An error, or no answer at all, does not say that nothing happened. The `journal` does say so,
     if it was the guard's when the call was made and has no record of it.
     """
-    turns: list[tuple[AIMessage, dict[str | None, ToolMessage]]] = [(AIMessage(""), {})]
+    turns: list[tuple[AIMessage, dict[str | None, ToolMessage]]] = [(_NO_CALLS, {})]
     for message in messages:
         if isinstance(message, AIMessage):
             turns.append((message, {}))
