@@ -291,3 +291,15 @@ def test_a_commit_ends_the_replies_before_it_though_the_clock_steps_back(shop, m
         assert chat.call("cancel", {"order_id": "A-1"}).status == "ran"
         monkeypatch.setattr(events, "_IMPORT", "another process")
         assert shop.chat(body, facts=facts).call("cancel", {"order_id": "A-1"}).status == "withheld"
+
+
+def test_another_workers_commit_ends_a_reading_though_the_clock_jumps_ahead(shop):
+    facts = FACTS.replace("  order:\n", "  order:\n    max_age: 2h\n")
+    body = "commits: {cancel: {rules: {open: '!order(args.order_id).paid'}}}"
+    first, second = (shop.chat(body, facts=facts) for _ in range(2))
+    with time_machine.travel(datetime.now(UTC)) as clock:
+        first.call("get_order", {"order_id": "A-1"})
+        assert second.call("cancel", {"order_id": "A-1"}).status == "ran"
+        shop.orders["A-1"]["paid"] = True
+        clock.shift(timedelta(hours=1))
+        assert first.call("cancel", {"order_id": "A-1"}).status == "withheld"

@@ -44,7 +44,7 @@ class LiveThread(Thread):
     ) -> None:
         super().__init__(evidence)
         self.id, self.scope, self.context, self._journal = thread_id, scope, context, journal
-        self.born = tick()
+        self.born = Moment.now()
         self.weight = 0
         """Its size when it was last counted."""
         self.refusals: dict[str, str] = {}
@@ -99,7 +99,11 @@ class LiveThread(Thread):
         """How far each scope's commits are known, and how many seconds back one can matter."""
         within = self.rulebook.longest_max_age
         if not self.rulebook.has_older_evidence:
-            within = min(within, (tick() - self.born) / 1e9)
+            # Ticks stop while a machine sleeps, and the wall clock can step back.
+            now, born = Moment.now(), self.born
+            within = min(
+                within, max((now.tick - born.tick) / 1e9, (now.at - born.at).total_seconds())
+            )
         return {scope: self._positions.get(scope, 0) for scope in scopes}, within
 
     def catch_up(self, scopes: set[str]) -> Steps[None]:

@@ -48,6 +48,8 @@ class Presence(ForkAware):
 
 class Backend(ForkAware, ABC):
     driver_error: type[Exception]
+    is_local = False
+    """Whether all its workers are on this machine, and so have the same `tick`."""
 
     def __init__(self) -> None:
         self.users: weakref.WeakSet[object] = weakref.WeakSet()

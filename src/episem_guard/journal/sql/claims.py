@@ -95,18 +95,24 @@ def change_queries(
 
 
 def changes_of(
-    watched: Mapping[str, int], found: Found, clock: Clock, own: int | None
+    watched: Mapping[str, int], found: Found, clock: Clock, own: int | None, is_local: bool
 ) -> dict[str, list[Change]]:
-    return {s: [_change(row, clock, own) for row in sorted(found["changes", s])] for s in watched}
+    return {
+        s: [_change(row, clock, own, is_local) for row in sorted(found["changes", s])]
+        for s in watched
+    }
 
 
-def _change(row: tuple[Any, ...], clock: Clock, own: int | None) -> Change:
+def _change(row: tuple[Any, ...], clock: Clock, own: int | None, is_local: bool) -> Change:
     position, receipt_id, policy, listed, worker, own_tick, at, _ = row
     lingers = own_tick is None and clock.time < at < RUNNING
     if at == RUNNING or lingers:
         ended = None
     else:
         ended = own_tick if worker == own and own_tick is not None else clock.latest_tick(at)
+        if is_local and own_tick is not None and own_tick <= clock.tick:
+            # The wall clock may have jumped. Ticks do not, though they start anew at a reboot.
+            ended = max(ended, own_tick)
     changes = decode(listed)
     if changes is not None:
         changes = [(fact, None if of is None else tuple(of)) for fact, of in changes]

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 from weakref import WeakSet
 
-from sqlalchemy import delete, exists, func, insert, select, update
+from sqlalchemy import case, delete, exists, func, insert, select, update
 
 from episem_guard.evidence.replies import tick
 from episem_guard.journal import edits, history
@@ -63,8 +63,11 @@ _HELD = _OURS.with_only_columns(func.count()).select_from(holds).scalar_subquery
 _EVICT = delete(holds).where(_IN_SCOPES, ~DatabaseFunction("is_alive", holds.c.worker))
 _RELEASE = delete(holds).where(_IN_SCOPES, matching(holds, "token"))
 _ALL_OR_NONE = _RELEASE.where(given("count") > _HELD)
-_ENDING = update(commits).values(ended=NOW + func.coalesce(commits.c.linger, 0))
-_END = _ENDING.values(ended_tick=given("tick")).where(matching(commits, "receipt_id"))
+_LINGER = func.coalesce(commits.c.linger, 0)
+_ENDING = update(commits).values(
+    ended=NOW + _LINGER, ended_tick=case((_LINGER == 0, given("tick")))
+)
+_END = _ENDING.where(matching(commits, "receipt_id"))
 _END_ORPHANS = _ENDING.where(
     among(commits.c.scope, "watched"),
     commits.c.ended == RUNNING,
@@ -151,11 +154,12 @@ class Holds(ForkAware):
         results = self.database.run("read", *steps)
         if not all(row[-1] for rows in results[: len(watched)] for row in rows):
             scopes = sorted(map(digest, watched))
-            nothing_held = {"watched": scopes, "scopes": scopes, "token": -1}
+            nothing_held = {"watched": scopes, "scopes": scopes, "token": -1, "tick": tick()}
             _, *results = self.database.run("write", (_END_ORPHANS, nothing_held), *steps)
         clock = self.clock = Clock(results.pop()[0][0], tick())
         found = dict(zip(reads, results, strict=True))
-        changes = claims.changes_of(watched, found, clock, self.database.backend.worker)
+        backend = self.database.backend
+        changes = claims.changes_of(watched, found, clock, backend.worker, backend.is_local)
         return log.read(found.get("events", [])), changes
 
     def write(self, entry: Entry, steps: list[SqlStep], then: Sequence[SqlStep] = ()) -> None:
@@ -224,7 +228,7 @@ class _DurableHold(Hold):
                 (_EVICT, names),
                 *((_take, names | {"scope": scope}) for scope in names["scopes"]),
                 *[(_ALL_OR_NONE, names)] * (names["count"] > 1),
-                (_END_ORPHANS, names | {"watched": watched}),
+                (_END_ORPHANS, names | {"watched": watched, "tick": tick()}),
                 *reads.values(),
                 (_STANDING, names),
             )
@@ -245,7 +249,10 @@ class _DurableHold(Hold):
             self.release()
             return None
         self.history, self.bookmark, bypassed = known
-        self.changes = claims.changes_of(claim.watched, found, self._clock, names["worker"])
+        is_local = self._database.backend.is_local
+        self.changes = claims.changes_of(
+            claim.watched, found, self._clock, names["worker"], is_local
+        )
         self.events, self.call_ids = log.read(found.get("events", [])), queries.call_ids(found)
 
         def has_calls(tool: str) -> bool:
@@ -305,8 +312,7 @@ class _DurableHold(Hold):
             steps = log.adding(thread_of(receipt), events, replace=True) if events else []
             steps += chain.append(header, {"reply": reply, "error": error and error.model_dump()})
             steps += [(statement, ending) for statement in _FINISH]
-            freeing = self._freeing(None if linger else tick())
-            self._database.run("durable", *steps, then=freeing, insist=True)
+            self._database.run("durable", *steps, then=self._freeing(), insist=True)
             self._presence = None
             self._shared.wipe_replaced(events)
         except RefusedError:
@@ -355,10 +361,10 @@ class _DurableHold(Hold):
         presence = self._presence
         return presence is not None and not presence.is_inherited
 
-    def _freeing(self, ended: int | None = None) -> list[SqlStep]:
+    def _freeing(self) -> list[SqlStep]:
         if not self._is_ours:
             return []
         steps: list[SqlStep] = [(_RELEASE, self._names)]
         if self._begun is not None:
-            steps.append((_END, {"receipt_id": chain.escaped(self._begun.id), "tick": ended}))
+            steps.append((_END, {"receipt_id": chain.escaped(self._begun.id), "tick": tick()}))
         return steps

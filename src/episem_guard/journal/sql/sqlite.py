@@ -34,6 +34,7 @@ class SQLite(Backend):
     """One connection, which threads take in turn: SQLite has only one writer anyway."""
 
     driver_error = sqlite3.Error
+    is_local = True
 
     def __init__(self, path: Path, *, for_guard: bool, is_default: bool) -> None:
         super().__init__()

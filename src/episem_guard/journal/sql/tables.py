@@ -77,7 +77,7 @@ commits = _table(
     Column("worker", BigInteger, nullable=False),
     Column("change_position", BigInteger, nullable=False),  # of the last record to change it
     Column("ended", BigInteger, nullable=False),  # on the database's clock
-    Column("ended_tick", BigInteger),  # on the worker's own
+    Column("ended_tick", BigInteger),  # on that of the worker who ended it
     Column("linger", BigInteger),  # how long it may still take effect once it is abandoned
     Index("ix_episem_commits_history", "scope", "tool", "at"),
     Index("ix_episem_commits_change", "scope", "change_position"),
