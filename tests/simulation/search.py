@@ -18,9 +18,13 @@ class Failure:
     recurs: bool = False
 
     @property
+    def is_violation(self):
+        """If not, something crashed."""
+        return isinstance(self.error, Violation)
+
+    @property
     def kind(self):
-        is_violation = isinstance(self.error, Violation)
-        return str(self.error).partition(":")[0] if is_violation else type(self.error).__name__
+        return str(self.error).partition(":")[0] if self.is_violation else type(self.error).__name__
 
     def __str__(self):
         lines = [
@@ -29,7 +33,7 @@ class Failure:
         ]
         for step, note in zip(self.steps, self.notes, strict=True):
             lines.append(f"    {step}" + (f"  # {note}" if note else ""))
-        if isinstance(self.error, Violation):
+        if self.is_violation:
             lines.append(str(self.error))
         else:
             lines += traceback.format_exception(self.error, limit=-8)
