@@ -79,6 +79,14 @@ def test_a_rejection_after_a_deploy_leaves_a_receipt_that_verifies(shop):
     shop.verify()
 
 
+@pytest.mark.parametrize(("answer", "paid"), [(Reject(), []), (Edit({"amount": 5}), [5])])
+def test_a_refusal_or_an_edit_binds_after_a_deploy_names_the_caller(shop, answer, paid):
+    desk, context = shop.worker(ASKS), {"user": "u_1"}
+    desk.answer(pay(desk.conversation("t", context=context), call_id="c").question_id, answer)
+    pay(shop.chat("caller: context.user\ncommits: {pay: {}}", context=context), call_id="c")
+    assert shop.done == paid
+
+
 def test_a_late_answer_approves_nothing(shop):
     guard = shop.worker(ASKS)
     chat = guard.conversation("t")

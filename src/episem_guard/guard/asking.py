@@ -101,11 +101,13 @@ def review(attempt: Attempt) -> Steps[Review]:
     spent = chat.spent_answers(thread.log)
     others = [each for each in _equal_calls(attempt, own) if each.id not in spent]
 
-    # A refusal or an edit binds, even without its question.
-    answered = [each for each in (*own, *refusals, *others) if each.ruling]
+    # A refusal or an edit binds, even without its question, and whoever the caller has become.
+    names = _ids_for_any_caller(host, attempt.tool)
+    former = list(filter(None, (_exchange(attempt, name) for name in names)))
+    answered = [each for each in (*own, *refusals, *others, *former) if each.ruling]
     if rejection := next((e for e in answered if e.ruling and e.ruling.decision == "reject"), None):
         return Review(attempt.invocation, own, rejection=rejection)
-    edit = next(filter(None, map(_edit_in, reversed([*others, *own]))), None)
+    edit = next(filter(None, map(_edit_in, reversed([*others, *former, *own]))), None)
     invocation = attempt.sent if edit is None else attempt.sent.edited(edit[0])
 
     now = attempt.now()
@@ -130,12 +132,7 @@ def objection(host: Host, tool: str) -> Steps[Ruling | None]:
     """Find the refusal or edit of a call that was paused while its tool was still a commit."""
     thread = host.thread
     yield from thread.refresh()
-    # The deploy may have changed `caller` too, or the resume may come without a context.
-    callers = [(event.body or {}).get("caller") for event in thread.log.of("asked")]
-    ids: list[str] = []
-    for caller in dict.fromkeys([*callers, host.caller]):
-        names = (_id_of(host.run_keys[0], tool, caller, number) for number in count())
-        ids += takewhile(partial(thread.get, "asked"), names)
+    ids = _ids_for_any_caller(host, tool)
     if not ids and not thread.get("question", f"{host.run_keys[0]}:{tool}"):
         return None
     rulings = [ruling_in(thread.get("answered", name)) for name in ids]
@@ -144,6 +141,16 @@ def objection(host: Host, tool: str) -> Steps[Ruling | None]:
             rulings.append(understand(answer, tool, (), host.shared.options.now()))
     binding = [each for each in rulings if each and each.decision in ("reject", "edit")]
     return next((each for each in binding if each.decision == "reject"), (binding or [None])[-1])
+
+
+def _ids_for_any_caller(host: Host, tool: str) -> list[str]:
+    """The call's questions. A deploy may have changed `caller`, or a resume may lack a context."""
+    callers = [(event.body or {}).get("caller") for event in host.thread.log.of("asked")]
+    ids: list[str] = []
+    for caller in dict.fromkeys([*callers, None, host.caller]):
+        names = (_id_of(host.run_keys[0], tool, caller, number) for number in count())
+        ids += takewhile(partial(host.thread.get, "asked"), names)
+    return ids
 
 
 def _lost_answer(own: Sequence[Exchange]) -> bool:
