@@ -9,7 +9,7 @@ import time_machine
 from episem_guard import Approve, Edit, Guard, Ledger, Policy, PolicyError, Reject
 from episem_guard.evidence import events
 from episem_guard.guard import recovery
-from tests.guard.shop import FACTS
+from tests.guard.shop import FACTS, Shop
 
 ASKS, RUNS = "commits: {pay: {confirm: true}}", "commits: {pay: {}}"
 AGREED = """
@@ -303,3 +303,19 @@ def test_another_workers_commit_ends_a_reading_though_the_clock_jumps_ahead(shop
         shop.orders["A-1"]["paid"] = True
         clock.shift(timedelta(hours=1))
         assert first.call("cancel", {"order_id": "A-1"}).status == "withheld"
+
+
+def test_another_workers_reply_is_aged_by_the_journals_clock(postgres_url, monkeypatch):
+    facts = """
+  ready: {schema: {type: boolean}, from: [{commit: pay, when: 'true', value: 'true'}]}"""
+    body = """
+reads: {profile: {rules: {ready: ready()}}}
+commits: {pay: {changes: []}}"""
+    shop = Shop(postgres_url)
+    with time_machine.travel(datetime.now(UTC) + timedelta(days=1)):
+        first, second = (shop.chat(body, facts=facts) for _ in range(2))
+        pay(first)
+        monkeypatch.setattr(events, "_IMPORT", "another process")
+        assert second.call("profile", {"id": "u_1"}).status == "ran"
+    for guard in shop.guards:
+        guard.close()

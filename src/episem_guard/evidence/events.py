@@ -94,10 +94,17 @@ def reply_in(event: Event, now: datetime) -> Reply | None:
     return Reply(body["tool"], body["args"], returned, _began(event, body, now), **fields)
 
 
+def is_anothers_reply(event: Event) -> bool:
+    """Whether `reply_in` needs the journal's clock to tell its age."""
+    body = event.body or {}
+    return "returned" in body and body["process"] != this_process()
+
+
 def _began(event: Event, body: dict[str, Any], now: datetime) -> Moment:
     """On this process's clocks. Another worker's read is as old as either clock makes it."""
     at, here = datetime.fromisoformat(body["at"]), Moment.now()
     if body["process"] == this_process():
         return Moment(at, body["tick"])
     age = max(here.at - at, now - event.at + timedelta(seconds=body["took"]), timedelta())
-    return Moment(here.at - age, here.tick - int(age.total_seconds() * 1e9))
+    # If the clock has stepped back, it keeps its time, as it does on the worker that made it.
+    return Moment(at if at > here.at else here.at - age, here.tick - int(age.total_seconds() * 1e9))

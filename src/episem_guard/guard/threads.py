@@ -10,7 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from episem_guard.evidence.context import Context
-from episem_guard.evidence.events import Event, NewEvent, this_process
+from episem_guard.evidence.events import Event, NewEvent, is_anothers_reply, this_process
 from episem_guard.evidence.knowledge import Conflicts, Evidence
 from episem_guard.evidence.replies import Moment, tick
 from episem_guard.evidence.thread import Thread
@@ -85,7 +85,7 @@ class LiveThread(Thread):
         """Learn what has been added to the log on any worker."""
         if self.id is not None:
             read = partial(self._journal.events, self.id, self.log.position)
-            yield from self.learn((yield from using(self._journal, read)), {}, datetime.now(UTC))
+            yield from self.learn((yield from using(self._journal, read)), {})
 
     def begin(self) -> Steps[None]:
         """Start a conversation. In the default file, its id may be one that an earlier run used."""
@@ -111,16 +111,21 @@ class LiveThread(Thread):
         read = partial(self._journal.catch_up, self.id, self.log.position, *self.watching(scopes))
         events, changes = yield from using(self._journal, read)
         if events or changes:
-            yield from self.learn(events, changes, datetime.now(UTC))
+            yield from self.learn(events, changes)
 
     def learn(
-        self, events: Sequence[Event], changes: Mapping[str, list[Change]], now: datetime
+        self,
+        events: Sequence[Event],
+        changes: Mapping[str, list[Change]],
+        now: datetime | None = None,
     ) -> Steps[None]:
         """Take in what the journal has answered. `now` is by its clock."""
         afresh = self.log.position > 0 and any(event.kind == "blanked" for event in events)
         if afresh and self.id is not None:
             events = yield from using(self._journal, partial(self._journal.events, self.id))
-        self.log.add(events, now, afresh=afresh)
+        if now is None and any(map(is_anothers_reply, events)):
+            now = yield from using(self._journal, self._journal.now)
+        self.log.add(events, now or datetime.now(UTC), afresh=afresh)
         for scope, each in changes.items():
             with self.evidence.lock:
                 self._apply(scope, each)

@@ -250,6 +250,10 @@ class Journal(ABC):
         """A thread's log, by position. None ever turns up below a position that has been seen."""
 
     @abstractmethod
+    def now(self) -> datetime:
+        """The journal's clock, which times its events."""
+
+    @abstractmethod
     def catch_up(
         self, thread_id: str | None, after: int, watched: Mapping[str, int], within: float
     ) -> tuple[list[Event], Mapping[str, list[Change]]]:

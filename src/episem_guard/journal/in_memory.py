@@ -122,6 +122,9 @@ class MemoryJournal(Journal):
             newest_first = reversed(self._logs.get(thread_id, {}).values())
             return [*map(_copied, takewhile(lambda e: e.position > after, newest_first))][::-1]
 
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
     def catch_up(
         self, thread_id: str | None, after: int, watched: Mapping[str, int], within: float
     ) -> tuple[list[Event], Mapping[str, list[Change]]]:

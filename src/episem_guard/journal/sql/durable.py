@@ -1,6 +1,7 @@
 """The journal in a database, the same for SQLite and PostgreSQL."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import func, select, update
@@ -107,6 +108,9 @@ class DurableJournal(Journal):
 
     def events(self, thread_id: str, after: int = 0) -> list[Event]:
         return self._events(log.after(thread_id, after))
+
+    def now(self) -> datetime:
+        return history.moment(self._holds.archive.now())
 
     def catch_up(
         self, thread_id: str | None, after: int, watched: Mapping[str, int], within: float
