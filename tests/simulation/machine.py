@@ -265,6 +265,9 @@ def drive(run, seed, topics=TOPICS):
     usable = [t for t in topics if not (run.workers.is_remote and t in _NEED_WORDS)] or [*TOPICS]
     weights = [_WEIGHTS.get(topic, 1) for topic in usable]
     machine = Machine(run, random, random.choices(usable, weights, k=random.choice([1, 1, 2])))
+    if {"review", "yes"} & set(machine.topics) and machine.chance(0.5):
+        # A question that holds a secret is dropped once it ends, which would hide a second use.
+        run.deploy("card unmarked")
     for topic in dict.fromkeys(machine.topics):
         if switch := _SWITCHED_ON.get(topic) or machine.pick(None, None, *TOPICS[topic]):
             run.deploy(switch)
