@@ -104,3 +104,21 @@ def test_an_omission_that_spares_the_question_fails(results):
     policy = planted("{tool: fraud_check, value: result.risky}", lax, POLICY)
     problems = [failure["problem"] for failure in results(CASES, policy)["failures"]]
     assert "without fraud_check.risky, nobody is asked" in problems
+
+
+def test_a_failure_names_an_earlier_read_that_did_not_count(results):
+    policy = """
+version: 2
+name: p
+reads: {look: {rules: {named: said(args.id)}}}
+commits: {act: {rules: {looked: size(history.look) > 0}}}
+"""
+    cases = """
+version: 1
+user: Do A-1.
+replies: {look: {args: {id: A-1}, result: found, age: 1m}}
+call: act
+cases: {too early: {expect: allow}}
+"""
+    (failure,) = results(cases, policy)["failures"]
+    assert "rule look.named was false when that earlier read" in failure["details"][-1]

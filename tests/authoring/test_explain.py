@@ -195,3 +195,14 @@ def tip(amount: int) -> str:
 
 
 PAYING = [tip]
+
+
+@pytest.mark.parametrize(
+    ("now", "status"), [("2040-01-01T00:00:00Z", 0), ("2020-01-01T00:00:00Z", 1)]
+)
+def test_now_sets_the_clock_of_the_rules_and_of_the_case(explain, now, status):
+    rules = "commits: {refund: {rules: {late: now.getFullYear() >= 2040}}}"
+    call = f"version: 2\nname: p\n{rules}", *refund(1), *OPTIONS, "--now", now
+    assert explain(*call).exit_code == status
+    case = explain(*call, "--case")
+    assert now[:19] in case.stdout and "warning" not in case.stderr

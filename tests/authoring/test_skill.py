@@ -1,13 +1,15 @@
 """The installed skill is in the Agent Skills format, and its example does what it shows."""
 
+import json
 import re
 import sys
+from datetime import UTC, datetime
 
 import pytest
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
-from episem_guard import Approve, Guard
+from episem_guard import Approve, Guard, Ledger, Policy
 from episem_guard.cli.main import app
 from tests.project.pages import blocks_of, follow
 
@@ -71,3 +73,24 @@ def test_a_file_in_the_way_is_named(tmp_path):
     result = CliRunner().invoke(app, ["skill", str(tmp_path / "taken")])
     assert result.exit_code == 2
     assert "give another folder" in result.output
+
+
+@pytest.mark.parametrize(
+    ("start", "last_allowed", "first_denied"),
+    [
+        ("today <=", {"day": "2027-02-13"}, {"day": "2027-02-12"}),
+        ("string(now.getFullYear", {"born": "2009-03-16"}, {"born": "2009-03-15"}),
+    ],
+)
+def test_its_ways_with_dates_hold_at_their_boundaries(skill, start, last_allowed, first_denied):
+    spans = re.findall(r"`([^`\n]+)`", skill.read_text(encoding="utf-8"))
+    rule = next(span for span in spans if span.startswith(start)).replace("x.", "args.")
+    lets = dict(span.split(": ", 1) for span in spans if span.startswith(("day(d):", "today:")))
+    commits = {"act": {"rules": {"in_time": rule}}}
+    policy = Policy.parse(json.dumps({"version": 2, "name": "p", "let": lets, "commits": commits}))
+    noon = datetime(2027, 3, 15, 12, tzinfo=UTC)
+    verdicts = [
+        policy.decide("act", args, Ledger(), now=noon).verdict
+        for args in (last_allowed, first_denied)
+    ]
+    assert verdicts == ["allow", "deny"]

@@ -114,7 +114,7 @@ def test_commands_and_flags():
         "demo": "--model",
         "init": "--mcp --read --sources",
         "check": "--json --mcp --sources --tools",
-        "explain": "--after --case --context --json --mcp --sources --tools --user",
+        "explain": "--after --case --context --json --mcp --now --sources --tools --user",
         "test": "--json",
         "schema": "",
         "skill": "",

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from episem_guard.cli.output import FINDINGS, json_object, refuse
+from episem_guard.cli.output import FINDINGS, Now, json_object, moment, refuse
 from episem_guard.cli.tool_options import Mcp, Sources, Tools
 from episem_guard.data.text import printable
 
@@ -21,6 +21,7 @@ def explain(
     mcp: Mcp = None,
     sources: Sources = None,
     context: Annotated[str, typer.Option(metavar="JSON", help="The runtime context.")] = "{}",
+    now: Now = None,
     user: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="The user said this. May be repeated.")
     ] = None,
@@ -61,7 +62,7 @@ def explain(
     from episem_guard.authoring.explain.lines import explanation
     from episem_guard.authoring.explain.trial import Request, try_out
 
-    request = Request(tool, given, runtime, user or (), reads)
+    request = Request(tool, given, runtime, user or (), reads, moment(now) if now else None)
     try:
         options = ToolOptions(tools, mcp, sources)
         rehearsal = with_toolbox(options, partial(try_out, loaded, request))

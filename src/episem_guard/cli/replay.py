@@ -1,13 +1,20 @@
 """`episem-guard replay`."""
 
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from episem_guard.cli.output import FINDINGS, UNUSABLE_INPUT, console, json_object, refuse
+from episem_guard.cli.output import (
+    FINDINGS,
+    UNUSABLE_INPUT,
+    Now,
+    console,
+    json_object,
+    moment,
+    refuse,
+)
 from episem_guard.cli.progress import tracked
 from episem_guard.cli.receipts.options import Sensitive
 from episem_guard.cli.tool_options import Sources
@@ -20,10 +27,7 @@ def replay(
         list[Path],
         typer.Argument(help="JSON or JSON Lines of messages, LangGraph threads or LangSmith runs."),
     ],
-    now: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="The clock, such as 2030-01-31T09:00:00Z. Default: now."),
-    ] = None,
+    now: Now = None,
     context: Annotated[
         str, typer.Option(metavar="JSON", help="The runtime context, as an object.")
     ] = "{}",
@@ -52,7 +56,7 @@ def replay(
         old = rulebook_of(against) if against else None
         rulebook, circumstances = (
             rulebook_of(policy),
-            Circumstances(_clock(now), json_object(context, "--context"), {}),
+            Circumstances(moment(now), json_object(context, "--context"), {}),
         )
         if sources is not None:
             from episem_guard.replay.own_sources import load_sources
@@ -104,12 +108,3 @@ def replay(
         typer.echo(f"warning: {warning}", err=as_json)
     if summary.broken or summary.findings:
         raise typer.Exit(UNUSABLE_INPUT if summary.broken else FINDINGS)
-
-
-def _clock(text: str | None) -> datetime:
-    from episem_guard.expression.texts import as_time
-
-    moment = datetime.now(UTC) if text is None else as_time(text)
-    if not isinstance(moment, datetime):
-        refuse(f"--now needs a time and its zone, such as 2030-01-31T09:00:00Z, not {text!r}")
-    return moment

@@ -27,6 +27,7 @@ Builtin = Callable[..., Any]
 _global = partial(library_function, is_method=False)
 _method = partial(library_function, is_method=True)
 _library_string, _library_format = _global("string"), _method("format")
+_library_substring = _method("substring")
 _library_timestamp, _library_duration = _global("timestamp"), _global("duration")
 _library_replace, _library_join = _method("replace"), _method("join")
 _library_reverse = _method("reverse")
@@ -153,6 +154,13 @@ def _extract_all(text: Any, pattern: Any) -> Any:
     return parts if is_plain else ACCENTS
 
 
+def _substring(text: Any, *bounds: Any) -> Any:
+    # The library refuses a range that ends where the text does.
+    if type(text) is str and len(bounds) == 2 and type(bounds[1]) is int and bounds[1] == len(text):
+        bounds = bounds[:1]
+    return _library_substring(text, *bounds)
+
+
 def _optional(value: Any) -> Any:
     is_gap = value is None or type(value) in UNREADABLE
     return mismatch("optional.of", value) if is_gap else Maybe(value)
@@ -173,7 +181,7 @@ _OF_TIME = "FullYear Month Date DayOfMonth DayOfWeek DayOfYear Hours Minutes Sec
 _OF_BITS = "And Or Xor Not ShiftLeft ShiftRight"
 
 FUNCTIONS: dict[str, Builtin] = {
-    **{name: _method(name) for name in (*_OF_TEXT.split(), "substring", "trim", "upperAscii")},
+    **{name: _method(name) for name in (*_OF_TEXT.split(), "trim", "upperAscii")},
     **{f"get{part}": _method(f"get{part}") for part in _OF_TIME.split()},
     **{f"math.bit{name}": _global(f"math.bit{name}") for name in _OF_BITS.split()},
     **{name: _global(name) for name in ("bool", "bytes", "lists.range", "strings.quote")},
@@ -192,6 +200,7 @@ FUNCTIONS: dict[str, Builtin] = {
     "join": _join,
     "replace": _replace,
     "size": _size,
+    "substring": _substring,
     "sum": lists.total,
     "distinct": lists.distinct,
     "first": partial(lists.end, "first", 0),

@@ -49,7 +49,8 @@ def run_cases(policy: Policy, cases: list[Case]) -> Results:
         decision = case.situation.decide(policy)
         coverage.add(case.situation, decision)
         if problem := surprise(rulebook, case, decision):
-            results.failures.append(CaseFailure(case.name, case.line, problem, reasons(decision)))
+            details = [*reasons(decision), *_refused_reads(policy, case)]
+            results.failures.append(CaseFailure(case.name, case.line, problem, details))
         if _could_be_helped(decision):
             _try_omissions(policy, case, decision, results)
         _try_garbling(policy, case, decision, results, reported)
@@ -58,6 +59,16 @@ def run_cases(policy: Policy, cases: list[Case]) -> Results:
     results.never_allowed = coverage.never_allowed()
     results.never_asked = coverage.never_asked()
     return results
+
+
+def _refused_reads(policy: Policy, case: Case) -> list[str]:
+    refused: list[str] = []
+    case.situation.decide(policy, refused)
+    return [
+        f"rule {rule} was false when that earlier read was made, so it is no login, and not in"
+        " `history`. Is the read older than a message that it needs?"
+        for rule in dict.fromkeys(refused)
+    ]
 
 
 def _try_omissions(policy: Policy, case: Case, decision: Decision, results: Results) -> None:

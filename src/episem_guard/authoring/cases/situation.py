@@ -56,8 +56,9 @@ class Situation:
     def lacking(self, name: str) -> "Situation":
         return replace(self, replies={n: r for n, r in self.replies.items() if n != name})
 
-    def decide(self, policy: Policy) -> Decision:
-        ledger = Ledger()
+    def decide(self, policy: Policy, refused: list[str] | None = None) -> Decision:
+        """`refused` is told of each earlier read that a rule denies."""
+        ledger, guarded = Ledger(), rulebook_of(policy).reads
         # A read in `history` counts if it was allowed, which may rest on a login or on the user.
         reads = {call.tool for call in self.history} - rulebook_of(policy).commits.keys()
         calls = [*self.history, *self.replies.values()]
@@ -71,8 +72,11 @@ class Situation:
             at = self.now - event.age
             if isinstance(event, UserMessage):
                 ledger.hear(event.text, at=at)
-            else:
-                ledger.record(event.tool, event.args, event.outcome, at=at, by=event.by)
+                continue
+            if refused is not None and event.by == "agent" and event.tool in guarded:
+                then = policy.decide(event.tool, event.args, ledger, now=at, context=self.context)
+                refused += (f"{event.tool}.{r.name}" for r in then.rules if r.verdict == "deny")
+            ledger.record(event.tool, event.args, event.outcome, at=at, by=event.by)
         return policy.decide(self.call, self.args, ledger, now=self.now, context=self.context)
 
 

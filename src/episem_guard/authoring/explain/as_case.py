@@ -62,7 +62,7 @@ def _data(
     )
     return _filled(
         version=1,
-        now=datetime.now(UTC).isoformat(timespec="milliseconds"),
+        now=(request.now or datetime.now(UTC)).isoformat(timespec="milliseconds"),
         context=request.context,
         user=list(request.said),
         replies=replies,

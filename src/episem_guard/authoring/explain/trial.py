@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from episem_guard.api import Policy, rulebook_of
@@ -23,13 +24,16 @@ class Request:
     said: Sequence[str]
     earlier_reads: Sequence[tuple[str, Mapping[str, Any]]]
     """The model's own, such as a login."""
+    now: datetime | None = None
+    """A clock that stands still."""
 
 
 async def try_out(policy: Policy, request: Request, toolbox: Toolbox) -> Rehearsal:
     """Raises `LoadError` if the tools cannot serve the request."""
     try:
         tools = any_tools(list(map(as_hosted, toolbox.tools)), "tools")
-        shared = set_up(policy, Options(), "memory://", any_tools(toolbox.sources, "sources"))
+        options = Options(clock=(lambda: now) if (now := request.now) else None)
+        shared = set_up(policy, options, "memory://", any_tools(toolbox.sources, "sources"))
     except (TypeError, ValueError) as error:
         raise LoadError(str(error)) from None
     for name in (request.tool, *(name for name, _ in request.earlier_reads)):
