@@ -48,3 +48,18 @@ class Till:
         self.reads.append(tool)
         self.on_read()
         return {"currency": "USD"} | ({} if tool in self.omits else {"balance": self.balance})
+
+
+FILES = """
+version: 2
+name: files
+facts:
+  seen:
+    of: {path: string}
+    schema: {type: string}
+    read_by: agent
+    from: [{tool: read_file, parse: text, when: "true", value: result}]
+commits:
+  write_file:
+    rules: {read_first: "seen(args.path) != ''"}
+"""

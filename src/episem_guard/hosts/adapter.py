@@ -31,6 +31,7 @@ Inventory = Mapping[str, Collection[str] | None]
 """Each tool's arguments as rules name them, or None if it takes any."""
 
 NOT_TEXT = "but the user cannot be asked, since this agent's output is not plain text."
+NOT_ON_TOP = "but the user cannot be asked, since the top-level agent does not have this guard."
 _logger = logging.getLogger("episem_guard")
 
 
@@ -147,7 +148,14 @@ class Place:
             return self
         context = outer.context if self.context is None else self.context
         tools = {**outer.tools, **self.tools}
-        return Place(self.shared, outer.thread_id, context, tools, outer.cannot_ask_user)
+        is_ours = outer.shared.rulebook.name == self.shared.rulebook.name
+        why = outer.cannot_ask_user if is_ours else NOT_ON_TOP
+        return Place(self.shared, outer.thread_id, context, tools, why)
+
+    def begin_below(self) -> Steps[None]:
+        """Start a sub-agent's run. If nothing above it hears the user, their words are unknown."""
+        if self.cannot_ask_user == NOT_ON_TOP:
+            yield from self.miss()
 
     def call(
         self,

@@ -10,6 +10,7 @@ from typing import Any, Unpack, cast
 
 from agents import (
     Agent,
+    AgentHooks,
     CodeInterpreterTool,
     FileSearchTool,
     FunctionTool,
@@ -30,7 +31,7 @@ from agents.tool_context import ToolContext
 from episem_guard.api import Policy
 from episem_guard.guard.effects import run_async
 from episem_guard.guard.settings import GuardOptions
-from episem_guard.hosts.adapter import NOT_TEXT, Adapter, Inventory
+from episem_guard.hosts.adapter import NOT_TEXT, Adapter, Inventory, enclosing
 from episem_guard.hosts.openai_agents import internals
 from episem_guard.hosts.openai_agents.run import Run
 from episem_guard.hosts.openai_agents.tools import AgentTool
@@ -61,9 +62,14 @@ class AgentGuard(Adapter):
         self._runs = weakref.WeakKeyDictionary[RunContextWrapper[Any], Run]()
 
     def _run_of(self, context: RunContextWrapper[Any]) -> Run:
-        if context not in self._runs:
-            self._runs[context] = Run(self, self._thread)
-        return self._runs[context]
+        if (run := self._runs.get(context)) is None:
+            run = self._runs[context] = Run(self, self._thread)
+        if run.turn is None:
+            # A saved run has its tools listed as it loads, which is not where it will run.
+            run.outer = enclosing.get()
+            is_a_tool = isinstance(context, ToolContext) or run.outer is not None
+            run.is_nested = is_a_tool or internals.is_in_another_run()
+        return run
 
     def _cover(self, agent: Agent[Any]) -> "GuardedAgent":
         """The guarded copy of an agent. One that has a guard of its own keeps it."""
@@ -146,14 +152,18 @@ class GuardedAgent(Agent[Any]):
     def __getattribute__(self, name: str) -> Any:
         """Guard other agents as the SDK looks for them, so that none is added too late."""
         value = super().__getattribute__(name)
-        if name in ("tools", "handoffs", "tool_use_behavior") and "guard" in vars(self):
-            guard = self.guard
+        if name in ("tools", "handoffs", "tool_use_behavior", "hooks") and "guard" in vars(self):
+            guard, rulebook = self.guard, self.guard._shared.rulebook
             if name == "tools":
                 value[:] = map(guard._cover_tool, value)
             elif name == "handoffs":
                 value[:] = map(guard._cover_handoff, value)
-            elif guard._shared.rulebook.asks_user and not isinstance(value, _Asking):
+            elif isinstance(value, _Asking | _Listening):
+                return value
+            elif name == "tool_use_behavior" and rulebook.asks_user:
                 return _Asking(guard, value)
+            elif name == "hooks" and (rulebook.asks_user or rulebook.hears):
+                return _Listening(guard, value or AgentHooks())
         return value
 
     def clone(self, **changes: Any) -> "GuardedAgent":
@@ -174,8 +184,6 @@ class GuardedAgent(Agent[Any]):
         run, given = self.guard._run_of(run_context), None
         run.cannot_ask_user = None if self.output_type in (None, str) else NOT_TEXT
         if run.turn is None:
-            is_a_tool = isinstance(run_context, ToolContext) or run.outer is not None
-            run.is_nested = is_a_tool or internals.is_in_another_run()
             if not run_context.usage.requests and not run.is_nested:
                 _inputs.setdefault(run_context, (run_context.turn_input, set()))
                 await self._check_at_start(run_context)
@@ -204,10 +212,26 @@ class _Asking:
         self, context: RunContextWrapper[Any], results: list[FunctionToolResult]
     ) -> ToolsToFinalOutputResult:
         run = self._guard._run_of(context)
-        is_nested = run.is_nested or run.outer is not None or isinstance(context, ToolContext)
-        if not is_nested and (question := await run_async(run.place(context).put())):
+        if not run.is_nested and (question := await run_async(run.place(context).put())):
             return ToolsToFinalOutputResult(is_final_output=True, final_output=question)
         return await check_for_final_output_from_tools(cast(Any, self), results, context)
+
+
+class _Listening(AgentHooks[Any]):
+    """An agent's hooks, and a look at each request for messages that came after the run began."""
+
+    def __init__(self, guard: AgentGuard, hooks: Any) -> None:
+        self._guard, self._hooks = guard, hooks
+
+    def __getattribute__(self, name: str) -> Any:
+        is_ours = name.startswith("_") or name == "on_llm_start"
+        return super().__getattribute__(name) if is_ours else getattr(self._hooks, name)
+
+    async def on_llm_start(
+        self, context: Any, agent: Any, system_prompt: str | None, input_items: list[Any]
+    ) -> None:
+        await run_async(self._guard._run_of(context).notice(context, input_items))
+        await self._hooks.on_llm_start(context, agent, system_prompt, input_items)
 
 
 @cache

@@ -89,7 +89,7 @@ def resumed_state(context: RunContextWrapper[Any]) -> RunState[Any] | None:
 
 def is_in_another_run() -> bool:
     """Whether this run was started by a tool or a hook of another. Each run adds a scope."""
-    return len(_span_usage_scopes.get()) != 1
+    return len(_span_usage_scopes.get()) > 1
 
 
 def server_of(tool: FunctionTool) -> tuple[Any, Any, Callable[[str], str]] | None:

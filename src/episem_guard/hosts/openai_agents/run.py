@@ -18,7 +18,7 @@ from episem_guard.guard.effects import Steps, run_async
 from episem_guard.guard.host import Outcome
 from episem_guard.guard.questions import AnswerError, Approve, record_answer
 from episem_guard.guard.threads import using
-from episem_guard.hosts.adapter import Adapter, Pause, Place, enclosing, timed_out
+from episem_guard.hosts.adapter import NOT_ON_TOP, Adapter, Pause, Place, timed_out
 from episem_guard.hosts.openai_agents import internals
 from episem_guard.hosts.openai_agents.tools import AgentTool, Call, arguments_in
 
@@ -34,11 +34,14 @@ class Run:
 
     guard: Adapter
     thread: Callable[[Any], str]
-    outer: Place | None = field(default_factory=enclosing.get)
     is_nested: bool = False
+    """A tool or a hook of another run has started it, so its input is not the user's."""
+    outer: Place | None = None
     turn: str | None = None
     """Names the model's latest message. None until it speaks, as while a resumed run catches up."""
     cannot_ask_user: str | None = None
+    _prompts: int | None = None
+    """How many messages of the user's the model had in its last request."""
     _resumed: str = field(default_factory=partial(token_hex, 16))
 
     def place(self, context: RunContextWrapper[Any], tools: Sequence[AgentTool] = ()) -> Place:
@@ -46,9 +49,8 @@ class Run:
         if type(thread_id) is bool or thread_id in (None, ""):
             raise ValueError(f"`thread` must give the conversation's id, and gave {thread_id!r}")
         free = {tool.name: tool.for_queries(context) for tool in tools if tool.is_free}
-        place = Place(
-            self.guard._shared, str(thread_id), context.context, free, self.cannot_ask_user
-        )
+        why = NOT_ON_TOP if self.is_nested else self.cannot_ask_user
+        place = Place(self.guard._shared, str(thread_id), context.context, free, why)
         return place.within(self.outer)
 
     def take_answers(self, context: RunContextWrapper[Any]) -> Steps[None]:
@@ -71,9 +73,19 @@ class Run:
                 yield from place.reject(
                     next(iter((yield from place.pauses(call_id))), None), message
                 )
-            if not self.is_nested:
+            if self.is_nested:
+                yield from place.begin_below()
+            else:
                 yield from _listen(place, given, context.turn_input)
+            if internals.resumed_state(context) is not None:
+                self._prompts = _count_prompts(context.turn_input)
         self.turn = token_hex(16)
+
+    def notice(self, context: RunContextWrapper[Any], request: list[Any]) -> Steps[None]:
+        """Note a message that was added as the run went on, by the user or by the application."""
+        before, self._prompts = self._prompts, _count_prompts(request)
+        if before is not None and self._prompts > before and not self.is_nested:
+            yield from self.place(context).miss()
 
     def guarded(self, tool: AgentTool, tools: Sequence[AgentTool]) -> FunctionTool:
         """A copy of the tool whose calls pass the guard."""
@@ -191,6 +203,10 @@ def _listen(place: Place, given: list[Any] | None, shown: list[Any]) -> Steps[No
 
 
 _RULES = ("system", "developer")
+
+
+def _count_prompts(items: list[Any]) -> int:
+    return sum(_role(each) == "user" for each in items)
 
 
 def _role(item: Any) -> Any:

@@ -32,7 +32,7 @@ from episem_guard.guard.effects import Steps, run_async
 from episem_guard.guard.host import Outcome
 from episem_guard.guard.questions import Approve, Edit
 from episem_guard.guard.settings import GuardOptions
-from episem_guard.hosts.adapter import NOT_TEXT, Adapter, Place, enclosing, timed_out
+from episem_guard.hosts.adapter import NOT_ON_TOP, NOT_TEXT, Adapter, Place, enclosing, timed_out
 from episem_guard.hosts.pydantic_ai import transcript
 from episem_guard.hosts.pydantic_ai.tools import AgentTool, inventory_of, is_timeout, value_of
 
@@ -100,7 +100,7 @@ class GuardCapability(Adapter, AbstractCapability[Any]):
         outer = enclosing.get()
         parent = _TOOL_FUNCTION_RUN_CONTEXT.get() or next(iter(ctx._enclosing_runs), None)
         if outer is None and parent is not None:
-            outer = Place(self._shared, _thread_of(parent), parent.deps)
+            outer = Place(self._shared, _thread_of(parent), parent.deps, {}, NOT_ON_TOP)
         own = copy(self)
         own._run = _Run(self._run.guard, outer)
         return own
@@ -111,8 +111,8 @@ class GuardCapability(Adapter, AbstractCapability[Any]):
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
         """Pydantic AI's hook. It hears the user's input."""
-        if self._run.outer is None:
-            await run_async(self._listen(ctx))
+        run = self._run
+        await run_async(run.place(ctx).begin_below() if run.outer else self._listen(ctx))
 
     def _listen(self, ctx: RunContext[Any]) -> Steps[None]:
         place, (response, trailing) = self._run.place(ctx), transcript.split(ctx.messages)
@@ -149,6 +149,9 @@ class GuardCapability(Adapter, AbstractCapability[Any]):
                 about = call.tool_name, call.args_as_dict(), call.tool_call_id
                 pause = yield from place.pause_of(*about, turn if is_own else None)
                 yield from place.reject(pause, denial.model_response_str())
+        if run.outer is None and ctx.run_step > 1 and any(map(transcript.prompts_in, trailing)):
+            # It was queued while the run went on, by the user or by the application.
+            yield from place.miss()
         if run.outer is not None or not rulebook.asks_user:
             return []
         if run.has_heard:
