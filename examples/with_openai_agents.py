@@ -1,30 +1,14 @@
-"""OpenAI Agents SDK: three parallel payments of 60, on a limit of 100. Needs `openai-agents`."""
+"""OpenAI Agents SDK: three payments of 60, on a limit of 100. Needs the extra `openai-agents`."""
 
-import json
+from uuid import uuid4
 
-from agents import Agent, FunctionTool, RunConfig, Runner
-from agents.function_schema import function_schema
+from agents import Agent, Runner, function_tool, set_tracing_disabled
 from agents.testing import ScriptedModel, assistant_message, function_call
 from budget_tools import PAID, POLICY, TOOLS
 
-from episem_guard import Guard
+from episem_guard.openai_agents import guard_agent
 
-guard = Guard(POLICY, tools=TOOLS)
-
-
-async def through_the_guard(ctx, arguments):
-    chat = ctx.context  # the conversation that was given to the runner
-    outcome = await chat.acall(ctx.tool_name, json.loads(arguments), call_id=ctx.tool_call_id)
-    return outcome.message
-
-
-def guarded(function):
-    """The SDK describes the function to the model, and the guard runs it."""
-    schema = function_schema(function)
-    return FunctionTool(
-        schema.name, schema.description, schema.params_json_schema, through_the_guard
-    )
-
+set_tracing_disabled(True)  # or the SDK would send traces to OpenAI
 
 # A scripted stand-in for a language model. To use a real one, give `Agent` its name.
 payments = [
@@ -33,13 +17,11 @@ payments = [
 ]
 model = ScriptedModel([payments, [assistant_message("Done.")]])
 
-agent = Agent(name="clerk", model=model, tools=[guarded(function) for function in TOOLS])
-Runner.run_sync(
-    agent,
-    "Pay Ada, Bo and Cy 60 each.",
-    context=guard.conversation("thread-1"),
-    run_config=RunConfig(tracing_disabled=True),  # or the SDK would send traces to OpenAI
-)
+agent = Agent(name="clerk", model=model, tools=[function_tool(each) for each in TOOLS])
+agent = guard_agent(agent, POLICY, thread=lambda context: context["thread_id"])
+
+thread_id = str(uuid4())
+Runner.run_sync(agent, "Pay Ada, Bo and Cy 60 each.", context={"thread_id": thread_id})
 
 print("paid:", PAID)
-print("receipts:", [receipt.outcome for receipt in guard.receipts()])
+print("receipts:", [receipt.outcome for receipt in agent.guard.receipts(thread_id)])

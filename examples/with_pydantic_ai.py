@@ -1,22 +1,12 @@
-"""Pydantic AI: three parallel payments of 60, on a limit of 100. Needs `pydantic-ai-slim`."""
+"""Pydantic AI: three parallel payments of 60, on a limit of 100. Needs the extra `pydantic-ai`."""
+
+from uuid import uuid4
 
 from budget_tools import PAID, POLICY, TOOLS
 from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
-from pydantic_ai.toolsets import FunctionToolset, WrapperToolset
 
-from episem_guard import Guard
-
-guard = Guard(POLICY, tools=TOOLS)
-
-
-class Guarded(WrapperToolset):
-    """Pydantic AI describes the tools to the model, and the guard runs them."""
-
-    async def call_tool(self, name, tool_args, ctx, tool):
-        chat = guard.conversation(ctx.conversation_id, context=ctx.deps)
-        outcome = await chat.acall(name, tool_args, call_id=ctx.tool_call_id)
-        return outcome.message
+from episem_guard.pydantic_ai import GuardCapability
 
 
 def scripted(messages, info):
@@ -27,8 +17,11 @@ def scripted(messages, info):
     return ModelResponse([ToolCallPart("pay", {"payee": each, "amount": 60}) for each in payees])
 
 
-agent = Agent(FunctionModel(scripted), toolsets=[Guarded(FunctionToolset(TOOLS))])
-agent.run_sync("Pay Ada, Bo and Cy 60 each.", conversation_id="thread-1")
+guard = GuardCapability(POLICY)
+agent = Agent(FunctionModel(scripted), tools=TOOLS, capabilities=[guard])
+
+thread_id = str(uuid4())
+agent.run_sync("Pay Ada, Bo and Cy 60 each.", conversation_id=thread_id)
 
 print("paid:", PAID)
-print("receipts:", [receipt.outcome for receipt in guard.receipts()])
+print("receipts:", [receipt.outcome for receipt in guard.receipts(thread_id)])

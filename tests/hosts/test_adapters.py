@@ -1,8 +1,13 @@
 """What both adapters do alike, in whole conversations, streamed and not."""
 
 import asyncio
+import sqlite3
+from contextlib import closing
+from datetime import date
+from decimal import Decimal
 from functools import partial
 from typing import Annotated
+from uuid import UUID, uuid4
 
 import pytest
 from pydantic import AfterValidator, BaseModel, Field
@@ -76,21 +81,26 @@ async def test_rules_know_a_parameter_by_its_own_name_and_not_its_alias(start):
     assert "Broken rule: small" in chat.told[1]
 
 
-@pytest.mark.parametrize("confirm", ["", "    confirm: {when: 'false'}\n"])
+@pytest.mark.parametrize("confirm", ["", "    confirm: {when: 'false'}\n", "    confirm: true\n"])
 async def test_empty_arguments_are_no_arguments(start, confirm):
     def pay() -> str:
         return "Paid."
 
     chat = start(f"version: 2\nname: p\ncommits:\n  pay:\n    rules: {{}}\n{confirm}", [pay])
-    assert await chat.say("Pay.", [("pay", "")]) == "Done."
+    ending = await chat.say("Pay.", [("pay", "")])
+    if "true" in confirm:
+        assert (ending, len(chat.guard.questions())) == (PAUSED, 1)
+        await chat.resume(True)
     assert chat.told == ["Paid."]
 
 
 @pytest.mark.parametrize("policy", [POLICY, CONFIRMING])
 @pytest.mark.parametrize("text", ["{", "[1]", '{"amount": "lots"}', '{"amount": NaN}'])
-async def test_garbled_arguments_run_nothing_and_ask_nobody(start, till, policy, text):
+async def test_garbled_arguments_run_nothing(start, till, policy, text):
     chat = start(policy, till.tools())
-    assert await chat.say("Pay.", [("pay", text)]) == "Done."
+    if await chat.say("Pay.", [("pay", text)]) == PAUSED:
+        # The SDK pauses by itself for what is not a JSON object.
+        assert await chat.resume(True) == "Done."
     assert (till.paid, chat.guard.questions()) == ([], [])
 
 
@@ -101,13 +111,13 @@ async def test_a_call_id_that_a_later_run_uses_again_is_a_new_call(start, till):
     assert till.paid == [5, 5]
 
 
-async def test_a_call_id_that_a_later_step_uses_again_is_paid_as_often_as_it_says(start, till):
+async def test_a_call_id_that_a_later_step_uses_again_runs_as_without_the_guard(start):
     paid = []
     for policy in (None, POLICY):
         chat = start(policy, (till := Till()).tools())
         await chat.say("Pay.", *[[("pay", {"amount": 5}, "call_0")]] * 2)
         paid.append((till.paid, chat.told))
-    assert paid[0] == paid[1]
+    assert paid[0] == paid[1] == ([5] * len(chat.told), chat.told)
 
 
 async def test_a_read_in_the_same_turn_has_not_been_seen(start):
@@ -353,3 +363,58 @@ async def test_a_sub_agent_in_a_bare_thread_does_not_speak_for_the_user(start, t
 async def test_a_policy_that_names_no_tool_of_the_agents_is_refused_at_the_start(kind, till):
     with pytest.raises(PolicyError, match="no tool 'pay'"):
         await kind(POLICY, till.tools()[:2]).say("Hello.")
+
+
+@pytest.mark.parametrize("by", ["user", "reviewer"])
+async def test_rich_arguments_run_as_the_person_saw_them(start, by):
+    class Payee(BaseModel):
+        name: str
+        reference: UUID
+
+    paid = []
+
+    def pay(
+        payee: Payee, amount: Decimal, on: date, key: Annotated[UUID, Field(default_factory=uuid4)]
+    ) -> str:
+        paid.append((payee.name, amount, on, str(key)))
+        return "Paid."
+
+    chat = start(SMALL.replace("{rules", f"{{confirm: {{by: {by}}}, rules"), [pay])
+    payee = {"name": "Ada", "reference": str(uuid4())}
+    call = [("pay", {"payee": payee, "amount": "1.10", "on": "2030-01-02"})]
+    shown = await chat.say("Pay.", call) + "".join(each.text for each in chat.guard.questions())
+    await (agree(chat, call) if by == "user" else chat.resume(True))
+    ((*values, key),) = paid
+    assert (values, key in shown) == (["Ada", Decimal("1.10"), date(2030, 1, 2)], True)
+
+
+@pytest.mark.parametrize("by", ["user", "reviewer"])
+@pytest.mark.parametrize("name", ["card", "cardNumber"])
+async def test_a_secret_runs_after_a_question_and_then_leaves_the_journal(
+    start, by, name, sqlite_url
+):
+    def pay(amount: int, card: Annotated[str, Field(alias=name)]) -> str:
+        return f"Paid with a card of {len(card)} digits."
+
+    confirm = f"{{sensitive: [card], confirm: {{by: {by}}}, rules"
+    chat = start(SMALL.replace("{rules", confirm), [pay], journal=sqlite_url)
+    call = [("pay", {"amount": 5, name: "4111222233334444"})]
+    assert "4111222233334444" not in await chat.say("Pay.", call)
+    await (agree(chat, call) if by == "user" else chat.resume(True))
+    assert chat.told[-1] == "Paid with a card of 16 digits."
+    with closing(sqlite3.connect(sqlite_url.removeprefix("sqlite:///"))) as journal:
+        assert "4111222233334444" not in "".join(journal.iterdump())
+
+
+async def test_two_calls_of_one_turn_are_each_put_to_the_reviewer(start, till):
+    chat = start(CONFIRMING, till.tools())
+    await chat.say("Pay.", [("pay", {"amount": 5})] * 2)
+    assert len(chat.guard.questions()) == 2
+    assert (await chat.resume(True), till.paid) == ("Done.", [5, 5])
+
+
+async def test_a_journal_that_is_away_withholds_the_commit(start, till, monkeypatch):
+    chat = start(CONFIRMING, till.tools())
+    monkeypatch.setattr(type(chat.guard._shared.journal), "claim", lambda *_: 1 / 0)
+    assert (await chat.say("Pay.", PAY), till.paid) == ("Done.", [])
+    assert "withheld" in chat.told[0]

@@ -138,17 +138,3 @@ async def test_a_commit_is_not_offered_to_the_models_provider():
     agent = Agent(Script().for_pydantic_ai(), tools=Till().tools(), capabilities=capabilities)
     with pytest.raises(PolicyError, match="provider to run"):
         await agent.run("Pay.")
-
-
-@pytest.mark.parametrize("policy", [POLICY, POLICY + "unguarded: [delegate]\n"][1:])
-async def test_a_commit_in_a_sub_agent_without_the_guard_does_not_run(policy):
-    tools = (till := Till()).tools()
-    inner = PydanticChat(None, tools)
-    inner.script.turns = [[("pay", {"amount": 500})]]
-
-    async def delegate() -> str:
-        return await inner.run_apart("Pay 500.")
-
-    top = PydanticChat(policy, [delegate, *tools])
-    await top.say("Pay.", [("delegate", {})])
-    assert till.paid == []

@@ -18,6 +18,7 @@ from agents import (
     Handoff,
     HostedMCPTool,
     ImageGenerationTool,
+    ModelResponse,
     ProgrammaticToolCallingTool,
     RunContextWrapper,
     Tool,
@@ -39,6 +40,7 @@ from episem_guard.hosts.openai_agents.tools import AgentTool
 _HOSTED = (WebSearchTool, FileSearchTool, CodeInterpreterTool, ImageGenerationTool)
 # These only find or call other tools, whose calls come back to the agent.
 _INDIRECT = (ToolSearchTool, ProgrammaticToolCallingTool)
+_OUR_HOOKS = ("on_llm_start", "on_llm_end")
 
 _inputs: weakref.WeakKeyDictionary[RunContextWrapper[Any], tuple[list[Any], set[str]]]
 _inputs = weakref.WeakKeyDictionary()
@@ -153,17 +155,17 @@ class GuardedAgent(Agent[Any]):
         """Guard other agents as the SDK looks for them, so that none is added too late."""
         value = super().__getattribute__(name)
         if name in ("tools", "handoffs", "tool_use_behavior", "hooks") and "guard" in vars(self):
-            guard, rulebook = self.guard, self.guard._shared.rulebook
+            guard = self.guard
             if name == "tools":
                 value[:] = map(guard._cover_tool, value)
             elif name == "handoffs":
                 value[:] = map(guard._cover_handoff, value)
             elif isinstance(value, _Asking | _Listening):
                 return value
-            elif name == "tool_use_behavior" and rulebook.asks_user:
-                return _Asking(guard, value)
-            elif name == "hooks" and (rulebook.asks_user or rulebook.hears):
+            elif name == "hooks":
                 return _Listening(guard, value or AgentHooks())
+            elif guard._shared.rulebook.asks_user:
+                return _Asking(guard, value)
         return value
 
     def clone(self, **changes: Any) -> "GuardedAgent":
@@ -218,13 +220,13 @@ class _Asking:
 
 
 class _Listening(AgentHooks[Any]):
-    """An agent's hooks, and a look at each request for messages that came after the run began."""
+    """An agent's hooks, and the guard's look at each request to the model and each response."""
 
     def __init__(self, guard: AgentGuard, hooks: Any) -> None:
         self._guard, self._hooks = guard, hooks
 
     def __getattribute__(self, name: str) -> Any:
-        is_ours = name.startswith("_") or name == "on_llm_start"
+        is_ours = name.startswith("__") or name in (*_OUR_HOOKS, "_guard", "_hooks")
         return super().__getattribute__(name) if is_ours else getattr(self._hooks, name)
 
     async def on_llm_start(
@@ -232,6 +234,10 @@ class _Listening(AgentHooks[Any]):
     ) -> None:
         await run_async(self._guard._run_of(context).notice(context, input_items))
         await self._hooks.on_llm_start(context, agent, system_prompt, input_items)
+
+    async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
+        await self._hooks.on_llm_end(context, agent, response)
+        await self._guard._run_of(context).decide_on_blanks(context, agent, response)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,7 +10,7 @@ from itertools import takewhile
 from secrets import token_hex
 from typing import Any
 
-from agents import FunctionTool, RunContextWrapper
+from agents import Agent, FunctionTool, ModelResponse, RunContextWrapper, ToolApprovalItem
 from agents.tool_context import ToolContext
 
 from episem_guard.data.values import frozen, plain
@@ -42,6 +42,8 @@ class Run:
     cannot_ask_user: str | None = None
     _prompts: int | None = None
     """How many messages of the user's the model had in its last request."""
+    _deciders: dict[str, Callable[..., Awaitable[bool]]] = field(default_factory=dict)
+    """For each tool that only the guard may pause, whether a call must."""
     _resumed: str = field(default_factory=partial(token_hex, 16))
 
     def place(self, context: RunContextWrapper[Any], tools: Sequence[AgentTool] = ()) -> Place:
@@ -112,9 +114,23 @@ class Run:
         copied, own = internals.with_invoker(tool.tool, invoke), tool.tool.needs_approval
         if callable(own) or (is_commit and (own or self._may_ask(tool.name))):
             copied.needs_approval = needs_approval
+        self._deciders.pop(tool.name, None)
+        if own is False and copied.needs_approval:
+            self._deciders[tool.name] = needs_approval
         if is_commit and copied.timeout_error_function is None and not copied.output_json_schema:
             copied.timeout_error_function = lambda *_: timed_out(tool.name)
         return copied
+
+    async def decide_on_blanks(
+        self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse
+    ) -> None:
+        """Given no text for arguments, the SDK would pause without asking `needs_approval`."""
+        for call in response.output:
+            if call.type == "function_call" and not call.arguments:
+                item = ToolApprovalItem(agent, call)
+                must_pause = self._deciders.get(str(item.qualified_name))
+                if must_pause and not await must_pause(context, {}, call.call_id):
+                    context.approve_tool(item)
 
     def _may_ask(self, tool: str) -> bool:
         shared = self.guard._shared

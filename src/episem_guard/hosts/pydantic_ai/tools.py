@@ -78,7 +78,10 @@ class AgentTool:
     @property
     def _is_typed(self) -> bool:
         """False for an MCP tool and `Tool.from_schema`, whose arguments are passed on unchecked."""
-        return getattr(self.tool.args_validator, "title", "any") not in _CHECKS_NOTHING
+        validator = self.tool.args_validator
+        while hasattr(validator, "validator"):
+            validator = validator.validator
+        return getattr(validator, "title", "any") not in _CHECKS_NOTHING
 
     @cached_property
     def judged(self) -> Collection[str] | None:
