@@ -8,6 +8,7 @@ from pathlib import Path
 
 import anyio
 from mcp import ClientSession, StdioServerParameters, stdio_client, types
+from mcp.client.streamable_http import streamable_http_client
 
 from tests.mcp.adapters import SDK
 
@@ -19,11 +20,15 @@ PROXY += ["proxy"]
 
 @asynccontextmanager
 async def client_of(command, protocol=PROTOCOLS[-1], **callbacks):
-    words = list(map(str, command))
-    server = StdioServerParameters(command=words[0], args=words[1:], env=dict(os.environ))
-    transport = stdio_client(server, sys.__stderr__)
+    """`command` starts the proxy, or is the address of one that listens."""
+    if isinstance(command, str):
+        transport = streamable_http_client(command)
+    else:
+        words = list(map(str, command))
+        server = StdioServerParameters(command=words[0], args=words[1:], env=dict(os.environ))
+        transport = stdio_client(server, sys.__stderr__)
     if SDK == 1:
-        async with transport as streams, ClientSession(*streams, **callbacks) as session:
+        async with transport as streams, ClientSession(*streams[:2], **callbacks) as session:
             await session.initialize()
             yield session
     else:

@@ -1,12 +1,16 @@
 """`episem-guard proxy` as a client sees it. Each test starts two processes, so each checks much."""
 
 import asyncio
+import json
+from contextlib import asynccontextmanager, nullcontext
 
 import pytest
 from mcp import types
+from typer.testing import CliRunner
 
+from episem_guard.cli.main import app
 from tests.mcp.adapters import SDK
-from tests.mcp.clients import YES, Person, client_of, said, until, wire
+from tests.mcp.clients import YES, Person, client_of, free_port, is_listening, said, until, wire
 
 
 async def test_commits_are_guarded_and_all_else_is_passed_on(bank, protocol):
@@ -71,6 +75,45 @@ async def test_the_guard_and_the_server_ask_a_person(bank, protocol):
     assert "refund" in person.asked[0] and person.asked[3:] == ["Which reference?"]
     assert bank.log == ["refunded 1", "transferred 7 as rent"]
     assert [outcome for _, outcome in bank.outcomes if outcome != "withheld"] == ["executed"] * 2
+
+
+@asynccontextmanager
+async def listening(command, port):
+    proxy = await asyncio.create_subprocess_exec(*command)
+    try:
+        await until(lambda: is_listening(port))
+        yield f"http://127.0.0.1:{port}/mcp"
+    finally:
+        proxy.terminate()
+        await proxy.wait()
+
+
+@pytest.mark.parametrize("listens", [False, True])
+async def test_the_user_says_yes_in_the_client_and_a_reviewer_in_a_terminal(
+    bank, tmp_path, listens
+):
+    def questions(*words):
+        return CliRunner().invoke(app, ["questions", *words, "--journal", bank.journal])
+
+    (policy := tmp_path / "p.yaml").write_text(
+        "{version: 2, name: p, caller: context.user,"
+        " commits: {refund: {confirm: [{by: user}, {when: args.amount > 5}]}}}"
+    )
+    port, person = free_port(), Person({}, YES, YES)
+    options = ["--context", '{"user": "al"}', *["--listen", f"127.0.0.1:{port}"] * listens]
+    command = bank.command(*options, policy=policy)
+    async with (
+        listening(command, port) if listens else nullcontext(command) as proxy,
+        client_of(proxy, elicitation_callback=person) as client,
+    ):
+        assert "the user did not agree" in await said(client, "refund", amount=1)
+        assert await said(client, "refund", amount=1) == "refunded"
+        assert "waiting for a reviewer" in await said(client, "refund", amount=9)
+        question = json.loads(questions("list", "--json").stdout)["id"]
+        assert questions("approve", question, "--by", "al").exit_code != 0
+        assert questions("approve", question, "--by", "bo").exit_code == 0
+        assert await said(client, "refund", amount=9) == "refunded"
+    assert bank.log == ["refunded 1", "refunded 9"] and len(person.asked) == 3
 
 
 async def test_a_commit_under_way_is_in_doubt_if_cancelled_or_cut_off(bank, protocol):

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, NoReturn, Self
 from urllib.parse import urlsplit
@@ -73,14 +74,14 @@ class ServerConfig(BaseModel, coerce_numbers_to_str=True):
         return tool not in self.without and ("*" in self.only or tool in self.only)
 
 
+_SYNONYMS = [
+    [str(name) for name in field.validation_alias.choices]
+    for field in ServerConfig.model_fields.values()
+    if isinstance(field.validation_alias, AliasChoices)
+]
 _KEYS = [
     *("disabled", "enabled", "envFile", "command", "args", "env", "cwd", "headers", "prefix"),
-    *(
-        str(name)
-        for field in ServerConfig.model_fields.values()
-        if isinstance(field.validation_alias, AliasChoices)
-        for name in field.validation_alias.choices
-    ),
+    *(name for names in _SYNONYMS for name in names),
 ]
 
 
@@ -126,7 +127,9 @@ class _File:
             return dict(pairs)
 
         try:
-            return jsonc.loads(self._text, object_pairs_hook=once_each)
+            return jsonc.loads(
+                self._text if self._text.strip() else "{}", object_pairs_hook=once_each
+            )
         except jsonc.JSONDecodeError as error:
             # Its position is in the text without comments, and they are all that is missing.
             rest = iter(enumerate(self._text))
@@ -170,6 +173,10 @@ class _File:
                 self._fail((*where, key), _UNSUPPORTED[key])
             if key not in _KEYS and (meant := get_close_matches(key.strip(), _KEYS, 1, 0.8)):
                 self._fail((*where, key), f"unknown key '{key}'. Did you mean '{meant[0]}'?")
+        for names in _SYNONYMS:
+            for one, other in pairwise(name for name in names if name in entry):
+                if entry[one] != entry[other]:
+                    self._fail((*where, other), f"this is another name for '{one}'; keep one")
         given = {k: self._expanded((*where, k), v) for k, v in entry.items() if k in _KEYS}
         if isinstance(env := given.get("env") or {}, dict):
             env = self._env_file((*where, "envFile"), given.get("envFile")) | env
@@ -182,6 +189,10 @@ class _File:
             first = error.errors()[0]
             cause = first["msg"].removeprefix("Value error, ").replace("Input", "this")
             self._fail((*where, *first["loc"]), cause)
+        for name, value in server.headers.items():
+            if found := re.search(r"[^ -~\t]", name + value):
+                cause = f"a header cannot hold the character U+{ord(found[0]):04X}; type it again"
+                self._fail((*where, "headers", name), cause)
         if "proxy" in server.args and any(_names(word, self._path) for word in server.args):
             self._fail(
                 where,
