@@ -145,7 +145,7 @@ class _Masking:
 
     def receipt(self, receipt: Receipt) -> Receipt:
         inputs = receipt.inputs
-        history = inputs.history and {
+        history: Any = inputs.history and {
             # Masked when it is read, since a listing seldom needs more than its length.
             tool: PastCommits(len(calls), partial(self._past_for_rules, tool, calls))
             for tool, calls in inputs.history.items()

@@ -37,7 +37,8 @@ class ReceiptView(NamedTuple):
 
     @property
     def commit(self) -> Commit | None:
-        return self.rulebook and self.rulebook.guarded(self.receipt.tool, self.receipt.kind)
+        rulebook, receipt = self.rulebook, self.receipt
+        return None if rulebook is None else rulebook.guarded(receipt.tool, receipt.kind)
 
 
 def view_of(archive: Archive, receipt: Receipt, masker: Masker) -> ReceiptView:

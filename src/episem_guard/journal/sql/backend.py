@@ -83,7 +83,7 @@ class Backend(ForkAware, ABC):
     @property
     def worker(self) -> int | None:
         presence = self._presence
-        return presence and presence.id
+        return None if presence is None else presence.id
 
     def presence(self) -> Presence:
         presence = self._presence or Presence(self._take_lock)

@@ -276,7 +276,7 @@ class _DurableHold(Hold):
         receipt, bookmark = entry.receipt, history.bookmark_of(entry, self.bookmark)
         header, contents = chain.opening("intent", entry, self._scopes, bookmark)
         timing = {"ended": RUNNING, "ended_tick": None, "linger": int(claim.linger * 1e6)}
-        row = chain.commit_row(contents, receipt) | timing | self._names
+        row: dict[str, Any] = chain.commit_row(contents, receipt) | timing | self._names
         steps = [
             *chain.open_receipt(header, contents, receipt),
             (_FENCE, row),

@@ -49,7 +49,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "is_alive": lambda worker: sa.Grouping(~func.pg_try_advisory_xact_lock_shared(worker)),
     "take_turns": func.pg_advisory_xact_lock,
 }
-_DIALECT = Dialect(PGDialect(paramstyle="numeric_dollar"), insert)
+_DIALECT = Dialect(PGDialect(paramstyle="numeric_dollar"), insert)  # type: ignore[no-untyped-call]
 _HAS_TABLE = sa.select(func.to_regclass(given("name")).is_not(None))
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _shared: weakref.WeakValueDictionary[tuple[str, bool], "PostgreSQL"] = weakref.WeakValueDictionary()
