@@ -68,6 +68,7 @@ nav:
       - Expressions: expressions.md
       - withheld.md
       - The guard: guard.md
+      - hosts.md
       - asking.md
       - Python API: api.md
       - Commands: commands.md

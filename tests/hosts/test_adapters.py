@@ -117,7 +117,9 @@ async def test_a_call_id_that_a_later_step_uses_again_runs_as_without_the_guard(
         chat = start(policy, (till := Till()).tools())
         await chat.say("Pay.", *[[("pay", {"amount": 5}, "call_0")]] * 2)
         paid.append((till.paid, chat.told))
-    assert paid[0] == paid[1] == ([5] * len(chat.told), chat.told)
+    # The SDK takes an id that it has seen for the same call, and gives one reply.
+    times = 1 if isinstance(chat, OpenAIChat) else 2
+    assert paid[0] == paid[1] == ([5] * times, ["paid"] * times)
 
 
 async def test_a_read_in_the_same_turn_has_not_been_seen(start):

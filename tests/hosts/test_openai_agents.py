@@ -10,6 +10,7 @@ from agents import (
     Agent,
     AgentHooks,
     HostedMCPTool,
+    LocalShellTool,
     RunConfig,
     RunContextWrapper,
     RunInputQueue,
@@ -205,6 +206,9 @@ async def test_the_tools_of_an_mcp_server_are_guarded():
     ) as server:
         chat = OpenAIChat(POLICY, [], agent={"mcp_servers": [server]})
         await chat.say("Pay.", *([("pay", {"amount": each})] for each in (60, 101, 13)))
+        server.max_retry_attempts = 1
+        with pytest.raises(PolicyError, match="might run twice"):
+            await chat.say("Pay.")
     assert chat.outcomes() == ["executed", "withheld", "in_doubt"]
 
 
@@ -223,3 +227,19 @@ async def test_a_mistake_in_setting_it_up_is_named():
     chat.context["thread"] = None
     with pytest.raises(ValueError, match="conversation's id"):
         await chat.say("Pay.", PAY)
+
+
+def test_a_local_tool_that_is_not_a_function_must_be_unguarded():
+    tools = [*Till().tools(), LocalShellTool(executor=lambda request: "")]
+    with pytest.raises(PolicyError, match="not a function tool"):
+        OpenAIChat(POLICY, tools)
+    assert OpenAIChat(POLICY + "unguarded: [local_shell]\n", tools).agent.tools[-1] is tools[-1]
+
+
+async def test_one_pause_serves_the_tool_and_an_answer_in_the_inbox(start):
+    *reads, pay = (till := Till()).tools()
+    chat = start(CONFIRMING, [*reads, OpenAIChat.needing_approval(pay)])
+    await chat.say("Pay.", PAY)
+    chat.guard.answer(chat.guard.questions()[0].id, {"type": "approve"})
+    assert (await chat.resume(), till.paid) == (PAUSED, [])
+    assert (await chat.resume(True), till.paid) == ("Done.", [60])

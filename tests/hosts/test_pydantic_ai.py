@@ -12,11 +12,13 @@ from pydantic_ai import (
     RunContext,
     Tool,
     ToolApproved,
+    ToolDefinition,
+    UserError,
 )
 from pydantic_ai.capabilities import NativeTool
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.native_tools import MCPServerTool
-from pydantic_ai.toolsets import FunctionToolset
+from pydantic_ai.toolsets import ExternalToolset, FunctionToolset
 
 from episem_guard import Policy, PolicyError
 from episem_guard.pydantic_ai import GuardCapability
@@ -138,3 +140,16 @@ async def test_a_commit_is_not_offered_to_the_models_provider():
     agent = Agent(Script().for_pydantic_ai(), tools=Till().tools(), capabilities=capabilities)
     with pytest.raises(PolicyError, match="provider to run"):
         await agent.run("Pay.")
+
+
+async def test_an_agent_that_cannot_pause_is_told_what_it_lacks():
+    chat = PydanticChat(CONFIRMING, (till := Till()).tools(), agent={"output_type": str})
+    with pytest.raises(UserError, match="DeferredToolRequests"):
+        await chat.say("Pay.", PAY)
+    assert till.paid == []
+
+
+async def test_an_external_tool_must_be_unguarded():
+    toolsets = [ExternalToolset([ToolDefinition(name="pay")])]
+    with pytest.raises(PolicyError, match="external tool"):
+        await PydanticChat(SMALL, []).say("Pay.", toolsets=toolsets)

@@ -54,14 +54,6 @@ def test_another_framework_takes_under_fifty_lines(name):
     assert len((ROOT / "examples" / name).read_text(encoding="utf-8").splitlines()) < 50
 
 
-def test_the_recipe_for_other_frameworks_shows_the_examples_and_their_output():
-    shown = blocks_of(ROOT / "docs" / "recipes" / "other-frameworks.md")
-    files = {block.file: block.text for block in shown if block.file}
-    assert len(files) == 4
-    assert files == {name: (ROOT / "examples" / name).read_text("utf-8") for name in files}
-    assert [block.text.strip() for block in shown if not block.file] == [PAID_ONCE] * 2
-
-
 def test_the_readmes_policy_and_code_do_what_it_says_twice(tmp_path, state_folder):
     (tmp_path / "payments.yaml").write_text(blocks("README.md", "yaml")[0], encoding="utf-8")
     given = (

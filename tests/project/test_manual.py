@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import pytest
 
 import episem_guard
-from episem_guard import scripted, testing
+from episem_guard import openai_agents, pydantic_ai, scripted, testing
 from episem_guard.evidence.records import Reason
 from episem_guard.policy.spec import PolicySpec
 from tests.project.commands_page import commands, is_option
@@ -59,7 +59,11 @@ def test_every_page_is_in_the_navigation():
     assert sorted(re.findall(r"\S+\.md", navigation)) == sorted(pages)
 
 
-@pytest.mark.parametrize("module", [episem_guard, testing, scripted], ids=lambda m: m.__name__)
+@pytest.mark.parametrize(
+    "module",
+    [episem_guard, testing, scripted, pydantic_ai, openai_agents],
+    ids=lambda m: m.__name__,
+)
 def test_every_public_name_is_in_the_reference_with_an_example(module):
     page = text_of("api.md")
     for name in module.__all__:

@@ -62,7 +62,7 @@ def test_methods(owner, names):
     [
         (EvidenceGuard.__init__, "self policy journal=None sources=() **options"),
         (Guard.__init__, "self policy tools journal=None sources=() **options"),
-        (Guard.conversation, "self thread_id context=None"),
+        (Guard.conversation, "self thread_id context=None query=None"),
         (Conversation.call, "self tool args=None call_id=None answer=None run=None turn=None"),
         (EvidenceGuard.receipts, "self thread_id=None"),
         (Ledger.record, "self tool args result at=None call_id=None by='agent'"),

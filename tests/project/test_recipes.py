@@ -8,10 +8,10 @@ from typer.testing import CliRunner
 from episem_guard.cli.main import app
 from tests.project.pages import DOCS, blocks_of, follow
 
-# The server's recipe has a test of its own, and that of other frameworks shows tested examples.
-NOT_RUN_HERE = {"index", "langgraph-server", "other-frameworks"}
+# The server's recipe has a test of its own.
+NOT_RUN_HERE = {"index", "langgraph-server"}
 RECIPES = sorted(page for page in DOCS.glob("recipes/*.md") if page.stem not in NOT_RUN_HERE)
-PAGES = [DOCS / "index.md", DOCS / "concepts.md", DOCS / "asking.md", *RECIPES]
+PAGES = [DOCS / "index.md", DOCS / "concepts.md", DOCS / "asking.md", DOCS / "hosts.md", *RECIPES]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -132,10 +132,10 @@ def _requires_an_argument(run: Callable[..., Any]) -> bool:
         signature = inspect.signature(run, follow_wrapped=False)
     except ValueError:
         return False
-    for arguments in ((), ({},)):
+    for count in (0, 1):
         try:
-            signature.bind(*arguments)
+            signature.bind(*[None] * count)
         except TypeError:
             continue
-        return bool(arguments)
+        return bool(count)
     raise TypeError("run must take no arguments, or one: the call's arguments as a dict")

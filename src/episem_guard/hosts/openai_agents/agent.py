@@ -82,7 +82,7 @@ class AgentGuard(Adapter):
                         self._check_unseen(name, f"a tool of '{agent.name}', under another policy")
             return agent
         if id(agent) not in self._copies:
-            own: Any = object.__new__(_guarded_kind(type(agent)))
+            own: Any = object.__new__(_guarded_kind(cast(Any, type(agent))))
             lists = {name: list(getattr(agent, name)) for name in ("tools", "handoffs")}
             vars(own).update(vars(agent.clone()) | lists | {"guard": self})
             self._copies[id(agent)] = agent, own

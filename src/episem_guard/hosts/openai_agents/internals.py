@@ -46,7 +46,7 @@ def with_invoker(tool: FunctionTool, invoke: Invoke) -> FunctionTool:
 def validator_of(tool: FunctionTool) -> tuple[Callable[[str, str], Any], FuncSchema] | None:
     """For `@function_tool`: what validates its arguments, and its signature."""
     handler = _handler(tool)
-    if (prepared := handler and handler.prepare_arguments("{}", tool.name)) is None:
+    if handler is None or (prepared := handler.prepare_arguments("{}", tool.name)) is None:
         return None
     prepare: Any = prepared.owner
     return prepare, inspect.getclosurevars(prepare).nonlocals["schema"]

@@ -33,7 +33,7 @@ class Run:
     """What one guard knows of one `Runner.run`."""
 
     guard: Adapter
-    thread: Callable[[Any], str]
+    thread: Callable[[Any], Any]
     is_nested: bool = False
     """A tool or a hook of another run has started it, so its input is not the user's."""
     outer: Place | None = None

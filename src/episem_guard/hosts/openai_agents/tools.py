@@ -147,7 +147,7 @@ class AgentTool:
             return Bound(args, partial(self._run, ctx, own, prepared))
 
         hints = self.tool.mcp_annotations
-        writes = declares_writes(hints and hints.model_dump(by_alias=True))
+        writes = declares_writes(hints.model_dump(by_alias=True) if hints else None)
         function = self._validator and self.tool.__wrapped__
         is_unstoppable = role == "commit" and function and not inspect.iscoroutinefunction(function)
         return Call(

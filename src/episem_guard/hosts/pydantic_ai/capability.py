@@ -187,7 +187,7 @@ class GuardCapability(Adapter, AbstractCapability[Any]):
         """Pydantic AI's hook. It refuses an output function that the policy does not let by."""
         if output_context.has_function:
             rulebook, definition = self._run.guard._shared.rulebook, output_context.tool_def
-            names = [output_context.function_name, definition and definition.name]
+            names = [output_context.function_name, definition.name if definition else None]
             named = (n for n in names if n in rulebook.commits or n in rulebook.reads)
             name = next(named, None) or next(filter(None, names), "final_result")
             self._run.guard._check_unseen(name, "an output function")
