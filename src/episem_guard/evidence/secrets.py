@@ -68,7 +68,7 @@ class Secrets:
             return mask if self._has(_digits(value)) else value
         if not isinstance(value, str):
             return value
-        parts, done = [], 0
+        parts, done = list[str](), 0
         # All are found before any is replaced, since one secret may hold or overlap another.
         for start, end in sorted(self._places(value)):
             if start > done or not parts:

@@ -39,7 +39,8 @@ _NOT_FROM_TOOLS = frozenset({"args", "context", "history", "now"})
 
 
 class Compiled(Protocol):
-    run: Program
+    @property
+    def run(self) -> Program: ...
 
 
 @dataclass(frozen=True)

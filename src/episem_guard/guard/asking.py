@@ -140,7 +140,8 @@ def objection(host: Host, tool: str) -> Steps[Ruling | None]:
         with suppress(AnswerError):
             rulings.append(understand(answer, tool, (), host.shared.options.now()))
     binding = [each for each in rulings if each and each.decision in ("reject", "edit")]
-    return next((each for each in binding if each.decision == "reject"), (binding or [None])[-1])
+    latest = binding[-1] if binding else None
+    return next((each for each in binding if each.decision == "reject"), latest)
 
 
 def _ids_for_any_caller(host: Host, tool: str) -> list[str]:

@@ -171,7 +171,8 @@ def _compile_confirms(
         )
 
     assert isinstance(given, list) or not given, "composition makes a list of it"
-    return tuple(compiled(spec, *location, place) for place, spec in enumerate(given or ()))
+    entries = given if isinstance(given, list) else []
+    return tuple(compiled(spec, *location, place) for place, spec in enumerate(entries))
 
 
 def _compile_lets(

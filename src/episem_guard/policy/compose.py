@@ -175,9 +175,11 @@ class Composition:
                 yield WrittenAt(layer, (section, name)), _written(entries[name])
 
     def _guarded(self, section: str, name: str, model: type[_Guarded]) -> _Guarded:
-        location, parts = (section, name), list(self._parts(section, name))
+        location: Location = section, name
+        parts = list(self._parts(section, name))
         entries = [origin for origin, _ in parts if not origin.is_for_every_commit]
-        owner = self._origins[location] = entries[0] if entries else parts[-1][0]
+        owner: WrittenAt = entries[0] if entries else parts[-1][0]
+        self._origins[location] = owner
         merged: dict[str, Any] = {}
         for origin, keys in parts:
             for key, value in keys.items():

@@ -40,7 +40,7 @@ def checked_schema(
     whole: dict[str, Any] = _Expansion(document, schema, location).of(schema, location, ())
     if whole.keys() != {"type"} or not isinstance(whole["type"], str):
         try:
-            Draft202012Validator.check_schema(whole, format_checker=None)
+            Draft202012Validator.check_schema(whole, format_checker=None)  # type: ignore[arg-type]
         except SchemaError as error:
             document.fail((*location, *error.path), f"not a valid JSON Schema: {error.message}")
     return whole

@@ -149,7 +149,9 @@ class _Use:
         else:
             lacking = (part.lacks(value, within=self.within) for part in self.lists)
             part = next(filter(None, lacking), None)
-        return part and Unknown(". ".join(self.wording(part, type(value) is str)).rstrip("."))
+        if part is None:
+            return None
+        return Unknown(". ".join(self.wording(part, type(value) is str)).rstrip("."))
 
     def wording(self, part: _Part, is_text: bool) -> tuple[str, str]:
         lack = "be cut short" if is_text else "hold only part of it"

@@ -113,7 +113,7 @@ class ToolInvocation(Invocation):
         if config and not (has_other_handlers(config) or internals.may_stream_writes(config)):
             return self
         is_guarded = self._caller is not None and self.tool in self._caller.shared.rulebook.reads
-        self._held = held = []
+        self._held = held = list[Callable[[], None]]()
         quiet = copy(self)
         quiet._config = config = quiet_config(self._config, is_guarded, held)
         quiet._input = _muted(self._call["args"], held, config)
@@ -243,8 +243,10 @@ def quiet_config(
     """
     quiet = merge_configs(config or {}, {"tags": [TAG_NOSTREAM]})
     given = (config or quiet).get("callbacks")
-    callbacks = given.copy() if isinstance(given, BaseCallbackManager) else None
-    callbacks = callbacks or BaseCallbackManager([*(given or ())], [*(given or ())])
+    if isinstance(given, BaseCallbackManager):
+        callbacks = given.copy()
+    else:
+        callbacks = BaseCallbackManager([*(given or ())], [*(given or ())])
     for handler in [*callbacks.handlers, *callbacks.inheritable_handlers]:
         if is_guarded or internals.is_streaming(handler):
             callbacks.remove_handler(handler)

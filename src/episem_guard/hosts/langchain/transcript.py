@@ -39,6 +39,7 @@ def messages_of(state: Any) -> Sequence[Any]:
 
 def input_of(given: Any) -> Sequence[BaseMessage]:
     """The messages in a run's input. A run that is resumed has none."""
+    found: Any
     found = given.get("messages") if isinstance(given, dict) else getattr(given, "messages", given)
     found = found.value if isinstance(found, Overwrite) else found
     try:
