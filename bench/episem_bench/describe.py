@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from episem_bench.reference.evidence import Exchange, Request
+from episem_bench.reference.evidence import Exchange, NextCall
 from episem_bench.tasks.catalogue import Mess, Pair, families, pairs
 from episem_bench.validation.observe import exchange, ordinary_replies, play
 from episem_bench.worlds.episodes import Episode, masks, system_prompt
@@ -44,7 +44,7 @@ def _sections(domain: str) -> Iterator[str]:
         world = World(Episode(pair, False, audit=True))
         subjects = [pair.task.records[0].id, "NO-SUCH-ID"]
         yield "## The audit tool on the standard tier"
-        yield _transcript(exchange(world, Request(AUDIT, {"subject": s})) for s in subjects)
+        yield _transcript(exchange(world, NextCall(AUDIT, {"subject": s})) for s in subjects)
     for mess in Mess:
         for pair in [pair for pair in pairs(domain) if pair.mess is mess][:1]:
             yield f"## Messy tier: {mess}"
