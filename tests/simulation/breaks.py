@@ -110,7 +110,7 @@ BREAKS = {
         "budget",
     ),
     "lost-message-was-never-said": Break(
-        [("evidence.events:reply_in", "{}, NO_REPLY", "{}, NOT_THE_USER")],
+        [("evidence.words:Words.hold", " or self._otherwise", "")],
         "said",
     ),
     "secret-is-shown": Break(

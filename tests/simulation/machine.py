@@ -79,7 +79,8 @@ class Agent:
             case "said":
                 named = pick(order, order, order, f"{order}2")
                 ship = "ship", {"order": order}
-                return [f"Ship {named}.", pick(ship, "Hmm.", "Stop."), ship]
+                start = pick([], [], ["Stop.", "Hmm."])
+                return [*start, f"Ship {named}.", pick(ship, "Hmm.", "Stop."), ship]
             case "login":
                 return [
                     *pick([], [], [("resume", {"user": other})], [("log_in", {"user": BANNED})]),

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from tests.simulation.breaks import BREAKS, find
 from tests.simulation.run import JOURNALS
 from tests.simulation.search import try_seed
 from tests.simulation.workers import HOSTS
@@ -17,3 +18,10 @@ def test_the_guard_does_what_the_model_says(host, journal):
         failure = try_seed(host, journal, seed, tally)
         assert failure is None, str(failure.shortened())
     assert tally["owed"] and tally["withheld"] and tally["faults"]
+
+
+@pytest.mark.parametrize("name", BREAKS)
+def test_a_deliberate_break_is_found(name):
+    """The seeds after its own leave room for a race, or a change to the steps."""
+    each = BREAKS[name]
+    assert find(each, range(each.seed, each.seed + 200))
