@@ -319,3 +319,12 @@ commits: {pay: {changes: []}}"""
         assert second.call("profile", {"id": "u_1"}).status == "ran"
     for guard in shop.guards:
         guard.close()
+
+
+def test_a_read_just_after_another_workers_commit_is_not_stale(shop):
+    facts = FACTS.replace("  order:\n", "  order:\n    read_by: agent\n")
+    body = "commits: {cancel: {rules: {open: '!order(args.order_id).paid'}}}"
+    chats = [shop.chat(body, facts=facts) for _ in range(2)]
+    for turn in range(20):
+        chats[turn % 2].call("get_order", {"order_id": "A-1"})
+        assert chats[turn % 2].call("cancel", {"order_id": "A-1"}).status == "ran"

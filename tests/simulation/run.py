@@ -37,6 +37,8 @@ from tests.simulation.workers import CALLER, HOSTS, ToolError
 
 JOURNALS = ("memory", "sqlite", "postgres")
 _IN_RAM = "/dev/shm" if Path("/dev/shm").is_dir() else None
+_MODELS_TURN = 0.1
+"""Seconds. Across machines, a read within a round trip of a commit cannot be put after it."""
 _NOT_REMOTE = {"words", "caller"}
 _SECRETS = {"pay": {"card": shop.CARD}, "log_in": {"password": shop.PASSWORD}}
 _SHOWN = {
@@ -356,6 +358,8 @@ class Run(ExitStack):
         struck = Fault(None if "hangs up" in (fault or "") and workers.is_remote else fault)
         if not calls:
             return struck
+        if self.journal == "postgres" and any(call.tool == "read_note" for call in calls):
+            time.sleep(_MODELS_TURN)
         for place in range(len(workers.apart(calls))):
             workers.worker(worker + place)
         return self._watch(

@@ -32,6 +32,8 @@ _CLOCK_STEP = 1000
 _DRIFT = 0.0005
 """Two clocks' rates can differ by the 500 ppm that NTP may slew."""
 _LONGEST_TRIP = 60_000_000
+_TICK_MARGIN = 10**9
+"""The most by which a slow trip makes `latest_tick` late."""
 _HEAVY, _LARGE = 2**20, 4096
 """Once a timeline has so many bytes, it does without arguments this large that no rule reads."""
 
@@ -110,9 +112,9 @@ def _change(row: tuple[Any, ...], clock: Clock, own: int | None, is_local: bool)
         ended = None
     else:
         ended = own_tick if worker == own and own_tick is not None else clock.latest_tick(at)
-        if is_local and own_tick is not None and own_tick <= clock.tick:
-            # The wall clock may have jumped. Ticks do not, though they start anew at a reboot.
-            ended = max(ended, own_tick)
+        # A machine's ticks are exact and never jump. Those from before a reboot mean nothing.
+        if is_local and own_tick is not None and ended - _TICK_MARGIN <= own_tick <= clock.tick:
+            ended = own_tick
     changes = decode(listed)
     if changes is not None:
         changes = [(fact, None if of is None else tuple(of)) for fact, of in changes]

@@ -64,11 +64,14 @@ _EVICT = delete(holds).where(_IN_SCOPES, ~DatabaseFunction("is_alive", holds.c.w
 _RELEASE = delete(holds).where(_IN_SCOPES, matching(holds, "token"))
 _ALL_OR_NONE = _RELEASE.where(given("count") > _HELD)
 _LINGER = func.coalesce(commits.c.linger, 0)
-_ENDING = update(commits).values(
-    ended=NOW + _LINGER, ended_tick=case((_LINGER == 0, given("tick")))
-)
-_END = _ENDING.where(matching(commits, "receipt_id"))
-_END_ORPHANS = _ENDING.where(
+
+
+def _ending(at_tick: Any) -> Any:
+    return update(commits).values(ended=NOW + _LINGER, ended_tick=case((_LINGER == 0, at_tick)))
+
+
+_END = _ending(given("tick")).where(matching(commits, "receipt_id"))
+_END_ORPHANS = _ending(DatabaseFunction("tick")).where(
     among(commits.c.scope, "watched"),
     commits.c.ended == RUNNING,
     commits.c.scope.in_(_OURS) | ~DatabaseFunction("is_alive", commits.c.worker),
@@ -154,7 +157,7 @@ class Holds(ForkAware):
         results = self.database.run("read", *steps)
         if not all(row[-1] for rows in results[: len(watched)] for row in rows):
             scopes = sorted(map(digest, watched))
-            nothing_held = {"watched": scopes, "scopes": scopes, "token": -1, "tick": tick()}
+            nothing_held = {"watched": scopes, "scopes": scopes, "token": -1}
             _, *results = self.database.run("write", (_END_ORPHANS, nothing_held), *steps)
         clock = self.clock = Clock(results.pop()[0][0], tick())
         found = dict(zip(reads, results, strict=True))
@@ -228,7 +231,7 @@ class _DurableHold(Hold):
                 (_EVICT, names),
                 *((_take, names | {"scope": scope}) for scope in names["scopes"]),
                 *[(_ALL_OR_NONE, names)] * (names["count"] > 1),
-                (_END_ORPHANS, names | {"watched": watched, "tick": tick()}),
+                (_END_ORPHANS, names | {"watched": watched}),
                 *reads.values(),
                 (_STANDING, names),
             )

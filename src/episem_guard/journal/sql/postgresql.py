@@ -44,6 +44,7 @@ _KEEPALIVES = {
 _EPOCH = sa.extract("epoch", func.statement_timestamp())
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "now": lambda: sa.cast(_EPOCH * 1_000_000, sa.BigInteger),
+    "tick": lambda: sa.cast(sa.null(), sa.BigInteger),
     "link": lambda a, b: func.encode(func.sha256(func.convert_to(a.concat(b), "UTF8")), "hex"),
     # Shared, so that two who ask at once do not take each other for the worker.
     "is_alive": lambda worker: sa.Grouping(~func.pg_try_advisory_xact_lock_shared(worker)),

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.dialects.sqlite import dialect, insert
 
+from episem_guard.evidence.replies import tick
 from episem_guard.journal.base import JournalError
 from episem_guard.journal.private import FIXES
 from episem_guard.journal.sql.backend import Backend, Mode, RefusedError
@@ -153,6 +154,7 @@ class SQLite(Backend):
         try:
             # So that a statement reads the clock once, and can look the result up in an index.
             connection.create_function("now", 0, _now, deterministic=True)
+            connection.create_function("tick", 0, tick)
             connection.create_function("least", 2, min, deterministic=True)
             connection.create_function("greatest", 2, max)
             connection.create_function("link", 2, link)

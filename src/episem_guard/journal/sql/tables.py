@@ -104,6 +104,7 @@ class DatabaseFunction(FunctionElement[Any]):
     """One of these, which each database supplies in its own way.
 
     now()           microseconds since 1970 on the database's clock
+    tick()          the machine's `tick`, if the database has the same as its workers, or null
     link(a, b)      `chain.link`
     is_alive(id)    whether the presence with this id is still there
     take_turns(n)   waits for every other transaction that has called it with this number
