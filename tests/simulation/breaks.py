@@ -27,6 +27,7 @@ BREAKS = {
     "rejection-needs-its-question": Break(
         [("guard.asking:_take_answers", 'if r.decision == "r', 'if question and r.decision == "r')],
         "review",
+        seed=34,
     ),
     "pruning-changes-the-first-claim": Break(
         [
@@ -34,6 +35,7 @@ BREAKS = {
             ("evidence.memory:heard", 'or source.value.tree.kind != "constant"', ""),
         ],
         "claim",
+        seed=2,
     ),
     "read-misses-another-workers-commit": Break(
         [("guard.locks:catch_up", "yield from thread.catch_up(_watched(attempt))", "pass")],
@@ -48,20 +50,24 @@ BREAKS = {
             )
         ],
         "budget",
+        seed=2,
     ),
     "error-reply-means-no-effect": Break(
         [("hosts.langchain.transcript:begun_calls", "if is_on_record and", "if")],
         "budget",
+        seed=7,
         host="langchain",
         journal="memory",
     ),
     "renamed-tool-gets-a-new-budget": Break(
         [("journal.edits:_may_have_become", "tool not in before.commits", "False")],
         "budget",
+        seed=7,
     ),
     "renamed-fact-revives-a-message": Break(
         [("evidence.memory:_changes", 'body.get("policy") != policy', "False")],
         "consent",
+        seed=4,
     ),
     "commit-reply-stays-on-its-worker": Break(
         [("guard.threads:LiveThread._take_reply", "if reply is not None", "if False")],
@@ -70,6 +76,7 @@ BREAKS = {
     "login-is-shown-unrecorded": Break(
         [("guard.read:hand_over", "if options.enforce", "if False")],
         "login",
+        seed=17,
     ),
     "second-answer-wins": Break(
         [("guard.questions:record_answer", "kind, key, body)", "kind, key, body, replace=True)")],
@@ -78,6 +85,7 @@ BREAKS = {
     "yes-answers-a-newer-question": Break(
         [("guard.chat:_standing", '.get("yes_to") == put["id"]', '.get("yes_to")')],
         "yes",
+        seed=43,
     ),
     "yes-serves-twice": Break(
         [("guard.chat:agreed", "and name not in spent", "")],
@@ -87,14 +95,17 @@ BREAKS = {
     "intent-spends-no-answer": Break(
         [("guard.execution:_intent", "changes, [each.id for each in answers]", "changes")],
         "review",
+        seed=57,
     ),
     "late-answer-approves": Break(
         [("guard.asking:_is_in_time", "and not question.is_expired(ruling.at)", "")],
         "review",
+        seed=4,
     ),
     "answer-covers-a-changed-question": Break(
         [("guard.asking:_covers", "return is_shown and", "return")],
         "review",
+        seed=24,
         host="proxy",
     ),
     "edit-is-ignored": Break(
@@ -108,14 +119,17 @@ BREAKS = {
     "reload-keeps-the-old-policy": Break(
         [("guard.settings:Shared.reloaded", "rulebook.digest == self.rulebook.digest", "True")],
         "budget",
+        seed=3,
     ),
     "lost-message-was-never-said": Break(
         [("evidence.words:Words.hold", " or self._otherwise", "")],
         "said",
+        seed=2,
     ),
     "secret-is-shown": Break(
         [("evidence.secrets:Redactor.args", "MASK if k in self._hidden else self.scrub(v)", "v")],
         "yes",
+        seed=2,
     ),
 }
 
