@@ -75,7 +75,7 @@ class Proxy:
 
     def __init__(self, setup: Setup) -> None:
         self.server = _Server("episem-guard", version=version("episem-guard"))
-        self.server.middleware.insert(0, self._receive)
+        self.server.middleware.insert(0, lambda ctx, call_next: self._receive(ctx, call_next))
         self.opening = asyncio.Future[RequestContext]()
         """The first request."""
         self.is_stopping = False

@@ -5,6 +5,7 @@ import logging
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from mcp import Client, MCPError, types
@@ -36,7 +37,7 @@ class Upstream:
         announce: Callable[[ServerEvent], Awaitable[None]],
     ) -> None:
         self.name, self.config, self._announce = name, config, announce
-        self._new = lambda: Connection(name, config, timeout, standing, self._hear)
+        self._new = partial(Connection, name, config, timeout, standing, self._hear)
         self.connection = self._new()
         self.tools: list[types.Tool] = []
         """As the proxy lists them: with the server's prefix, if it has one."""
