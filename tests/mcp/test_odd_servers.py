@@ -15,6 +15,7 @@ pytest.importorskip("mcp.server.mcpserver", reason="the proxy itself needs SDK 2
 from mcp import MCPError, types
 
 from episem_guard import Edit, Policy
+from episem_guard.evidence.context import read_context
 from episem_guard.guard.questions import open_questions, record_answer
 from episem_guard.guard.settings import Options, set_up
 from episem_guard.hosts.mcp.config import ServerConfig
@@ -55,7 +56,7 @@ def front(odd, tmp_path):
         shared = set_up(Policy.parse(policy), Options(linger=60), journal, {})
         entries = {"odd": odd.entry, **others}
         configs = {name: ServerConfig.model_validate(entry) for name, entry in entries.items()}
-        front.journal = shared.journal
+        front.journal, front.threads = shared.journal, shared.threads
         try:
             async with fronting(Setup(shared, configs, 60, {"user": "al"}), **options) as client:
                 yield client
@@ -188,6 +189,16 @@ async def test_a_signal_in_the_middle_of_a_commit_lets_nothing_overdraw(
         assert (status, b"paid" in printed, "Verdict: deny" in refusal) == (0, True, True)
     else:
         assert "Verdict: unknown" in refusal
+
+
+async def test_what_the_model_read_counts_after_other_users_took_its_place_in_memory(front, odd):
+    async with front(POLICY.replace("max_age: 0s", "max_age: 1h, read_by: agent")) as client:
+        assert "Verdict: unknown" in await said(client, "pay", amount=1)
+        await client.call_tool("get_balance")
+        front.threads.limit = 1
+        other = front.threads.of("another user", read_context({}))
+        assert list(front.threads._threads.values()) == [other]
+        assert await said(client, "pay", amount=1) == "paid"
 
 
 @both_protocols

@@ -167,8 +167,8 @@ class LiveThread(Thread):
 class Threads:
     """A bounded cache. A thread that is dropped loses its replies, which are then read again."""
 
-    def __init__(self, rulebook: Rulebook, journal: Journal) -> None:
-        self._rulebook, self._journal = rulebook, journal
+    def __init__(self, rulebook: Rulebook, journal: Journal, limit: int | None = None) -> None:
+        self._rulebook, self._journal, self.limit = rulebook, journal, limit
         self._lock = threading.Lock()
         self._threads: OrderedDict[Hashable, LiveThread] = OrderedDict()
         self._conflicts: dict[Hashable, Conflicts] = {}
@@ -176,7 +176,7 @@ class Threads:
 
     def under(self, rulebook: Rulebook) -> "Threads":
         """An empty cache for another policy, whose facts these replies may not supply."""
-        return Threads(rulebook, self._journal)
+        return Threads(rulebook, self._journal, self.limit)
 
     def of(self, thread_id: str, context: Context) -> LiveThread:
         key = thread_id, context.key
@@ -205,7 +205,7 @@ class Threads:
                 self._make_room()
 
     def _make_room(self) -> None:
-        while len(self._threads) > (MAX_THREADS if self._size <= MAX_BYTES else 1):
+        while len(self._threads) > ((self.limit or MAX_THREADS) if self._size <= MAX_BYTES else 1):
             key, thread = self._threads.popitem(last=False)
             self._size -= thread.weight
             thread.evidence.absorb()

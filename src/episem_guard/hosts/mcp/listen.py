@@ -33,6 +33,8 @@ PATH = "/mcp"
 MAX_BODY = 4 * 2**20
 MAX_SESSIONS, MAX_IDLE_SESSIONS = 10_000, 1_000
 MAX_REQUESTS_EACH, MAX_IDLE_SESSIONS_EACH = 256, 100
+MAX_USERS = 1_000
+"""Whose replies are held in memory. The journal has the logins and the model's reads of all."""
 
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _METADATA = "/.well-known/oauth-protected-resource"
@@ -65,6 +67,7 @@ def is_loopback(host: str | None) -> bool:
 
 async def serve(setup: Setup, address: Address, verifier: Verifier | None) -> None:
     """Until a signal says to stop."""
+    setup.shared.threads.limit = MAX_USERS
     proxy = Proxy(setup)
     signals = asyncio.create_task(proxy.obey_signals())
     if verifier is not None:
