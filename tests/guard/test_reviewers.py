@@ -87,6 +87,16 @@ def test_a_refusal_or_an_edit_binds_after_a_deploy_names_the_caller(shop, answer
     assert shop.done == paid
 
 
+def test_a_late_edit_is_in_the_receipt_and_a_retry_gets_the_reply(shop):
+    chat = shop.chat("commits: {pay: {confirm: {when: args.amount > 100, expires: 1h}}}")
+    pay(chat, call_id="c")
+    shop.wait(hours=2)
+    ran = pay(chat, call_id="c", answer=Edit({"amount": 5}, reviewer="lead"))
+    assert (ran.receipt.approval.reviewer, shop.done) == ("lead", [5])
+    assert pay(chat, call_id="c").result == {"id": "P-5"}
+    shop.verify()
+
+
 def test_a_late_answer_approves_nothing(shop):
     guard = shop.worker(ASKS)
     chat = guard.conversation("t")

@@ -84,9 +84,14 @@ class Review:
     waiting: Question | None = None
     note: str = ""
     """Why the answer that came with the call was not taken."""
-    is_edited: bool = False
+    edit: Exchange | None = None
+    """What gave it other arguments."""
     is_in_doubt: bool = False
     """It had an answer whose record is gone, and which may have been a refusal."""
+
+    @property
+    def is_edited(self) -> bool:
+        return self.edit is not None
 
 
 def review(attempt: Attempt) -> Steps[Review]:
@@ -107,8 +112,9 @@ def review(attempt: Attempt) -> Steps[Review]:
     answered = [each for each in (*own, *refusals, *others, *former) if each.ruling]
     if rejection := next((e for e in answered if e.ruling and e.ruling.decision == "reject"), None):
         return Review(attempt.invocation, own, rejection=rejection)
-    edit = next(filter(None, map(_edit_in, reversed([*others, *former, *own]))), None)
-    invocation = attempt.sent if edit is None else attempt.sent.edited(edit[0])
+    edit = next(filter(_edit_in, reversed([*others, *former, *own])), None)
+    edited = edit and _edit_in(edit)
+    invocation = attempt.sent.edited(edited[0]) if edited else attempt.sent
 
     now = attempt.now()
     current = [each for each in (*others, *own) if each.id not in spent]
@@ -125,7 +131,7 @@ def review(attempt: Attempt) -> Steps[Review]:
     if frozen(_plainly(invocation.given)) == frozen(_plainly(attempt.invocation.given)):
         invocation = attempt.invocation
     is_in_doubt = bool(own) and own[-1].question is None and _lost_answer(own)
-    return Review(invocation, own, usable, None, waiting, note, edit is not None, is_in_doubt)
+    return Review(invocation, own, usable, None, waiting, note, edit, is_in_doubt)
 
 
 def objection(host: Host, tool: str) -> Steps[Ruling | None]:
@@ -326,6 +332,10 @@ def settle(
             return covering, by
         if found is not None and (is_needed or found in review.own or review.is_edited):
             covering.append(found)
+    edit = review.edit
+    if not covering and edit and edit.ruling and edit.ruling.decision == "edit":
+        # A late edit approves nothing, but the receipt must say who chose the arguments.
+        return [edit], None
     return covering, None
 
 
