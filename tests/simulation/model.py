@@ -305,6 +305,12 @@ class Model:
             if call.args in (each.args, each.call and each.call.args)
         ]
 
+    def forms_of(self, call):
+        """The arguments that it may have: as it was sent, or as a reviewer has edited it."""
+        edits = self._about(call, "edit")
+        is_bound = any(each.call is call and each.sure for each in edits)
+        return [each.args for each in edits] + [call.args] * (not is_bound)
+
     def _covering(self, call, args, by, surely):
         """An edit stands for its arguments. An approval also needs the same question."""
         thread, fact = self.threads[call.thread], f"payee {args['account']}"
@@ -395,6 +401,12 @@ class Model:
             thread.logins.append(self.record(call.args["user"], sure=False))
         elif call.tool == "read_note" and not call.turn:
             thread.seen.append(self.record(self.world["note"], sure=False))
+
+    def question_may_stand(self, thread_id, questions):
+        """The call that would have ended it was never made."""
+        self.threads[thread_id].asked = questions
+        for each in questions:
+            each.sure = False
 
     def read_ends(self, call, value, *, under_fault):
         """`value` is what the model was given, or None."""

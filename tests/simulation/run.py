@@ -237,8 +237,9 @@ class Run(ExitStack):
             proposed, caller = self._proposed.pop(thread, []), model.caller_of(caller)
             for payee, args in _calls_in(text or ""):
                 new.append(model.question("user", model.name_of("pay"), args, payee, caller))
-                new[-1].sure = not old and args in proposed and not fault.has_struck
-            is_whole = all(args in [each.args for each in new] for args in proposed)
+                is_proposed = any(args in forms for forms in proposed)
+                new[-1].sure = not old and is_proposed and not fault.has_struck
+            is_whole = all(any(each.args in forms for each in new) for forms in proposed)
             self._require(is_whole or fault.has_struck, f"the user is not asked: {proposed}")
             model.threads[thread].asked = new or old
         if fault.has_struck:
@@ -369,9 +370,13 @@ class Run(ExitStack):
     def _watch(self, calls, worker, fault, work):
         self._sent, self._owed, self._ran = [], {}, {}
         self.workers.replies, self.workers.put = {}, {}
+        asked = {call.thread: self.model.threads[call.thread].asked for call in calls}
         self._expect(calls)
         self._fault = fault
         work()
+        for thread, questions in asked.items():
+            if not any(self.workers.was_made(call) for call in calls if call.thread == thread):
+                self.model.question_may_stand(thread, questions)
         self._judge(self._owed, self._end_fault(worker, fault))
         return fault
 
@@ -460,7 +465,7 @@ class Run(ExitStack):
             call.is_settled = call.is_rejected
         for reply in replies:
             if reply.asks == "chat" and not is_faulty and call.caller == CALLER:
-                self._proposed.setdefault(call.thread, []).append(call.args)
+                self._proposed.setdefault(call.thread, []).append(model.forms_of(call))
             elif reply.asks == "person":
                 self._call_pauses(call, reply)
         if call.began or (told and not is_faulty and not any(r.asks == "person" for r in replies)):

@@ -96,6 +96,9 @@ class Workers:
     def would_fork(self, call):
         return False
 
+    def was_made(self, call):
+        return True
+
     def send(self, number, calls, answers):
         """The calls go to this worker and, if they run apart, to the next ones."""
         parts = self.apart(calls)
@@ -336,6 +339,10 @@ class LangChainWorkers(Workers):
 
     def would_fork(self, call):
         return call.id in self.checkpoints and not self.can_answer(call)
+
+    def was_made(self, call):
+        """A run may fail before its model speaks."""
+        return call.id in self.checkpoints
 
     def apart(self, calls):
         """A thread has one run at a time."""
