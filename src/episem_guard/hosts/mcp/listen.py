@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 PATH = "/mcp"
 MAX_BODY = 4 * 2**20
-MAX_SESSIONS, MAX_IDLE_SESSIONS = 10_000, 1_000
+MAX_SESSIONS, MAX_IDLE_SESSIONS = 10_000, 500
 MAX_REQUESTS_EACH, MAX_IDLE_SESSIONS_EACH = 256, 100
 MAX_USERS = 1_000
 """Whose replies are held in memory. The journal has the logins and the model's reads of all."""
