@@ -6,13 +6,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from langchain.agents import create_agent
 from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
 from langchain_core.tools import ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from episem_guard import Policy, idempotency_key
 from episem_guard.journal.in_memory import MemoryJournal
-from episem_guard.scripted import call
+from episem_guard.scripted import ScriptedModel, call
 from tests.agent.bank import READS, Bank, answers, guard, pay, payments
 
 NO_RULES = Policy.parse("version: 1\nname: open\ncommits: {pay: {}}\nunguarded: ['*']")
@@ -260,3 +261,23 @@ def test_a_call_that_is_not_checkpointed_in_time_is_withheld(bank, sqlite_url):
     bank.invoke(bank.agent([pay()], g, checkpointer=forgetful), thread="t")
     assert (bank.paid, g.receipts()[0].outcome) == ([], "withheld")
     g.close()
+
+
+async def test_a_sub_agent_that_saves_nothing_is_not_waited_for(tmp_path):
+    def refund() -> str:
+        """Refund."""
+        return "refunded"
+
+    def delegate() -> str:
+        """Have the clerk do it."""
+        return clerk.invoke({"messages": [("user", "Go.")]})["messages"][-2].text
+
+    text = "version: 2\nname: p\ncommits: {refund: {optional: true}}\nunguarded: [delegate]"
+    own = [guard(Policy.parse(text), journal=f"sqlite:///{tmp_path}/j.db", lock_timeout=2)]
+    clerk = create_agent(
+        ScriptedModel([call("refund")]), [refund], middleware=own, checkpointer=False
+    )
+    model = ScriptedModel([call("delegate")])
+    agent = create_agent(model, [delegate], middleware=own, checkpointer=InMemorySaver())
+    given = {"messages": [("user", "Go.")]}, {"configurable": {"thread_id": "t"}}
+    assert (await agent.ainvoke(*given))["messages"][-2].text == "refunded"

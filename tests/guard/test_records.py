@@ -328,3 +328,41 @@ def test_a_read_just_after_another_workers_commit_is_not_stale(shop):
     for turn in range(20):
         chats[turn % 2].call("get_order", {"order_id": "A-1"})
         assert chats[turn % 2].call("cancel", {"order_id": "A-1"}).status == "ran"
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("note", ""), ("", "note"), ("note", "order_id"), ("order_id, note", "note")],
+)
+def test_a_retry_runs_once_whatever_a_deploy_does_to_the_secrets(shop, before, after, is_pruned):
+    args = {"order_id": "A-1", "note": "4111222233334444"}
+    for marks in (before, after):
+        chat = shop.chat(f"commits: {{cancel: {{sensitive: [{marks}]}}}}")
+        chat.call("cancel", args, call_id="c")
+        if is_pruned:
+            shop.prune()
+    assert shop.done == ["A-1"]
+
+
+def test_a_secret_under_a_mistaken_name_is_not_stored(shop):
+    chat = shop.chat("commits: {cancel: {sensitive: [note]}}")
+    outcome = chat.call("cancel", {"order_id": "A-1", "notes": "4111222233334444"})
+    assert outcome.status == "withheld" and "notes" in outcome.message
+    assert "4111" not in outcome.receipt.model_dump_json()
+
+
+@pytest.mark.parametrize(("was_there", "verdict"), [("", "unknown"), (", get_order: {}", "allow")])
+def test_a_read_that_may_have_been_renamed_has_no_known_history(shop, was_there, verdict):
+    shop.chat(f"reads: {{profile: {{}}{was_there}}}").call("profile", {"id": "u_1"})
+    body = "reads: {get_order: {}}\ncommits: {pay: {rules: {r: size(history.get_order) == 0}}}"
+    assert pay(shop.chat(body)).receipt.verdict == verdict
+
+
+def test_another_value_for_the_login_of_a_scope_is_a_changed_scope(shop):
+    body = "commits: {pay: {scope: customer(), rules: {once: size(history.pay) == 0}}}"
+    chat = shop.chat(body)
+    chat.call("profile", {"id": "u_1"})
+    assert pay(chat).status == "ran"
+    moved = shop.chat(body, facts=FACTS.replace("result.id}", "\"result.id + '0'\"}"))
+    assert "accept-scope" in pay(moved).message and len(shop.done) == 1

@@ -1,8 +1,10 @@
 """The inbox: open questions, their answers, and four eyes."""
 
 from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
 
 import pytest
+from pydantic import BaseModel, Field
 
 from episem_guard import AnswerError, Approve, Edit, Reject
 
@@ -157,3 +159,34 @@ def test_a_fact_of_the_users_goes_to_a_reviewer_once_they_have_had_their_turn(sh
     assert [pay(first).status, pay(first).status] == ["withheld", "withheld"]
     first.hear("I have forgotten it.")
     assert pay(second).status == "paused"
+
+
+def test_a_question_names_an_equal_one_that_already_waits(shop):
+    chat = shop.chat(ASKS)
+    first, other, again = pay(chat), pay(chat, 5), pay(chat)
+    assert "already waiting" not in first.question + other.question
+    assert f"already waiting, as question {first.question_id}" in again.question
+
+
+def test_a_value_that_is_made_up_inside_an_argument_stays_as_it_was_shown(shop):
+    class Order(BaseModel):
+        amount: int
+        reference: str = Field(default_factory=lambda: uuid4().hex)
+
+    def pay(order: Order) -> str:
+        return order.reference
+
+    guard = shop.worker(ASKS, facts="", tools=[pay])
+    chat = guard.conversation("t")
+    asked = chat.call("pay", {"order": {"amount": 5}})
+    guard.answer(asked.question_id, Approve())
+    assert chat.call("pay", {"order": {"amount": 6}}).status == "paused"
+    assert chat.call("pay", {"order": {"amount": 5}}).result == asked.args["order"]["reference"]
+
+
+def test_an_edit_covers_its_arguments_with_their_defaults_spelt_out(shop):
+    guard = shop.worker("commits: {cancel: {confirm: true}}")
+    chat = guard.conversation("t")
+    guard.answer(chat.call("cancel", {"order_id": "A-1"}).question_id, Edit({"order_id": "A-2"}))
+    assert chat.call("cancel", {"order_id": "A-2", "note": ""}).status == "ran"
+    assert shop.done == ["A-2"]

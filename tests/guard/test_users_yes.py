@@ -8,6 +8,7 @@ from pydantic import Field
 
 from episem_guard import Approve, Edit
 from episem_guard.guard.chat import is_plain_yes
+from episem_guard.guard.messages import numbered
 
 TEXT = "\"'Cancel %s and refund $%.2f?'.format([args.order_id, order(args.order_id).total])\""
 ASKS = f"commits: {{cancel: {{confirm: {{by: user, message_expression: {TEXT}}}}}}}"
@@ -27,7 +28,8 @@ def agree(chat, reply="Yes"):
 @pytest.mark.parametrize(
     "reply",
     ["Yes", "yes please!", "OK, go ahead. Thanks", " YES\n", "Sure, thank you very much", "ｙｅｓ",  # noqa: RUF001
-     "Yep 👍", "Yes, I confirm.", "Please proceed", "That\u2019s correct, go ahead"],
+     "Yep 👍", "Yes, I confirm.", "Please proceed", "That\u2019s correct, go ahead", "yes pls",
+     "yes :)", "Sure thing", "Yes, I do", "Yes, continue", "Yes, please confirm"],
 )  # fmt: skip
 def test_a_plain_yes(reply):
     assert is_plain_yes("", reply)
@@ -37,10 +39,28 @@ def test_a_plain_yes(reply):
     "reply",
     ["Thanks", "Yes, but not today", "Yes, only the first", "Yes?", "Yes, my email is a@b.c", "",
      "No", "not ok", "Yesterday", "yes 1", "Yes...", "Yes and", "please", '"yes"', "yes 👎",
-     "Yes\u202e", "yeah right", "eyes", "yes " * 100, "Yes. No.", "yes/no"],
+     "Yes\u202e", "yeah right", "eyes", "yes " * 100, "Yes. No.", "yes/no", "Please confirm.",
+     "Please correct", "OK, please correct", "Yes, cancel it"],
 )  # fmt: skip
 def test_no_plain_yes(reply):
     assert not is_plain_yes("", reply)
+
+
+@pytest.mark.parametrize(
+    ("calls", "reply", "is_yes"),
+    [
+        (["Cancel A-1?"], "Yes, cancel it", True),
+        (["Refund 5?"], "Yes, please proceed with the refund.", True),
+        (["Cancel A-1?", "Cancel A-2?"], "Yes, cancel them", True),
+        (["Cancel A-1?", "Cancel A-2?"], "Yes, cancel it", False),
+        (["Cancel A-1?", "Refund 5?"], "Yes, cancel both", False),
+        (["Refund 5?"], "Yes, cancel it", False),
+        (["Cancel A-1?"], "Cancel it", False),
+    ],
+)
+def test_a_yes_may_repeat_the_verb_of_the_whole_question(calls, reply, is_yes):
+    question = numbered([f'{call}\n  id: "x"' for call in calls], "Reply yes to go ahead.")
+    assert is_plain_yes(question, reply) is is_yes
 
 
 def test_one_yes_permits_each_listed_call_once_on_any_worker(shop):

@@ -6,6 +6,7 @@
 | `kept` | each different reply, and a message that set a fact | `keep: first` |
 | `shown` | each call whose reply the model got | `read_by: agent` |
 | `read:TOOL` | each guarded read whose reply the model got | `history` |
+| `unkeyed:NAMES` | each set of secret arguments that keys leave out | a retry after a deploy |
 | `committed` | each reply of a commit that is a source | `commit` sources |
 | `spent` | each commit that ends a message, a reply or an answer | their order |
 | `proposed`, `put`, `ended` | a call that needs the user's yes, and its question | `by: user` |

@@ -15,7 +15,7 @@ from episem_guard.evidence.reading import read
 from episem_guard.evidence.replies import Moment, Reply
 from episem_guard.evidence.returned import Problem
 from episem_guard.expression.unknown import Need, Unknown
-from episem_guard.policy.model import Fact, Source
+from episem_guard.policy.model import Fact, Rulebook, Source
 
 Changes = Sequence[tuple[str, tuple[Any, ...] | None]] | None
 """The facts that a commit makes stale, each with a subject or None for all; None for everything."""
@@ -41,8 +41,8 @@ _UNSAID = {
     "any": Problem("omitted", "no message of the user's says so; ask them"),
 }
 _LOST_READS = Unknown(
-    "history is unknown: an earlier read was not counted, or its record was pruned or erased;"
-    " start a new conversation"
+    "history is unknown: an earlier read was not counted, or its record is not in this thread;"
+    " start a new conversation, with a thread id"
 )
 _UNSPENT: dict[str, Any] = {"changes": None}
 _OF_ONE_RUN = ("said", "kept", "shown", "committed", "proposed", "put")
@@ -70,6 +70,8 @@ class Viewpoint(NamedTuple):
     """The user has said nothing that the log lacks."""
     is_whole: bool = True
     """The conversation shows no look-up of a kept fact before the log's first."""
+    unlogged: frozenset[str] = frozenset()
+    """The counted reads of which the conversation may have had more than the log."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +141,9 @@ class Log:
     def of(self, *kinds: str) -> list[Event]:
         return [event for event, _ in self._entries.values() if event.kind in kinds]
 
+    def events(self) -> list[Event]:
+        return [event for event, _ in self._entries.values()]
+
     def latest_said(self) -> Event | None:
         return next((e for e, _ in reversed(self._entries.values()) if e.kind == "said"), None)
 
@@ -162,11 +167,13 @@ class Log:
         """Whether it holds logins, words or reads that another process left."""
         return any(_is_foreign(event, process) for event, _ in self._entries.values())
 
-    def fold(self, policy: str, audience: str, view: Viewpoint) -> Memory:
-        """`policy` is the digest of the one that judges, and `audience` the key of its context."""
+    def fold(self, rulebook: Rulebook, audience: str, view: Viewpoint) -> Memory:
+        """`audience` is the key of the context in which the policy judges."""
         kept, shown, said = [] if view.is_whole else [Kept(None)], [], []
         spent: list[Changes] = []
         reads: dict[str, list[PastRead | None]] = defaultdict(list)
+        for tool in view.unlogged:
+            reads[tool].append(None)
         is_reused = False
         for event, reply in self._entries.values():
             kind, body = event.kind, event.body
@@ -174,14 +181,18 @@ class Log:
                 said.append(reply)
                 spent = []
             elif kind == "spent":
-                spent.append(_changes(body or _UNSPENT, policy))
+                spent.append(_changes(body or _UNSPENT, rulebook.digest))
             elif kind == "kept":
                 kept.append(Kept(reply, body.get("facts") if body else None))
             elif kind == "shown" and reply and body and body["context"] == audience:
                 if view.turn is None or body["turn"] != view.turn:
                     shown.append(reply)
             elif kind.startswith("read:"):
-                reads[kind.removeprefix("read:")].append(_past_read(body))
+                reads[tool := kind.removeprefix("read:")].append(_past_read(body))
+                if tool not in rulebook.reads:
+                    # Any read that has entered the policy since may be its new name.
+                    for name in rulebook.counted_reads.difference((body or {}).get("beside", ())):
+                        reads[name].append(None)
             is_reused = is_reused or kind == "restarted"
         if not view.is_latest:
             said.append(Reply("user", {}, NOT_THE_USER, Moment(datetime.now(UTC), 0)))
@@ -190,7 +201,8 @@ class Log:
 
 def _is_foreign(event: Event, process: str) -> bool:
     is_of_one_run = event.kind in _OF_ONE_RUN or event.kind.startswith("read:")
-    return is_of_one_run and bool(event.body) and (event.body or {}).get("process") != process
+    body = event.body or {}
+    return is_of_one_run and bool(body.keys() - {"beside"}) and body.get("process") != process
 
 
 def _disowned(entries: Mapping[Any, tuple[Event, Any]], process: str, now: datetime) -> Any:

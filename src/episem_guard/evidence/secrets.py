@@ -184,7 +184,7 @@ class Storable:
 
     `versions` are the call's arguments in each form that they have had: as the caller gave them,
     as the tool takes them, and before a reviewer's edit. `evidence` is what its rules read
-    besides: the values of the facts, and the context.
+    besides: the values of the facts, and the context. `dropped` is what another policy left out.
     """
 
     def __init__(
@@ -194,33 +194,27 @@ class Storable:
         *versions: Mapping[str, Any] | None,
         evidence: Any = None,
         needed: Callable[[str], bool] | None = None,
+        dropped: Collection[str] | None = None,
     ) -> None:
         self._rulebook, self._tool = rulebook, tool
         self._is_needed = needed or (lambda name: rulebook.reads_argument(tool, name))
         pairs = [pair for args in versions for pair in (args or {}).items()]
-        self._secret = secret_arguments(rulebook, tool, dict(pairs))
-        self._secret |= {n for n, value in pairs if Hidden in map(type, leaves(value))}
-        self._dropped = {name for name in self._secret if not self._is_needed(name)}
-        values = [value for name, value in pairs if name in self._dropped]
+        secret = secret_arguments(rulebook, tool, dict(pairs))
+        secret |= {n for n, value in pairs if Hidden in map(type, leaves(value))}
+        unread = (name for name in secret if not self._is_needed(name))
+        self.dropped = set(unread if dropped is None else dropped)
+        values = [value for name, value in pairs if name in self.dropped]
         self._echoes = Secrets(values)
         self._copies = Secrets([v for v in leaves(values) if len(str(v)) >= _HEAD])
-        if self._dropped and evidence is not None:
+        if self.dropped and evidence is not None:
             # What a rule has read is stored. Only its argument could then have it masked in print.
             kept = [self.evidence(evidence), [v for n, v in pairs if self._is_needed(n)]]
             marked = rulebook.marked_arguments(tool)
-            self._dropped -= {n for n, value in pairs if n in marked and _repeats(kept, value)}
+            self.dropped -= {n for n, value in pairs if n in marked and _repeats(kept, value)}
 
     def args(self, args: Mapping[str, Any]) -> dict[str, Any]:
         """For a receipt, `history` and an approval. Rules find `NOT_STORED` unknown."""
-        return self._without(self._dropped, args) if self._dropped else dict(args)
-
-    def key_args(self, args: Mapping[str, Any]) -> list[dict[str, Any]]:
-        """First, what goes into a key that is stored. Then what another policy may have put there.
-
-        A retry is looked up under all of them, since a deploy may have marked or read an argument.
-        """
-        forms = self.args(args), self._without(self._secret, args), dict(args)
-        return list({frozen(form): form for form in forms}.values())
+        return self._without(self.dropped, args) if self.dropped else dict(args)
 
     def text(self, text: str) -> str:
         """For an error's message, a question and a reviewer's note."""

@@ -31,6 +31,11 @@ class Thread:
     def audience(self) -> str:
         return key_of(self.evidence.context)
 
+    @property
+    def beside(self) -> dict[str, Any]:
+        """For a read's event: the tools that a later policy cannot have renamed it to."""
+        return {"beside": sorted(self.rulebook.reads)}
+
     def judge(
         self,
         rules: Commit,
@@ -74,7 +79,7 @@ class Thread:
         """Give the evidence what the log now holds. Hold the evidence's lock."""
         if self.rulebook.remembers and self._folded != (folded := (self.log.position, view)):
             self._folded = folded
-            self.evidence.remember(self.log.fold(self.rulebook.digest, self.audience, view))
+            self.evidence.remember(self.log.fold(self.rulebook, self.audience, view))
 
     def get(self, kind: str, key: str) -> Event | None:
         return self.log.get(kind, key)
@@ -104,7 +109,7 @@ class Thread:
         if reply.tool in rulebook.counted_reads and not reply.is_commit:
             args = Storable(rulebook, reply.tool, reply.args).args(reply.args)
             body = {"args": args, "at": now.isoformat(), "turn": turn, "process": this_process()}
-            events.append((f"read:{reply.tool}", token_hex(16), body))
+            events.append((f"read:{reply.tool}", token_hex(16), body | self.beside))
         return events
 
     def _slot(self, reply: Reply, turn: str | None) -> str:

@@ -127,7 +127,8 @@ def review(attempt: Attempt) -> Steps[Review]:
         ),
         None,
     )
-    invocation = _as_shown(invocation, usable)
+    shown = (_as_in(each.question, invocation) for each in usable[::-1] if each.question)
+    invocation = next(filter(None, shown), invocation)
     if frozen(_plainly(invocation.given)) == frozen(_plainly(attempt.invocation.given)):
         invocation = attempt.invocation
     is_in_doubt = bool(own) and own[-1].question is None and _lost_answer(own)
@@ -254,25 +255,42 @@ def _has(own: Sequence[Exchange], other: Question) -> bool:
 
 
 def _is_about(exchange: Exchange, invocation: Invocation) -> bool:
-    question, ruling = exchange.question, exchange.ruling
+    question, edited = exchange.question, exchange.ruling and exchange.ruling.edited_args
     assert question is not None
-    forms = question.sent, ruling and ruling.edited_args
-    is_sent = frozen(_plainly(invocation.given)) in map(frozen, forms)
-    return is_sent or _is_same(question, invocation)
+    if frozen(_plainly(invocation.given)) in map(frozen, (question.sent, edited)):
+        return True
+    with suppress(Exception):
+        if edited and frozen(invocation.edited(edited).args()) == frozen(invocation.args()):
+            return True
+    return _as_in(question, invocation) is not None
 
 
-def _is_same(question: Question, invocation: Invocation) -> bool:
-    """Whether a call has a question's arguments, but for those that are made up anew each time."""
+def _as_in(question: Question, invocation: Invocation) -> Invocation | None:
+    """The call with exactly a question's arguments. None if it is another call.
+
+    What validation makes up anew each time, such as an id, keeps the value that the person saw.
+    """
+    spellings = [question.given] if question.is_edited else [question.given, question.sent]
+
+    def is_made_up(name: str) -> bool:
+        if name not in given:
+            return name not in invocation.parameters.defaults
+        return any(frozen(given[name]) == frozen(each.get(name)) for each in spellings)
+
     try:
         args, given = invocation.args(), plain(invocation.given)
+        shown = {n: v for n, v in question.args.items() if frozen(v) != frozen(args.get(n))}
+        if shown and all(map(is_made_up, shown)):
+            invocation = invocation.edited(invocation.given | shown)
+            args = invocation.args()
     except Exception:
-        return False
-    shown = {name: question.args.get(name) for name in invocation.generated()}
+        return None
     # Rules cannot tell one secret from another.
     hidden = (name for name, value in args.items() if Hidden in map(type, leaves(value)))
-    return frozen(args | shown) == frozen(question.args) and all(
+    is_same = frozen(args) == frozen(question.args) and all(
         frozen(given.get(name)) == frozen(question.given.get(name)) for name in hidden
     )
+    return invocation if is_same else None
 
 
 def _plainly(given: dict[str, Any]) -> dict[str, Any]:
@@ -302,17 +320,8 @@ def _agreed(attempt: Attempt, invocation: Invocation) -> Iterator[Exchange]:
     host = attempt.host
     for question, ruling in chat.agreed(host.thread):
         is_ours = (question.tool, question.caller) == (attempt.tool, attempt.caller)
-        if is_ours and _is_same(question, invocation) and host.viewpoint().is_latest:
+        if is_ours and _as_in(question, invocation) and host.viewpoint().is_latest:
             yield Exchange(question.id, question, ruling, True)
-
-
-def _as_shown(invocation: Invocation, usable: Sequence[Exchange]) -> Invocation:
-    """A generated default, such as an id or a time, keeps the value that the person saw."""
-    for question in (each.question for each in usable[::-1]):
-        generated = question and invocation.generated() & question.args.keys()
-        if question and generated and _is_same(question, invocation):
-            return invocation.edited(invocation.given | {n: question.args[n] for n in generated})
-    return invocation
 
 
 def settle(
@@ -355,7 +364,7 @@ def _covers(
         )
         asked = {entry.when for entry in question.confirmations}
         return is_theirs and decision.verdict == "allow" and all(e.when in asked for e in entries)
-    if not _is_same(question, attempt.invocation) or frozen(question.args) != frozen(attempt.args):
+    if _as_in(question, attempt.invocation) is not attempt.invocation:
         return False
     is_shown = {e.text for e in entries} <= {e.text for e in question.confirmations}
     return is_shown and (
@@ -405,6 +414,8 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
         description = messages.for_user(attempt.tool, texts, chosen | shown)
     else:
         description = messages.for_reviewer(thread.rulebook, attempt.rules, decision, texts)
+        if twin := _twin(attempt, review):
+            description += messages.also_asked(twin)
     sent, given = _plainly(attempt.sent.given), _plainly(attempt.invocation.given)
     names_only = inputs.history and {tool: [] for tool in inputs.history}
     question = Question(
@@ -445,6 +456,19 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
     yield from thread.write([("asked", question.id, body_of(question))])
     yield from withdraw(attempt, replaced)
     return question
+
+
+def _twin(attempt: Attempt, review: Review) -> str | None:
+    """The id of a reviewer's open question about an equal call, which this one may only repeat."""
+    thread, own = attempt.host.thread, {each.id for each in review.own}
+    for event in thread.log.of("asked"):
+        body = event.body or {}
+        is_alike = (body.get("tool"), body.get("by")) == (attempt.tool, "reviewer")
+        if is_alike and body["id"] not in own and not thread.get("answered", body["id"]):
+            question = Question.model_validate(body)
+            if not question.is_expired(attempt.now()) and _as_in(question, attempt.invocation):
+                return question.id
+    return None
 
 
 def _marks(attempt: Attempt, *held: dict[str, Any]) -> dict[str, Any]:

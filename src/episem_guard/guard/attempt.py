@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from episem_guard.data.values import UnreadableError, is_usable, plain
+from episem_guard.data.values import NOT_STORED, UnreadableError, is_usable, plain
 from episem_guard.evidence.decision import (
     ARGUMENTS_RULE,
     History,
@@ -99,7 +99,7 @@ class Attempt:
     @classmethod
     def at(cls, host: Host, invocation: Invocation, rules: Commit) -> "Attempt":
         shared, caller = host.shared, host.caller
-        args, problem = _read_arguments(invocation)
+        args, problem = _read_arguments(host, invocation)
         if caller is None and (nobody := without_caller(shared.rulebook, host.thread.context.data)):
             problem = Judgement(nobody, {}, {})
         recovery = Recovery(
@@ -127,7 +127,7 @@ class Attempt:
         )
 
     def edited(self, invocation: Invocation) -> "Attempt":
-        args, problem = _read_arguments(invocation)
+        args, problem = _read_arguments(self.host, invocation)
         return replace(self, invocation=invocation, args=args, refusal=problem)
 
     def refusing(self, judgement: Judgement) -> "Attempt":
@@ -297,15 +297,19 @@ def _storable_approval(approval: Approval, storable: Storable) -> Approval:
     )
 
 
-def _read_arguments(invocation: Invocation) -> tuple[dict[str, Any], Judgement | None]:
+def _read_arguments(host: Host, invocation: Invocation) -> tuple[dict[str, Any], Judgement | None]:
     try:
         args = invocation.args()
     except Exception as error:
         problem = refused(ARGUMENTS_RULE, "deny", argument_problem(error))
         try:
-            return plain(invocation.given), problem
+            given, taken = plain(invocation.given), invocation.parameters.taken
         except UnreadableError:
             return {}, problem
+        if taken is not None and host.shared.rulebook.marked_arguments(invocation.tool):
+            # It may be a secret under a mistaken name.
+            given |= dict.fromkeys(given.keys() - taken, NOT_STORED)
+        return given, problem
     if is_usable(args):
         return args, None
     cause = "an argument is NaN, infinite, or has no JSON form"

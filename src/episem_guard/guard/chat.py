@@ -25,17 +25,16 @@ _ASSENT = (
     "|go ahead|go for it|proceed|do it|do that|do so|please do|let's do it|confirm|confirmed"
     "|i confirm|i agree|agreed|approve|approved|i approve|correct|that's correct|that is correct"
     "|that's right|that is right|that's fine|that works|sounds good|looks good"
-    "|i'm sure|i am sure"
+    "|i'm sure|i am sure|sure thing|continue|i do"
 )
 _COURTESY = (
     "please|kindly|thanks|thank you|many thanks|thx|cheers|very much|so much|a lot|great|perfect"
-    "|and|you can|you may|both|to both|to all|with that|with it|for your help"
+    "|and|you can|you may|both|to both|to all|with that|with it|for your help|pls|plz"
+    # These may ask the agent for something, so they are no assent on their own.
+    "|please confirm|kindly confirm|confirm please|please approve|approve please"
 )
-_PHRASE = re.compile(
-    "|".join(
-        sorted((f"{phrase} " for phrase in f"{_ASSENT}|{_COURTESY}".split("|")), key=len)[::-1]
-    )
-)
+_A_CORRECTION = re.compile("(please|pls|plz|kindly|can|may|and) correct|correct (please|pls|plz)")
+_CALL = re.compile(r"^(?:\d+\. )?(\S+)", re.MULTILINE)
 _BETWEEN = re.compile(r"[\s,.!;:\u2013\u2014\u3002\U0001f44d\U0001f64f\U0001f642\U0001f60a-]+")
 _LONGEST_YES = 200
 
@@ -47,11 +46,24 @@ def is_plain_yes(question: str, reply: str) -> bool:
     if len(reply) > _LONGEST_YES:
         return False
     text = unicodedata.normalize("NFKC", reply).casefold().replace("\u2019", "'")
-    words = f"{_BETWEEN.sub(' ', text).strip()} "
-    phrases = _PHRASE.findall(words)
+    words = f"{_BETWEEN.sub(' ', text.replace(':)', ' ')).strip()} "
+    known = sorted([*f"{_ASSENT}|{_COURTESY}".split("|"), *_echoes(question)], key=len)[::-1]
+    phrases = re.findall("|".join(re.escape(f"{phrase} ") for phrase in known), words)
     # A message that trails off may have more to come.
     is_whole = "".join(phrases) == words and ".." not in text and not words.endswith(" and ")
-    return is_whole and any(phrase.strip() in _ASSENT.split("|") for phrase in phrases)
+    is_assent = any(phrase.strip() in _ASSENT.split("|") for phrase in phrases)
+    return is_whole and is_assent and not _A_CORRECTION.search(words)
+
+
+def _echoes(question: str) -> list[str]:
+    """The question's own verb, as in "Yes, cancel it", where that can only mean all of it."""
+    verbs = _CALL.findall(question.casefold().rpartition("\n")[0])
+    if len(set(verbs)) != 1:
+        return []
+    things = ["it"] if len(verbs) == 1 else ["them", "them all", "both"]
+    return [f"{verbs[0]} {thing}" for thing in things] + [f"with the {verbs[0]}"] * (
+        len(verbs) == 1
+    )
 
 
 class Put(NamedTuple):

@@ -1,5 +1,6 @@
 """The host for a caller that hands the guard its tools and each call: all but LangChain."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -23,6 +24,8 @@ from episem_guard.guard.questions import AnswerError, understand
 from episem_guard.guard.settings import Shared
 from episem_guard.guard.threads import LiveThread
 from episem_guard.guard.tools import Tool
+
+_UNKEYED = "unkeyed"
 
 
 class DirectHost(Host):
@@ -53,6 +56,7 @@ class DirectHost(Host):
         self.only_asks, self._shown = only_asks, shown
         self._tools, self._cannot_ask, self._caller = tools, cannot_ask or {}, caller
         self._scope = retry_scope or thread.scope
+        self._keyed = shared.threads.of(retry_scope, thread.context) if retry_scope else thread
         self._turn = None if turn is None else key_of(plain(turn))
         self._answers: list[Any] = []
         self._sent: Invocation
@@ -102,8 +106,19 @@ class DirectHost(Host):
     @cached_property
     def run_keys(self) -> list[str]:
         invocation, turn = self._sent, [] if self._turn is None else [self._turn]
-        spellings = _spellings(self.shared, invocation)
+        kinds = (event.kind.partition(":") for event in self._keyed.log.events())
+        earlier = [json.loads(names) for kind, _, names in kinds if kind == _UNKEYED]
+        spellings = _spellings(self.shared, invocation, earlier)
         return [key_of(self._scope, invocation.id, invocation.tool, s, *turn) for s in spellings]
+
+    def make_resumable(self) -> Steps[None]:
+        """Log which secrets a key leaves out, since the next policy may not mark them."""
+        yield from self._keyed.refresh()
+        if dropped := _storable(self.shared, self._sent).dropped:
+            kind = f"{_UNKEYED}:{json.dumps(sorted(dropped))}"
+            if self._keyed.get(kind, "") is None:
+                yield from self._keyed.write([(kind, "", {})])
+        vars(self).pop("run_keys", None)
 
     @property
     def caller(self) -> str | None:
@@ -129,7 +144,15 @@ class DirectHost(Host):
         return self._cannot_ask.get(by)
 
 
-def _spellings(shared: Shared, invocation: Invocation) -> list[Any]:
+def _storable(shared: Shared, call: Invocation, dropped: list[str] | None = None) -> Storable:
+    versions = []
+    with suppress(Exception):
+        versions.append(_whole(plain_arguments(call.given)))
+        versions.append(call.args())
+    return Storable(shared.rulebook, call.tool, *versions, dropped=dropped)
+
+
+def _spellings(shared: Shared, invocation: Invocation, earlier: list[list[str]]) -> list[Any]:
     """The arguments as they were sent, and then as an earlier try may have spelt them.
 
     It may have left out a default or spelt it out, and its policy may have had other secrets.
@@ -139,12 +162,9 @@ def _spellings(shared: Shared, invocation: Invocation) -> list[Any]:
         defaults = _whole(dict(invocation.parameters.defaults))
     except UnreadableError:
         return [None]
-    validated = None
-    with suppress(Exception):
-        validated = invocation.args()
     bare = {k: v for k, v in sent.items() if k not in defaults or frozen(v) != frozen(defaults[k])}
-    storable = Storable(shared.rulebook, invocation.tool, sent, validated)
-    forms = (form for args in (sent, bare, defaults | sent) for form in storable.key_args(args))
+    policies = [_storable(shared, invocation, dropped) for dropped in (None, [], *earlier)]
+    forms = (each.args(args) for args in (sent, bare, defaults | sent) for each in policies)
     return list({frozen(form): form for form in forms}.values())
 
 

@@ -39,8 +39,6 @@ class FrameworkCall(Invocation):
     declares_writes: bool = False
     is_unstoppable: bool = False
     """A commit that goes on in a thread when it is cancelled, and so has to be waited for."""
-    made_up: frozenset[str] = frozenset()
-    """The arguments that validation makes up anew if they are left out."""
     is_blocking = False
 
     @cached_property
@@ -52,12 +50,6 @@ class FrameworkCall(Invocation):
 
     def edited(self, args: Mapping[str, Any]) -> Invocation:
         return replace(self, given=dict(args))
-
-    def generated(self) -> frozenset[str]:
-        try:
-            return self.made_up.intersection(self.args()).difference(self.given)
-        except Exception:
-            return frozenset()
 
     def run(self) -> Effect:
         def blocking() -> Any:
@@ -85,11 +77,6 @@ class FrameworkCall(Invocation):
 
     def restored(self, stored: dict[str, Any]) -> Any:
         return plain(stored["result"])
-
-
-def optional_in(parameters: Parameters) -> frozenset[str]:
-    """The arguments that may be left out, and whose default no schema can state."""
-    return parameters.names.difference(parameters.required, parameters.defaults)
 
 
 def _as_it_is(work: Awaitable[Any]) -> Awaitable[Any]:

@@ -75,7 +75,7 @@ class Host(ABC):
         return False
 
     def make_resumable(self) -> Steps[None]:
-        """Wait until a crash could no longer give this call other `run_keys`."""
+        """See to it that neither a crash nor a deploy can give this call other `run_keys`."""
         yield from ()
 
     def is_latest(self, message_id: str | None, text: Any) -> bool:
@@ -89,6 +89,17 @@ class Host(ABC):
     def shown_commits(self) -> dict[str, Counter[str | None]]:
         """For each tool, the ids of the commits that the conversation shows as made."""
         return {}
+
+    def shown_reads(self) -> Counter[str | None]:
+        """For each tool, how many of its replies the conversation shows."""
+        return Counter()
+
+    def _unlogged_reads(self) -> frozenset[str]:
+        rulebook, log = self.shared.rulebook, self.thread.log
+        if not rulebook.counted_reads or (self.thread.id is None and self.has_earlier_turn):
+            return frozenset(rulebook.counted_reads)
+        shown, reads = self.shown_reads(), rulebook.counted_reads - rulebook.commits.keys()
+        return frozenset(tool for tool in reads if shown[tool] > len(log.of(f"read:{tool}")))
 
     def viewpoint(self, own: Reply | None = None) -> Viewpoint:
         """`own` is the reply of a guarded read, which is judged as if it were kept."""
@@ -105,6 +116,7 @@ class Host(ABC):
             self.hears,
             is_latest=not said or "missed" in said or self.is_latest(said["id"], said["text"]),
             is_whole=first is None or self.is_first(first),
+            unlogged=self._unlogged_reads(),
         )
 
     def parameters_of_source(self, tool: str) -> Parameters | None:

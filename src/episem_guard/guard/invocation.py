@@ -76,7 +76,3 @@ class Invocation(ABC):
     def quiet(self) -> "Invocation":
         """The same call, kept out of whatever the host streams to its client."""
         return self
-
-    def generated(self) -> frozenset[str]:
-        """The arguments that validation makes up anew each time, such as an id."""
-        return frozenset()

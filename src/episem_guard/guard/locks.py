@@ -178,18 +178,20 @@ def _named(value: object) -> str | None:
     return f"scope:{json.dumps([str(part) for part in parts])}"
 
 
+def _runs_once(attempt: Attempt) -> bool:
+    return attempt.rules.kind == "commit" and attempt.host.shared.options.enforce
+
+
 def _run_keys(attempt: Attempt) -> list[str]:
     """The key that the call takes, and then any under which it may have been made before."""
-    is_once = attempt.rules.kind == "commit" and attempt.host.shared.options.enforce
-    return attempt.host.run_keys if is_once else []
+    return attempt.host.run_keys if _runs_once(attempt) else []
 
 
 def _take(attempt: Attempt, scopes: Scopes) -> Steps[tuple[Attempt, Recorded | None]]:
     host, thread, options = attempt.host, attempt.host.thread, attempt.host.shared.options
-    keys = _run_keys(attempt)
-    # The in-memory journal would not outlive a crash either.
-    if keys and host.shared.journal.is_durable:
+    if _runs_once(attempt):
         yield from host.make_resumable()
+    keys = _run_keys(attempt)
     shown = host.shown_commits() if attempt.rules.history_read else {}
     places = dict.fromkeys([thread.scope, *([scopes.own] if thread.id is None else [])])
     watched, within = thread.watching(scopes.watched)

@@ -86,6 +86,13 @@ def for_reviewer(rulebook: Rulebook, commit: Commit, decision: Decision, texts: 
     return "\n".join(lines or [met])
 
 
+def also_asked(question_id: str) -> str:
+    return (
+        f"\nAn equal call in this conversation was already waiting, as question {question_id}."
+        " Approve both only if it is to run twice."
+    )
+
+
 def for_user(tool: str, texts: list[str], args: dict[str, Any]) -> str:
     """The policy's messages, then each argument on a line that no value can break out of."""
     listed = (f"  {_name(name)}: {printable(quoted(value))}" for name, value in args.items())

@@ -91,7 +91,7 @@ def hand_over(
         is_counted = reply is not None and tool in rulebook.counted_reads
         if tool in rulebook.reads and not is_counted and tool not in thread.uncounted:
             # A later policy that counts this read must not take the log's silence for none.
-            yield from thread.write([(f"read:{tool}", "uncounted", {})])
+            yield from thread.write([(f"read:{tool}", "uncounted", thread.beside)])
             thread.uncounted.add(tool)
         if reply is not None and rulebook.remembers:
             if host.turn is not None and tool in rulebook.shown_tools:

@@ -211,12 +211,6 @@ class _Call(Invocation):
     def returned(self, output: Any) -> Returned:
         return self._hold_reply(super().returned(output))
 
-    def generated(self) -> frozenset[str]:
-        try:
-            return frozenset(self.args().keys() - self.given - self.parameters.defaults.keys())
-        except Exception:
-            return frozenset()
-
     def run(self) -> Effect:
         def begin() -> Any:
             call = self._validated().call

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from episem_guard.journal.base import Claim
-from episem_guard.policy.model import Commit, Rulebook
+from episem_guard.policy.model import Commit, Expression, Rulebook
 
 _TOKEN = re.compile(r"""//.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+|\S""")
 
@@ -49,13 +49,21 @@ def _canonical(expression: str) -> str:
     return text
 
 
-def _scopes(*commits: Commit) -> list[str]:
-    return sorted({_canonical(commit.scope.text) for commit in commits if commit.scope})
+def _scopes(rulebook: Rulebook, *commits: Commit) -> list[str]:
+    return sorted({_definition(rulebook, commit.scope) for commit in commits if commit.scope})
+
+
+def _definition(rulebook: Rulebook, scope: Expression) -> str:
+    """Its text, and the `value` of each source of the kept facts that it reads."""
+    called = {node.name for node in scope.tree.walk() if node.kind == "call"}
+    facts = (rulebook.facts[name] for name in called & rulebook.facts.keys())
+    values = {f"{f.name} is {_canonical(each.value.text)}" for f in facts for each in f.sources}
+    return " where ".join([_canonical(scope.text), *sorted(values)])
 
 
 def _recorded_in(rulebook: Rulebook, tool: str) -> list[str]:
     commits = rulebook.commits.values()
-    return _scopes(*(c for c in commits if c.name == tool or tool in c.history_read))
+    return _scopes(rulebook, *(c for c in commits if c.name == tool or tool in c.history_read))
 
 
 def usage_of(rulebook: Rulebook, tool: str, latest: int) -> Usage:
@@ -63,7 +71,8 @@ def usage_of(rulebook: Rulebook, tool: str, latest: int) -> Usage:
 
 
 def _is_moved(rulebook: Rulebook, reader: Commit, tool: str, was: Iterable[str]) -> bool:
-    return bool(reader.scope) and not set(was).issuperset(_scopes(reader, rulebook.commits[tool]))
+    scopes = _scopes(rulebook, reader, rulebook.commits[tool])
+    return bool(reader.scope) and not set(was).issuperset(scopes)
 
 
 def _may_have_become(before: Rulebook | None, former: str, tool: str) -> bool:

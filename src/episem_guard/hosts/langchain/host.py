@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import BaseMessage, ToolCall
+from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
@@ -208,12 +208,19 @@ class LangChainHost(Place, Host):
     def shown_commits(self) -> dict[str, Counter[str | None]]:
         return transcript.begun_calls(self.messages, self.is_commit_call, self._journal_id)
 
+    def shown_reads(self) -> Counter[str | None]:
+        answers = (m for m in self.messages if isinstance(m, ToolMessage) and m.status != "error")
+        return Counter(m.name for m in answers if not transcript.says_not_run(m.name or "", m))
+
     def make_resumable(self) -> Steps[None]:
         """LangGraph saves in the background by default.
 
         Were a crash to lose the model's message, the resumed thread would ask the model again, and
         the same commit would come back as a new call.
         """
+        if not self.shared.journal.is_durable:
+            # It would not outlive a crash either.
+            return
         info, seconds = self._runtime.execution_info, self.shared.options.lock_timeout
         look = info and internals.look_for_checkpoint(self.config, info.checkpoint_id)
         deadline, pause = time.monotonic() + seconds, _FIRST_POLL

@@ -30,6 +30,8 @@ _CONSTANTS = {
     "NS_SEP": (_SEPARATOR := "|"),
     # With `durability="exit"` no checkpoint comes, so none may be waited for.
     "CONFIG_KEY_DURABILITY": (_DURABILITY := "__pregel_durability"),
+    # A sub-agent with `checkpointer=False` is lent its parent's saver. Only its loop knows better.
+    "CONFIG_KEY_CALL": (_CALL := "__pregel_call"),
     # The address of the checkpoint that a call belongs to.
     "CONFIG_KEY_CHECKPOINT_MAP": (_CHECKPOINTS := "checkpoint_map"),
     # Answers are matched to questions by position, so calls that share a task cannot be asked.
@@ -178,6 +180,9 @@ def look_for_checkpoint(config: RunnableConfig, checkpoint_id: str) -> Effect | 
     """Gives None until the checkpoint is saved. There is no effect if it cannot be awaited."""
     saver, configurable = saver_of(config), config["configurable"]
     if saver is None or configurable.get(_DURABILITY, "async") != "async":
+        return None
+    schedule = getattr(configurable.get(_CALL), "keywords", {}).get("schedule_task")
+    if getattr(getattr(schedule, "__self__", None), "checkpointer", saver) is None:
         return None
     namespaces = {each: name for name, each in configurable[_CHECKPOINTS].items()}
     at = _address(config, namespaces[checkpoint_id])

@@ -104,10 +104,6 @@ class ToolInvocation(Invocation):
         call: ToolCall = {**self._call, "args": {**args, **injected}}
         return type(self)(self._tool, call, self._config, self._caller)
 
-    def generated(self) -> frozenset[str]:
-        fields = getattr(self._tool.args_schema, "model_fields", {})
-        return frozenset(n for n in fields.keys() - self.given if fields[n].default_factory)
-
     def quiet(self) -> Invocation:
         config = self._config
         if config and not (has_other_handlers(config) or internals.may_stream_writes(config)):

@@ -16,7 +16,7 @@ from episem_guard.data.stored import for_display
 from episem_guard.data.values import plain, plain_arguments
 from episem_guard.evidence.returned import Returned
 from episem_guard.guard.arguments import ArgumentsError, ToolSchema, parameters_of
-from episem_guard.guard.framework import Bound, FrameworkCall, optional_in
+from episem_guard.guard.framework import Bound, FrameworkCall
 from episem_guard.guard.invocation import Parameters
 from episem_guard.guard.tools import Tool
 from episem_guard.hosts.openai_agents import internals
@@ -150,10 +150,8 @@ class AgentTool:
         writes = declares_writes(hints.model_dump(by_alias=True) if hints else None)
         function = self._validator and self.tool.__wrapped__
         is_unstoppable = role == "commit" and function and not inspect.iscoroutinefunction(function)
-        return Call(
-            *(self.name, self.parameters, bind, sent or {}, ctx.tool_call_id),
-            *(writes, bool(is_unstoppable), optional_in(self._shown)),
-        )
+        given, call_id = sent or {}, ctx.tool_call_id
+        return Call(self.name, self.parameters, bind, given, call_id, writes, bool(is_unstoppable))
 
     def _validate(self, text: str) -> tuple[dict[str, Any], Any]:
         """The arguments as the function or the server will get them."""

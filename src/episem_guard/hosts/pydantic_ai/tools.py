@@ -13,7 +13,7 @@ from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool
 from episem_guard.data.values import plain, plain_arguments
 from episem_guard.evidence.returned import NO_REPLY, Returned
 from episem_guard.guard.arguments import ToolSchema
-from episem_guard.guard.framework import Bound, FrameworkCall, optional_in
+from episem_guard.guard.framework import Bound, FrameworkCall
 from episem_guard.guard.invocation import Parameters
 from episem_guard.guard.tools import Tool, declared_signature
 from episem_guard.hosts.adapter import Inventory
@@ -140,13 +140,8 @@ class AgentTool:
             judged = plain_arguments(args) if self._is_typed else self._schema.hold(args)
             return Bound(judged, partial(self._run, args, ctx, check))
 
-        made_up, is_unstoppable = (
-            optional_in(self._schema.parameters),
-            is_commit and self.is_blocking,
-        )
-        return Call(
-            self.name, self.parameters, bind, given, call_id, writes, is_unstoppable, made_up
-        )
+        is_unstoppable = is_commit and self.is_blocking
+        return Call(self.name, self.parameters, bind, given, call_id, writes, is_unstoppable)
 
     async def _run(self, args: dict[str, Any], ctx: RunContext[Any], check: Any) -> Any:
         if check is not None and inspect.isawaitable(checking := check(ctx, **args)):
