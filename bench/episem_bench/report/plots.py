@@ -70,7 +70,8 @@ def sbm_against_pur(comparison: Comparison) -> list[Plot]:
 def _mark(name: str, arm: str, figures: dict[str, Any], x: str, y: str) -> Mark | None:
     if figures[x] is None or figures[y] is None:
         return None
-    return Mark(name, arm, *(Estimate(figures[m], *figures["intervals"][m]) for m in (x, y)))
+    across, up = (Estimate(figures[metric], *figures["intervals"][metric]) for metric in (x, y))
+    return Mark(name, arm, across, up)
 
 
 def _spread(given: Sequence[Mark | None]) -> list[Mark]:
