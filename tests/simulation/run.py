@@ -279,15 +279,18 @@ class Run(ExitStack):
             return
         # Only its id tells an answer that is sent twice from the answer to the next question.
         given["question_id"] = question_id = self._question_ids[call]
-        answer, is_first = None, call not in self._answered
+        answer, is_first, was_rejected = None, call not in self._answered, call.is_rejected
         if kind == "reject" or ((is_first or not question.sure) and by != question.caller):
             answer = model.person_answers(call.thread, call, question, kind, edited)
             call.question = None
         calls = self._turn_of(call) * (1 + (twice and bool(question_id)))
         struck = self._send(calls, worker, fault, {call_id: given})
         is_cut_off = struck.has_struck and struck.kind in faults.OF_JOURNAL
-        if answer and is_first and (is_cut_off or call.name != model.name_of(call.tool)):
-            model.answer_may_be_lost(answer)
+        if answer and (is_cut_off or call.name != model.name_of(call.tool)):
+            if is_first:
+                model.answer_may_be_lost(answer)
+            else:
+                call.is_rejected = was_rejected
 
     @step
     def look(self, *, worker=0):
