@@ -101,9 +101,11 @@ def repeat(state: State) -> Steps[Next]:
     attempt, recorded = state["attempt"], Recorded(*state["cue"])
     receipt, attempt.lease.has_receipt = recorded.receipt, True
     attempt.span.mark(receipt.verdict, "repeated", receipt.id)
-    # A deploy may have given the tool another argument since.
+    # A deploy may have added or removed an argument since.
+    known = {*attempt.args, *(attempt.invocation.parameters.taken or receipt.args)}
+    before = {name: value for name, value in receipt.args.items() if name in known}
     args = {name: value for name, value in attempt.args.items() if name in receipt.args}
-    is_same = receipt.approval is not None or may_be_same(receipt.args, args)
+    is_same = receipt.approval is not None or may_be_same(before, args)
     if recorded.reply is None or not is_same or receipt.outcome == "in_doubt" or receipt.settlement:
         message = messages.already_attempted(receipt)
         return END, {"outcome": Outcome("repeated", receipt=receipt, _instead=message)}
