@@ -366,3 +366,28 @@ def test_another_value_for_the_login_of_a_scope_is_a_changed_scope(shop):
     assert pay(chat).status == "ran"
     moved = shop.chat(body, facts=FACTS.replace("result.id}", "\"result.id + '0'\"}"))
     assert "accept-scope" in pay(moved).message and len(shop.done) == 1
+
+
+def test_a_read_stays_after_a_commit_though_the_clock_jumps_ahead(durable_url, monkeypatch):
+    facts = FACTS.replace("  order:\n", "  order:\n    read_by: agent\n    max_age: 2h\n")
+    body = "commits: {cancel: {rules: {open: '!order(args.order_id).paid'}}}"
+    shop, order = Shop(durable_url), {"order_id": "A-1"}
+    with time_machine.travel(datetime.now(UTC)) as clock:
+        first, second = (shop.chat(body, facts=facts) for _ in range(2))
+        for tool in ("get_order", "cancel", "get_order"):
+            first.call(tool, order)
+        clock.shift(timedelta(hours=1))
+        monkeypatch.setattr(events, "_IMPORT", "another process")
+        assert [second.call("cancel", order).status for _ in range(2)] == ["ran", "withheld"]
+    for guard in shop.guards:
+        guard.close()
+
+
+def test_a_retry_gets_its_reply_after_a_deploy_removes_an_argument(shop):
+    def cancel(order_id: str) -> str:
+        return "Cancelled twice."
+
+    body, order = "commits: {cancel: {}}", {"order_id": "A-1"}
+    shop.chat(body, facts="").call("cancel", order, call_id="c")
+    retried = shop.chat(body, facts="", tools=[cancel]).call("cancel", order, call_id="c")
+    assert (retried.status, retried.result) == ("repeated", "Cancelled.")

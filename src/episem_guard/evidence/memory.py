@@ -7,10 +7,10 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from episem_guard.evidence.events import NOT_THE_USER, Event, reply_in
+from episem_guard.evidence.events import NOT_THE_USER, Event, is_anothers_reply, reply_in
 from episem_guard.evidence.reading import read
 from episem_guard.evidence.replies import Moment, Reply
 from episem_guard.evidence.returned import Problem
@@ -44,6 +44,7 @@ _LOST_READS = Unknown(
     "history is unknown: an earlier read was not counted, or its record is not in this thread;"
     " start a new conversation, with a thread id"
 )
+_PLAINLY_OFF = 10**9
 _UNSPENT: dict[str, Any] = {"changes": None}
 _OF_ONE_RUN = ("said", "kept", "shown", "committed", "proposed", "put")
 
@@ -150,6 +151,18 @@ class Log:
     def first_kept(self) -> Reply | None:
         replies = (reply for event, reply in self._entries.values() if event.kind == "kept")
         return next((r for r in replies if r is None or r.tool != "user"), None)
+
+    def put_after(self, ends: Sequence[tuple[datetime, int]]) -> None:
+        """Move another worker's replies after the commits that the journal saw end before them.
+
+        Only where a clock is plainly off, since the journal times a read a little late.
+        """
+        for event, reply in self._entries.values():
+            if reply and event.body and event.kind == "shown" and is_anothers_reply(event):
+                began = event.at - timedelta(seconds=event.body["took"])
+                ended = max((tick for at, tick in ends if at <= began), default=reply.began.tick)
+                if ended - reply.began.tick > _PLAINLY_OFF:
+                    reply.began = Moment(reply.began.at, ended + 1)
 
     def overtaken(self, policy: str, taken: Mapping[str, int]) -> Iterator[tuple[Changes, int]]:
         """What each commit changed, with the latest tick among the replies that come before it.

@@ -1,7 +1,7 @@
 """The conversations that this process knows, each kept in step with its log in the journal."""
 
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -20,6 +20,7 @@ from episem_guard.policy.model import Rulebook
 
 T = TypeVar("T")
 
+_MAX_ENDS = 32
 MAX_THREADS = 4_096
 MAX_BYTES = 256 * 2**20
 """For the replies of all threads together."""
@@ -55,6 +56,8 @@ class LiveThread(Thread):
         """The guarded reads of which the log is known to say that they were not all counted."""
         self._positions: dict[str, int] = {}
         self._taken: dict[str, int] = {}
+        self._ends: deque[tuple[datetime, int]] = deque(maxlen=_MAX_ENDS)
+        """When the latest commits ended, by the journal's clock and by ticks."""
 
     def apart(self) -> "LiveThread":
         """The same conversation with no evidence, for a reply that no other call may rest on."""
@@ -132,6 +135,8 @@ class LiveThread(Thread):
         if self.rulebook.has_older_evidence and (events or any(changes.values())):
             # Another worker's reply is timed by a clock, which may have stepped. The log has not.
             with self.evidence.lock:
+                self.log.put_after(self._ends)
+                self._folded = None
                 for facts, ended in self.log.overtaken(self.rulebook.digest, self._taken):
                     self.evidence.make_stale(facts, ended)
 
@@ -141,6 +146,8 @@ class LiveThread(Thread):
         for change in changes:
             # Another policy's names for facts say nothing about ours.
             facts = change.changes if change.policy_digest == self.rulebook.digest else None
+            if self.rulebook.shown_tools and change.at and change.ended is not None:
+                self._ends.append((change.at, change.ended))
             if change.lingers:
                 lingering[change.receipt_id] = facts
                 self.own_receipts.discard(change.receipt_id)

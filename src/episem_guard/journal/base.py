@@ -91,6 +91,8 @@ class Change(NamedTuple):
     """This process's `tick()` at or after its end, never before. None while it may be running."""
     lingers: bool = False
     """It was abandoned, and may still take effect. Then `ended` is None."""
+    at: datetime | None = None
+    """Its end by the journal's clock, if other processes share the journal."""
 
 
 def digest(text: str) -> str:

@@ -118,7 +118,8 @@ def _change(row: tuple[Any, ...], clock: Clock, own: int | None, is_local: bool)
     changes = decode(listed)
     if changes is not None:
         changes = [(fact, None if of is None else tuple(of)) for fact, of in changes]
-    return Change(position, json.loads(f'"{receipt_id}"'), policy, changes, ended, lingers)
+    end = None if ended is None else history.moment(at)
+    return Change(position, json.loads(f'"{receipt_id}"'), policy, changes, ended, lingers, end)
 
 
 class ClaimQueries:
