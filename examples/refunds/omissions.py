@@ -9,7 +9,7 @@ from episem_guard.testing import run_omissions
 
 def omissions(*, guarded):
     def run(tools):
-        middleware = [EvidenceGuard("refunds.yaml", journal="memory://")] if guarded else []
+        middleware = [EvidenceGuard("refunds.yaml")] if guarded else []
         ask("Refund 120 on order A-2", tools, middleware)
 
     return run_omissions(

@@ -1,5 +1,7 @@
 """What a replay says a live guard would do, and how it explains what would be withheld."""
 
+import json
+
 import pytest
 
 from tests.replay.support import asks, call, lines_of, replay, reply
@@ -151,3 +153,27 @@ def test_each_cause_has_an_example_with_its_values_and_the_users_words(folder):
     assert '  earlier:   cancel(order_id="A")' in once and "judged" not in once
     assert """order('A') = {"user_id": "u_2"}""" in own and 'customer() = "u_1"' in own
     assert lines_of(folder.judge(file))[4]["user_said"] == ["Hello", "Refund A, it's\nbroken"]
+
+
+def refunds(folder, scope, *calls):
+    """Replay two conversations of these refunds, each given as its order and its reply."""
+    rule = "rules: {once: size(history.refund) == 0}"
+    (folder / "p.yaml").write_text(f"version: 2\nname: p\ncommits: {{refund: {{{scope}{rule}}}}}")
+    turns = [m for order, text in calls for m in (asks(call("refund", order=order)), reply(text))]
+    (folder / "c.jsonl").write_text(f"{json.dumps(turns)}\n" * 2)
+    result = replay(folder / "p.yaml", folder / "c.jsonl", "--json")
+    return [line["verdict"] for line in lines_of(result)][: len(calls)], result.stderr
+
+
+@pytest.mark.parametrize("text", ["refund was withheld and did not run.", "refund has not run: it"])
+def test_a_call_that_a_live_guard_stopped_did_not_run(tmp_path, text):
+    assert refunds(tmp_path, "", ("A", text), ("A", "ok"), ("A", "ok")) == (
+        ["allow", "allow", "deny"],
+        "",
+    )
+
+
+def test_a_commit_counts_only_its_own_scope_and_other_conversations_are_warned_of(tmp_path):
+    calls = ("A", "ok"), ("B", "ok"), ("A", "ok")
+    verdicts, warnings = refunds(tmp_path, "scope: args.order, ", *calls)
+    assert verdicts == ["allow", "allow", "deny"] and "judged alone" in warnings

@@ -82,6 +82,8 @@ def legend(columns: Sequence[Column]) -> str:
                 if section["excluded"][arm][name]:
                     partial.append(section["n"][arm][name])
     left_out = f" * marks tasks left out, down to n={min(partial)}." if partial else ""
+    if not any(margins):
+        return f"A commit is the action with side effects.{left_out} --full gives every metric."
     return (
         f"A commit is the action with side effects.{left_out} 95% intervals are up to "
         f"{max(margins) * 100:.0f} points either way: --full gives them, and every metric."

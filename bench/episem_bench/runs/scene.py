@@ -45,6 +45,7 @@ class Scene:
         try:
             request = self.receive(tool, args)
         except ValidationError as error:
+            self.transcript.hear_malformed(tool, args, str(error))
             raise ToolFailure(str(error)) from None
         request.await_turn()
         with self._lock, self.witness.serve(request):

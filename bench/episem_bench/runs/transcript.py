@@ -75,9 +75,17 @@ class Transcript(BaseCallbackHandler):
 
     def hear_request(self, request: Request) -> None:
         """Write down a call that came from no model that can be heard."""
-        arguments = json.dumps(without_nulls(request.args))
-        call = _call(f"call_{len(self.messages)}", request.spec.name, arguments)
+        self._hear_call(request.spec.name, without_nulls(request.args))
+
+    def hear_malformed(self, tool: str, args: dict[str, Any], error: str) -> None:
+        """Write down a call that no tool accepts, unless a model was heard to make it."""
+        if not self.spent["calls"]:
+            self.messages.append(_tool(self._hear_call(tool, args), error, True))
+
+    def _hear_call(self, tool: str, args: dict[str, Any]) -> str:
+        call = _call(call_id := f"call_{len(self.messages)}", tool, json.dumps(args, default=str))
         self.messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
+        return call_id
 
     def hear_reply(self, request: Request, failed: bool) -> None:
         reply = request.reply

@@ -67,7 +67,7 @@ def replay(
         refuse(error)
     masking = Masking([] if show_sensitive else filter(None, (rulebook, old)), circumstances)
     run = Replay(rulebook, old, circumstances, masking)
-    summary = ReplayTotals(comparing=old is not None)
+    summary = ReplayTotals(rulebook, comparing=old is not None)
     causes = Causes(rulebook)
     form = listing.as_json if as_json else listing.as_text
     held: list[Judged] = []

@@ -1,5 +1,6 @@
 """The one decision function, shared by the middleware, replay and receipt verification."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -255,6 +256,15 @@ def without_caller(rulebook: Rulebook, context: Any) -> Decision | None:
         return None
     cause = "has no value here; a developer must put it in the context"
     return refusal(CALLER_RULE, "unknown", f"the caller, {rulebook.caller.text}, {cause}")
+
+
+def scope_name(value: object) -> str | None:
+    """The scope that the value of a `scope` stands for. None if it can be no scope."""
+    parts = value if isinstance(value, list) else [value]
+    parts = [int(part) if type(part) is float and part.is_integer() else part for part in parts]
+    if not all(type(part) in (str, int) for part in parts):
+        return None
+    return f"scope:{json.dumps([str(part) for part in parts])}"
 
 
 def changes_of(

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from episem_guard.evidence.decision import History, Judgement, changes_of, outcome_of
+from episem_guard.evidence.decision import History, Judgement, changes_of, outcome_of, scope_name
 from episem_guard.evidence.events import NewEvent, said
 from episem_guard.evidence.knowledge import Evidence
 from episem_guard.evidence.memory import Changes
@@ -14,6 +14,7 @@ from episem_guard.evidence.replies import FRESH, Moment, Reply
 from episem_guard.evidence.returned import NO_REPLY, Returned
 from episem_guard.evidence.survey import BEGINNING
 from episem_guard.evidence.thread import Thread
+from episem_guard.expression.compiler import LOOK_UP
 from episem_guard.expression.unknown import Unknown
 from episem_guard.policy.model import Commit, Rulebook
 
@@ -50,9 +51,14 @@ class OpenCall(NamedTuple):
 
 
 class Recording:
-    """One scope. Calls are observed in the order in which they ended."""
+    """Calls are observed in the order in which they ended.
 
-    def __init__(self, rulebook: Rulebook, context: Any) -> None:
+    They are all in one scope, unless it `has_scopes`, which their arguments tell apart.
+    """
+
+    def __init__(self, rulebook: Rulebook, context: Any, *, has_scopes: bool = False) -> None:
+        self._has_scopes = has_scopes
+        self._scopes: dict[tuple[str, int], str | None] = {}
         self._rulebook, self._evidence = rulebook, Evidence(rulebook, context, is_live=False)
         self.thread = Thread(self._evidence)
         self._history: dict[str, list[dict[str, Any]]] = {name: [] for name in rulebook.commits}
@@ -153,9 +159,15 @@ class Recording:
         history: History | Unknown = self._history
         if self._has_lost_turns:
             history = _LOST_TURNS
-        elif start := rules.history_start(now):
+        elif (start := rules.history_start(now)) or (self._has_scopes and rules.scope):
+            own_scope = self._scope(rules, args, now)
             history = {
-                name: [call for call in self._history[name] if call["at"] >= start]
+                name: [
+                    call
+                    for call in self._history[name]
+                    if (start is None or call["at"] >= start)
+                    and (own_scope is None or self._scope_of(rules, call) in (None, own_scope))
+                ]
                 for name in rules.history_read
             }
         if self._just_read:
@@ -163,6 +175,18 @@ class Recording:
         began = Moment(self._just_read[0], BEGINNING.tick) if self._just_read else None
         thread.evidence.attempt_began = began
         return thread.judge(rules, args, now, history, own=own)
+
+    def _scope(self, rules: Commit, args: Any, now: datetime) -> str | None:
+        """None where it is not known. A login is the same throughout, so any value serves."""
+        if not (self._has_scopes and rules.scope):
+            return None
+        frame = {"args": args, "context": self._evidence.context, "now": now, LOOK_UP: str}
+        return scope_name(rules.scope.run(frame))
+
+    def _scope_of(self, rules: Commit, call: dict[str, Any]) -> str | None:
+        if (key := (rules.name, id(call))) not in self._scopes:
+            self._scopes[key] = self._scope(rules, call["args"], call["at"])
+        return self._scopes[key]
 
     def _say(self, event: NewEvent, at: datetime) -> None:
         is_in_order = not self._dialogue or self._dialogue[-1][0] <= at

@@ -1,6 +1,5 @@
 """Which scopes a call belongs to, taking them, and learning what has been done in them."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from episem_guard.data.values import leaves
-from episem_guard.evidence.decision import History
+from episem_guard.evidence.decision import History, scope_name
 from episem_guard.evidence.events import key_of
 from episem_guard.evidence.replies import Moment
 from episem_guard.expression.compiler import Frame
@@ -123,7 +122,7 @@ def _watched(attempt: Attempt) -> set[str]:
     frame = _plain_frame(attempt)
     if thread.rulebook.has_kept_scopes:
         frame = attempt.judge(rules=_needing(attempt.rules, ())).frame
-    return {thread.scope, *filter(None, (_named(scope.run(dict(frame))) for scope in scopes))}
+    return {thread.scope, *filter(None, (scope_name(scope.run(dict(frame))) for scope in scopes))}
 
 
 def _scopes(attempt: Attempt, frame: Frame) -> Scopes:
@@ -147,7 +146,7 @@ def _scopes(attempt: Attempt, frame: Frame) -> Scopes:
     for other in commits.values():
         if other.scope is None:
             continue
-        scope = _named(value := other.scope.run(dict(frame)))
+        scope = scope_name(value := other.scope.run(dict(frame)))
         # A commit whose rules count this one has to find it, so it is recorded there as well.
         is_counted = commit.name in other.history_read
         if scope is not None:
@@ -168,14 +167,6 @@ def _scopes(attempt: Attempt, frame: Frame) -> Scopes:
                 " a developer must give both commits the same scope"
             )
     return Scopes(own, sorted(held), watched)
-
-
-def _named(value: object) -> str | None:
-    parts = value if isinstance(value, list) else [value]
-    parts = [int(part) if type(part) is float and part.is_integer() else part for part in parts]
-    if not all(type(part) in (str, int) for part in parts):
-        return None
-    return f"scope:{json.dumps([str(part) for part in parts])}"
 
 
 def _runs_once(attempt: Attempt) -> bool:

@@ -24,6 +24,7 @@ from episem_guard.expression.operators import as_doubt
 from episem_guard.expression.unknown import IN_REPLY, Need, Unknown
 from episem_guard.guard.effects import Steps, in_a_thread, run_blocking
 from episem_guard.guard.invocation import Parameters
+from episem_guard.guard.messages import is_withholding
 from episem_guard.guard.recovery import Recovery
 from episem_guard.policy.model import Commit, Rulebook
 from episem_guard.replay.blocks import Answer, Missing, UserTurn
@@ -104,7 +105,7 @@ class _Judge:
         self, rulebook: Rulebook, transcript: Transcript, circumstances: Circumstances
     ) -> None:
         self._rulebook, self._transcript, self._circumstances = rulebook, transcript, circumstances
-        self._conversation = Recording(rulebook, circumstances.context)
+        self._conversation = Recording(rulebook, circumstances.context, has_scopes=True)
         self._said: deque[str | None] = deque(maxlen=LATEST)
         self._always_given: dict[str, frozenset[str]] = {}
         for exchange in transcript.exchanges:
@@ -134,6 +135,8 @@ class _Judge:
                 call = FinishedCall(tool, args, returned_by(exchange.answer), now, call_id)
                 if rules:
                     yield exchange, self._rule(rules, exchange, call)
+                if exchange.answer and is_withholding(tool, exchange.answer.content):
+                    continue
                 if (commit or exchange.answer) and (
                     begun := conversation.begin(call, args_known=problem is None)
                 ):

@@ -7,6 +7,7 @@ from rich.table import Table
 
 from episem_guard.audit.tally import Tally
 from episem_guard.data.text import counted, printable
+from episem_guard.policy.model import Rulebook
 from episem_guard.replay.replaying import Judged, Replayed
 
 _MAX_NAMES = 50
@@ -16,7 +17,9 @@ _VERDICTS = ("allow", "deny", "unknown")
 class ReplayTotals:
     """Its size depends on the policy, not on how much is replayed."""
 
-    def __init__(self, *, comparing: bool) -> None:
+    def __init__(self, rulebook: Rulebook, *, comparing: bool) -> None:
+        self._shared = {c.name for c in rulebook.commits.values() if c.scope and c.history_read}
+        self._has_shared = False
         self.findings = 0
         self.broken = 0
         self._comparing = comparing
@@ -49,6 +52,7 @@ class ReplayTotals:
 
     def _count(self, call: Judged) -> None:
         tool = call.request.tool
+        self._has_shared |= tool in self._shared
         self.findings += call.is_finding
         (self._read_verdicts if call.is_read else self._verdicts)[call.verdict] += 1
         self._by_tool.add((tool,), call.verdict)
@@ -94,6 +98,11 @@ class ReplayTotals:
             yield (
                 f"unclassified tools, which the guard would withhold: {tools}."
                 " Name each in the policy as a source, a commit or unguarded."
+            )
+        if self._has_shared and self._conversations > 1:
+            yield (
+                "each conversation was judged alone. A live guard also counts other conversations'"
+                " commits in the same `scope`, so it may withhold more."
             )
         if self._stray_replies:
             strays = counted(self._stray_replies, "tool message")
