@@ -297,7 +297,7 @@ def test_a_command_that_cannot_run_is_refused(tmp_path, monkeypatch, options, ca
 
 def test_a_call_with_arguments_that_no_tool_accepts_is_in_the_transcript(tmp_path):
     code = """Client().call("pay_invoice", invoice_id="I", amount="$42,800"); print("Done.")"""
-    run(tmp_path, *WORKED_EXAMPLE, *SMALL, *program(code))
+    run(tmp_path, *SMALL, *program(code))
     for rollout in logged(tmp_path):
         call, error = rollout["messages"][1:3]
         assert "$42,800" in call["tool_calls"][0]["function"]["arguments"]

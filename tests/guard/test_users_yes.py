@@ -203,3 +203,12 @@ def test_the_user_is_asked_first_and_again_after_an_edit(shop):
     receipt = chat.call("pay", {"amount": 500}).receipt
     assert (receipt.consent.by, receipt.approval.decision, shop.done) == ("user", "edit", [500])
     shop.verify()
+
+
+def test_the_question_says_if_the_same_call_was_already_made(shop):
+    chat, questions = shop.chat(ASKS), []
+    for order in ("A-1", "A-2", "A-1"):
+        chat.call("cancel", {"order_id": order})
+        questions.append(agree(chat))
+        assert chat.call("cancel", {"order_id": order}).status == "ran"
+    assert ["already made" in each for each in questions] == [False, False, True]

@@ -246,7 +246,17 @@ async def test_the_run_ends_with_the_users_question_and_a_yes_runs_the_call_once
     question = await chat.say("Pay.", [("pay", {"amount": 5})])
     assert (question.startswith(QUESTION), "amount: 5" in question, till.paid) == (True, True, [])
     assert (await agree(chat, [("pay", {"amount": 5})]), till.paid) == ("Done.", [5])
-    assert (await chat.say("Yes", [("pay", {"amount": 5})]), till.paid) == (question, [5])
+    assert "already made" in await chat.say("Yes", [("pay", {"amount": 5})])
+    assert till.paid == [5]
+
+
+async def test_a_yes_on_another_branch_does_not_answer_the_latest_question(start, till):
+    chat = start(ASKING, till.tools())
+    await chat.say("Pay.", [("pay", {"amount": 5})])
+    branch = list(chat.history)
+    question = await chat.say("No.", PAY)
+    chat.history = branch
+    assert (await chat.say("Yes", PAY), till.paid) == (question, [])
 
 
 @pytest.mark.parametrize("reply", ["No.", "Yes, but not today", "Thanks"])

@@ -412,6 +412,7 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
         shown = attempt.redactor(decision).args()
         chosen = {name: shown[name] for name in attempt.invocation.given if name in shown}
         description = messages.for_user(attempt.tool, texts, chosen | shown)
+        description += messages.MADE_BEFORE * _was_made(attempt)
     else:
         description = messages.for_reviewer(thread.rulebook, attempt.rules, decision, texts)
         if twin := _twin(attempt, review):
@@ -456,6 +457,16 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
     yield from thread.write([("asked", question.id, body_of(question))])
     yield from withdraw(attempt, replaced)
     return question
+
+
+def _was_made(attempt: Attempt) -> bool:
+    """Whether an equal call has used a yes. A run that failed afterwards may have hidden that."""
+    log = attempt.host.thread.log
+    spent = chat.spent_answers(log)
+    made = (
+        question_in(each) for each in log.of("proposed") if (each.body or {}).get("id") in spent
+    )
+    return any(q and q.tool == attempt.tool and _as_in(q, attempt.invocation) for q in made)
 
 
 def _twin(attempt: Attempt, review: Review) -> str | None:

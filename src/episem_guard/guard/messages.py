@@ -16,6 +16,7 @@ from episem_guard.policy.model import Commit, Rulebook
 
 _MAX_LISTED = 20
 _MAX_SUBJECT = 200
+MADE_BEFORE = "\n  (The same call was already made in this conversation. A yes makes it again.)"
 NOTHING_CHANGED = (
     "\nThis same call was withheld before, and nothing has changed since."
     " Repeating it will not help."

@@ -32,6 +32,7 @@ Inventory = Mapping[str, Collection[str] | None]
 
 NOT_TEXT = "but the user cannot be asked, since this agent's output is not plain text."
 NOT_ON_TOP = "but the user cannot be asked, since the top-level agent does not have this guard."
+_PUT_AFTER = "put_after"
 _logger = logging.getLogger("episem_guard")
 
 
@@ -199,12 +200,17 @@ class Place:
         return self.shared.rulebook.name, self.thread_id
 
     def hear(
-        self, texts: Sequence[str | None], *, earlier: int, has_turn: bool, follows: str | None
+        self,
+        texts: Sequence[str | None],
+        *,
+        earlier: int,
+        has_turn: bool,
+        follows: str | Collection[str] | None,
     ) -> Steps[None]:
         """Take in the user's new messages, at the start of a top-level run.
 
         The input holds `earlier` messages of theirs, and perhaps a turn of the model's. `follows`
-        is the text that came just before the new ones, where the input shows any.
+        is the text that came just before the new ones, or the ids of the calls whose replies did.
         """
         shared, thread = self.shared, self.thread
         if not shared.rulebook.remembers:
@@ -218,10 +224,18 @@ class Place:
             yield from thread.refresh()
             if texts and earlier and thread.log.latest_said() is None:
                 yield from self.miss()
-            put = chat.open_put(thread)
-            may_answer = put is None or follows is None or put.text in follows
+            may_answer = self._is_last_put(follows)
             for text in texts:
                 yield from chat.hear(shared, thread, text, may_answer=may_answer)
+
+    def _is_last_put(self, follows: str | Collection[str] | None) -> bool:
+        """False if the input ends elsewhere than at the open question, as another branch does."""
+        if (put := chat.open_put(self.thread)) is None or follows is None:
+            return True
+        if isinstance(follows, str):
+            return put.text in follows
+        event = self.thread.get(_PUT_AFTER, put.id)
+        return any(name in follows for name in ((event and event.body) or {}).get("calls", ()))
 
     def miss(self, text: str | None = None) -> Steps[None]:
         """Note a message that the guard was not given, unless it is the one that it heard last."""
@@ -233,9 +247,14 @@ class Place:
             if text is None or not ("missed" in said or said.get("text") == text):
                 yield from chat.hear(self.shared, thread, None, is_missed=True)
 
-    def put(self) -> Steps[str | None]:
-        """Give the question with which the run is to end, if a call waits for the user."""
+    def put(self, after: Sequence[str] = ()) -> Steps[str | None]:
+        """Give the question with which the run is to end, if a call waits for the user.
+
+        Where the history will not hold it, `after` has the ids of the calls at which that ends.
+        """
         question = None if self.cannot_ask_user else (yield from chat.put(self.shared, self.thread))
+        if question and after:
+            yield from self.thread.write([(_PUT_AFTER, question.id, {"calls": list(after)})])
         return question and question.text
 
     def hold(

@@ -39,6 +39,7 @@ MAX_USERS = 1_000
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _METADATA = "/.well-known/oauth-protected-resource"
 _SESSION = "mcp-session-id"
+_TIME_TO_CHECK = 2.0
 _FLUSH = 5.0
 """Seconds for the last results to be written."""
 
@@ -194,13 +195,15 @@ class _Admission:
         self._posts = 0
         self._sessions: OrderedDict[str, _Owned] = OrderedDict()
         """The least recently used first."""
+        self._awaited: set[str | None] = set()
+        """Who got a reply while the proxy was stopping. A client may list tools to check it."""
 
     def around(self, app: ASGIApp) -> ASGIApp:
         async def admit(scope: Scope, receive: Receive, send: Send) -> None:
             user = scope.get("user")
             if scope.get("path") != PATH or (user is not None and not user.is_authenticated):
                 await app(scope, receive, send)
-            elif self._proxy.is_stopping:
+            elif self._proxy.is_stopping and _subject_of(user) not in self._awaited:
                 await _refusal(503, "The proxy is stopping.")(scope, receive, send)
             elif user is not None and self._requests[_subject_of(user)] >= MAX_REQUESTS_EACH:
                 await _refusal(429, "You have too many open requests.")(scope, receive, send)
@@ -220,6 +223,8 @@ class _Admission:
             session = _Owned(user)
 
         async def watched(message: Message) -> None:
+            if self._proxy.is_stopping and scope["method"] == "POST":
+                self._awaited.add(subject)
             if message["type"] == "http.response.start":
                 given, status = Headers(raw=message["headers"]).get(_SESSION), message["status"]
                 if given and not name and status < 400:
@@ -257,6 +262,8 @@ class _Admission:
         end = asyncio.get_running_loop().time() + _FLUSH
         while self._posts and asyncio.get_running_loop().time() < end:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
+        if self._awaited:
+            await asyncio.sleep(_TIME_TO_CHECK)
         for name in list(self._sessions):
             await self._end(name)
 

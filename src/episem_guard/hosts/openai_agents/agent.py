@@ -214,7 +214,9 @@ class _Asking:
         self, context: RunContextWrapper[Any], results: list[FunctionToolResult]
     ) -> ToolsToFinalOutputResult:
         run = self._guard._run_of(context)
-        if not run.is_nested and (question := await run_async(run.place(context).put())):
+        replies: list[Any] = [each.run_item.raw_item for each in results if each.run_item]
+        after = [str(each.get("call_id")) for each in replies if isinstance(each, dict)]
+        if not run.is_nested and (question := await run_async(run.place(context).put(after))):
             return ToolsToFinalOutputResult(is_final_output=True, final_output=question)
         return await check_for_final_output_from_tools(cast(Any, self), results, context)
 

@@ -211,7 +211,10 @@ def _listen(place: Place, given: list[Any] | None, shown: list[Any]) -> Steps[No
         return (yield from place.miss(users[-1] if users else None))
     count = len(list(takewhile(lambda each: _role(each) == "user", reversed(items))))
     before = items[: len(items) - count]
-    follows = (_words(before[-1]) or "") if before and _role(before[-1]) == "assistant" else None
+    replies = takewhile(lambda each: _role(each) is None and "output" in each, reversed(before))
+    follows: str | list[str] | None = [str(each.get("call_id")) for each in replies] or None
+    if before and _role(before[-1]) == "assistant":
+        follows = _words(before[-1]) or ""
     texts = users[len(users) - count :]
     yield from place.hear(texts, earlier=len(users) - count, has_turn=bool(before), follows=follows)
     if users and not texts:
