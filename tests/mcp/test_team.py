@@ -363,6 +363,8 @@ async def test_a_hang_up_signal_reloads_and_a_stop_finishes_commits(tmp_path):
             assert (await team.post(team.issuer.token("cy"))).status_code == 503
             team.odd.set("go")
             assert await paying == ["paid", "paid"]
+            # A client that has not listed the tools does so now, to check the reply.
+            assert all([(await client.list_tools()).tools for client in (old, new)])
         await until(lambda: team.proxy.process.poll() is not None)
     assert team.proxy.process.returncode == 0 and "Traceback" not in log.read_text()
 
