@@ -368,14 +368,17 @@ def test_another_value_for_the_login_of_a_scope_is_a_changed_scope(shop):
     assert "accept-scope" in pay(moved).message and len(shop.done) == 1
 
 
-def test_a_read_stays_after_a_commit_though_the_clock_jumps_ahead(durable_url, monkeypatch):
+@pytest.mark.parametrize("hours_back", [0, 1])
+def test_a_read_stays_after_a_commit_though_the_clock_jumps(durable_url, monkeypatch, hours_back):
     facts = FACTS.replace("  order:\n", "  order:\n    read_by: agent\n    max_age: 2h\n")
     body = "commits: {cancel: {rules: {open: '!order(args.order_id).paid'}}}"
     shop, order = Shop(durable_url), {"order_id": "A-1"}
     with time_machine.travel(datetime.now(UTC)) as clock:
         first, second = (shop.chat(body, facts=facts) for _ in range(2))
-        for tool in ("get_order", "cancel", "get_order"):
-            first.call(tool, order)
+        first.call("get_order", order)
+        first.call("cancel", order)
+        clock.shift(timedelta(hours=-hours_back))
+        first.call("get_order", order)
         clock.shift(timedelta(hours=1))
         monkeypatch.setattr(events, "_IMPORT", "another process")
         assert [second.call("cancel", order).status for _ in range(2)] == ["ran", "withheld"]

@@ -61,6 +61,19 @@ class PastRead(NamedTuple):
     turn: str | None
 
 
+class CommitEnd(NamedTuple):
+    at: datetime
+    """By the journal's clock."""
+    tick: int
+    is_shared: bool
+    """The commit is this thread's, and its tick is the same for every worker."""
+
+    def precedes(self, event: Event, body: Mapping[str, Any]) -> bool:
+        """Whether it came before the read of which this is the reply."""
+        began = event.at - timedelta(seconds=body["took"])
+        return self.at <= began or (self.is_shared and self.tick < body["tick"])
+
+
 class Viewpoint(NamedTuple):
     """What a host knows of the conversation, beside the log."""
 
@@ -152,15 +165,15 @@ class Log:
         replies = (reply for event, reply in self._entries.values() if event.kind == "kept")
         return next((r for r in replies if r is None or r.tool != "user"), None)
 
-    def put_after(self, ends: Sequence[tuple[datetime, int]]) -> None:
+    def put_after(self, ends: Sequence[CommitEnd]) -> None:
         """Move another worker's replies after the commits that the journal saw end before them.
 
         Only where a clock is plainly off, since the journal times a read a little late.
         """
         for event, reply in self._entries.values():
             if reply and event.body and event.kind == "shown" and is_anothers_reply(event):
-                began = event.at - timedelta(seconds=event.body["took"])
-                ended = max((tick for at, tick in ends if at <= began), default=reply.began.tick)
+                before = (end.tick for end in ends if end.precedes(event, event.body))
+                ended = max(before, default=reply.began.tick)
                 if ended - reply.began.tick > _PLAINLY_OFF:
                     reply.began = Moment(reply.began.at, ended + 1)
 

@@ -12,6 +12,7 @@ from typing import TypeVar
 from episem_guard.evidence.context import Context
 from episem_guard.evidence.events import Event, NewEvent, is_anothers_reply, this_process
 from episem_guard.evidence.knowledge import Conflicts, Evidence
+from episem_guard.evidence.memory import CommitEnd
 from episem_guard.evidence.replies import Moment, tick
 from episem_guard.evidence.thread import Thread
 from episem_guard.guard.effects import Steps, to_its_end
@@ -56,8 +57,7 @@ class LiveThread(Thread):
         """The guarded reads of which the log is known to say that they were not all counted."""
         self._positions: dict[str, int] = {}
         self._taken: dict[str, int] = {}
-        self._ends: deque[tuple[datetime, int]] = deque(maxlen=_MAX_ENDS)
-        """When the latest commits ended, by the journal's clock and by ticks."""
+        self._ends: deque[CommitEnd] = deque(maxlen=_MAX_ENDS)
 
     def apart(self) -> "LiveThread":
         """The same conversation with no evidence, for a reply that no other call may rest on."""
@@ -147,7 +147,8 @@ class LiveThread(Thread):
             # Another policy's names for facts say nothing about ours.
             facts = change.changes if change.policy_digest == self.rulebook.digest else None
             if self.rulebook.shown_tools and change.at and change.ended is not None:
-                self._ends.append((change.at, change.ended))
+                is_shared = change.is_local and scope == self.scope
+                self._ends.append(CommitEnd(change.at, change.ended, is_shared))
             if change.lingers:
                 lingering[change.receipt_id] = facts
                 self.own_receipts.discard(change.receipt_id)

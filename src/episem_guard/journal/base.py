@@ -93,6 +93,8 @@ class Change(NamedTuple):
     """It was abandoned, and may still take effect. Then `ended` is None."""
     at: datetime | None = None
     """Its end by the journal's clock, if other processes share the journal."""
+    is_local: bool = False
+    """`ended` is the very tick of a machine that every worker is on."""
 
 
 def digest(text: str) -> str:

@@ -113,13 +113,14 @@ def _change(row: tuple[Any, ...], clock: Clock, own: int | None, is_local: bool)
     else:
         ended = own_tick if worker == own and own_tick is not None else clock.latest_tick(at)
         # A machine's ticks are exact and never jump. Those from before a reboot mean nothing.
-        if is_local and own_tick is not None and ended - _TICK_MARGIN <= own_tick <= clock.tick:
-            ended = own_tick
+        is_local &= own_tick is not None and ended - _TICK_MARGIN <= own_tick <= clock.tick
+        ended = own_tick if is_local else ended
     changes = decode(listed)
     if changes is not None:
         changes = [(fact, None if of is None else tuple(of)) for fact, of in changes]
     end = None if ended is None else history.moment(at)
-    return Change(position, json.loads(f'"{receipt_id}"'), policy, changes, ended, lingers, end)
+    name = json.loads(f'"{receipt_id}"')
+    return Change(position, name, policy, changes, ended, lingers, end, is_local)
 
 
 class ClaimQueries:
