@@ -90,6 +90,8 @@ class Call:
     reply: Record | None = None
     question: Question | None = None
     """The one that is open, as far as the application knows."""
+    maybe_open: Question | None = None
+    """One whose answer may not have arrived."""
     is_rejected: bool = False
     is_settled: bool = False
     """The guard has turned it down for its rejection, which no pruning undoes."""
@@ -342,7 +344,9 @@ class Model:
         if old and not any(each.question is old for each in self._about(call)):
             new.hours += old.hours
             new.step, new.sure = old.step, old.sure
-        call.question = new
+        if call.maybe_open:
+            new.hours += call.maybe_open.hours
+        call.question, call.maybe_open = new, None
 
     def person_answers(self, thread_id, call, question, decision, edited=None):
         is_usable = decision != "reject" and question.is_in_time(self.hour, surely=False)
@@ -356,7 +360,7 @@ class Model:
         return answer
 
     def answer_may_be_lost(self, answer):
-        answer.sure = False
+        answer.sure, answer.call.maybe_open = False, answer.question
         if answer.decision != "approve":
             answer.call.is_rejected = answer.call.needs_approval = False
 
