@@ -51,6 +51,8 @@ class NotStored(Unusable):
     __slots__ = ()
 
 
+# A union in `isinstance` would be built anew for every value.
+_HOLDERS, _APART = (dict, list), (bool, Unusable)
 NOT_STORED = NotStored("<not stored>")
 PLACEHOLDER = Blank("<placeholder>")
 DISPUTED = Blank("<disputed>")
@@ -249,7 +251,7 @@ _JSON = json.JSONDecoder(object_pairs_hook=without_repeats, parse_float=exact, p
 
 def leaves(value: Any) -> Iterator[Any]:
     """Every scalar in a plain value."""
-    if isinstance(value, dict | list):
+    if isinstance(value, _HOLDERS):
         for item in value.values() if isinstance(value, dict) else value:
             yield from leaves(item)
     else:
@@ -257,7 +259,7 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def is_usable(value: Any) -> bool:
-    if isinstance(value, dict | list):
+    if isinstance(value, _HOLDERS):
         return all(map(is_usable, value.values() if isinstance(value, dict) else value))
     return type(value) is not Unusable
 
@@ -268,7 +270,7 @@ def frozen(value: Any) -> Hashable:
         return frozenset((key, frozen(item)) for key, item in value.items())
     if isinstance(value, list):
         return tuple(map(frozen, value))
-    key: Hashable = (id(type(value)), value) if isinstance(value, bool | Unusable) else value
+    key: Hashable = (id(type(value)), value) if isinstance(value, _APART) else value
     return key
 
 

@@ -41,7 +41,7 @@ _LOST_HISTORY = Unknown(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Judgement:
     decision: Decision
     wanted: dict[Need, Finding]
@@ -147,23 +147,24 @@ def judge(
         question = "\n".join(texts) or None
         asking = {"confirm": bool(entries), "question": question, "confirmations": entries}
 
-    missing = [
-        MissingFact(
-            name=need.fact,
-            subject=rulebook.facts[need.fact].subject(need.subject),
-            reason=found[need].reason,
-            fields=fields,
-            detail=found[need].detail,
+    missing: list[MissingFact] = []
+    wanted: dict[Need, Finding] = {}
+    for need, fields in gaps.items():
+        wanted[need] = gap = found[need]
+        subject = rulebook.facts[need.fact].subject(need.subject)
+        missing.append(
+            MissingFact(
+                name=need.fact, subject=subject, reason=gap.reason, fields=fields, detail=gap.detail
+            )
         )
-        for need, fields in gaps.items()
-    ]
-    wanted = [*gaps, *(gap.need for doubt in doubts for gap in doubt.gaps)]
+    for doubt in doubts:
+        wanted.update((each.need, found[each.need]) for each in doubt.gaps)
     facts = [record for finding in found.values() for record in finding.records]
     decision = Decision(
         verdict=verdict, rules=rules, facts=facts, missing=missing, said=said, **asking
     )
     own = None if type(result) is Unknown else result
-    return Judgement(decision, {need: found[need] for need in wanted}, frame, found, own)
+    return Judgement(decision, wanted, frame, found, own)
 
 
 def is_unworded(decision: Decision) -> bool:

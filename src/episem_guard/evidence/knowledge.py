@@ -87,6 +87,8 @@ class Evidence:
 
     def absorb(self) -> None:
         """Take in the replies that were added, in order, noting any conflict as it arises."""
+        if not self._pending:
+            return
         with self.lock:
             self._pending_size = 0
             while self._pending:

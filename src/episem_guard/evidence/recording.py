@@ -1,6 +1,7 @@
 """A conversation made of finished calls, with no agent or journal: for `Ledger` and `replay`."""
 
 from bisect import insort
+from collections import deque
 from copy import copy
 from datetime import UTC, datetime, timedelta
 from operator import itemgetter
@@ -67,7 +68,7 @@ class Recording:
         self._has_lost_turns = False
         self._dialogue: list[tuple[datetime, NewEvent]] = []
         """Messages and the commits that spend them, by time."""
-        self._just_read: list[datetime] = []
+        self._just_read: deque[Moment] = deque()
 
     def hear(self, text: str | None, at: datetime) -> None:
         """None is a message that has no text, or is not known to be the user's."""
@@ -130,7 +131,7 @@ class Recording:
         if call.tool in rulebook.readers:
             self._evidence.add(reply)
             self._evidence.absorb()
-            self._just_read += [call.at] * call.is_timed_on_arrival
+            self._just_read += [Moment(call.at, BEGINNING.tick)] * call.is_timed_on_arrival
         keeping = thread.keeping(reply)
         showing = [] if call.by_guard else thread.showing(reply, None, call.at)
         read = None if is_commit or call.by_guard else rulebook.reads.get(call.tool)
@@ -170,10 +171,9 @@ class Recording:
                 ]
                 for name in rules.history_read
             }
-        if self._just_read:
-            self._just_read = [at for at in self._just_read if now - at <= FRESH]
-        began = Moment(self._just_read[0], BEGINNING.tick) if self._just_read else None
-        thread.evidence.attempt_began = began
+        while self._just_read and now - self._just_read[0].at > FRESH:
+            self._just_read.popleft()
+        thread.evidence.attempt_began = self._just_read[0] if self._just_read else None
         return thread.judge(rules, args, now, history, own=own)
 
     def _scope(self, rules: Commit, args: Any, now: datetime) -> str | None:

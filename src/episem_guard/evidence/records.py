@@ -84,6 +84,6 @@ class Decision(Frozen):
     missing: list[MissingFact]
     confirm: bool = False
     question: str | None = None
-    confirmations: list[Confirmation] = []
-    said: dict[str, bool] = Field(default={}, exclude=True, repr=False)
+    confirmations: list[Confirmation] = Field(default_factory=list)
+    said: dict[str, bool] = Field(default_factory=dict, exclude=True, repr=False)
     """What `said` answered, for the receipt."""

@@ -69,7 +69,7 @@ def compile_loop(
 
     def run(frame: Frame) -> Any:
         holder = over(frame)
-        if not isinstance(holder, list | dict):
+        if not isinstance(holder, (list, dict)):
             return mismatch("a loop", holder)
         if exhausted := spend(len(holder), frame):
             return exhausted

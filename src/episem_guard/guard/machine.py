@@ -6,7 +6,7 @@ Each stage takes the state, and returns the next stage with what has changed.
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextvars import Context, copy_context
+from contextvars import Context, ContextVar, copy_context
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple, TypedDict
@@ -31,6 +31,8 @@ from episem_guard.guard.questions import Question
 from episem_guard.journal.base import ConflictError, Recorded
 
 _MAX_LAPS = 5
+UNSET_FOR_THE_MACHINE: list[ContextVar[Any]] = []
+"""Variables by which a host has LangChain watch every graph."""
 _NO_QUESTION = withheld("")
 
 
@@ -312,6 +314,8 @@ def _empty() -> Context:
     """A context in which LangSmith would not start a trace of its own for the machine."""
 
     def capture() -> Context:
+        for variable in UNSET_FOR_THE_MACHINE:
+            variable.set(None)
         with tracing_context(enabled=False):
             return copy_context()
 

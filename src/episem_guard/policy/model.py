@@ -162,7 +162,7 @@ class ChangedFact:
     written: Node | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Commit:
     """A tool with rules. A guarded read is one too, with no scope or changes."""
 
@@ -200,7 +200,7 @@ class Commit:
     placeholders: Placeholders = field(default_factory=lambda: Placeholders(()))
     """Those of that reply."""
 
-    @property
+    @cached_property
     def reads_result(self) -> bool:
         return any(rule.reads_result for rule in self.rules)
 

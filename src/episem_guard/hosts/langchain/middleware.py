@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from inspect import signature
 from os import PathLike
 from typing import Any, Unpack, cast
 
@@ -244,6 +245,11 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         journal_id = (yield from self._journal_id()) if is_commit else self._identity
         host = LangChainHost(shared, self._sources, request, handler, journal_id)
         return cast(Output, (yield from receive(host, request)))
+
+
+# LangChain's tracing reads these signatures at every step.
+for _hook in ("wrap_tool_call", "awrap_tool_call", "wrap_model_call", "awrap_model_call"):
+    vars(EvidenceGuard)[_hook].__signature__ = signature(vars(EvidenceGuard)[_hook])
 
 
 def _require_fit(shared: Shared, present: Mapping[str, BaseTool]) -> None:

@@ -17,6 +17,7 @@ from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tracers.context import register_configure_hook
 
+from episem_guard.guard.machine import UNSET_FOR_THE_MACHINE
 from episem_guard.guard.settings import Shared
 from episem_guard.guard.threads import LiveThread
 from episem_guard.hosts.langchain import internals
@@ -159,4 +160,6 @@ def has_other_handlers(config: RunnableConfig) -> bool:
 
 def watch() -> None:
     """From now on, LangChain adds the handler to every run that starts."""
-    register_configure_hook(ContextVar("episem_watcher", default=_watcher), inheritable=True)
+    variable: ContextVar[Any] = ContextVar("episem_watcher", default=_watcher)
+    register_configure_hook(variable, inheritable=True)
+    UNSET_FOR_THE_MACHINE.append(variable)
