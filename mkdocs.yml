@@ -85,6 +85,7 @@ nav:
       - The benchmark: benchmark.md
       - Benchmark results: benchmark-results.md
       - Adding tasks: benchmark-families.md
+      - The simulation: simulation.md
       - Speed: speed.md
 
 plugins:
@@ -119,4 +120,4 @@ plugins:
         Reference:
           [policy.md, replies.md, expressions.md, withheld.md, guard.md, asking.md, api.md, commands.md,
            checking.md, omission-testing.md, replay.md, journal.md, receipts.md, traces.md]
-        Evidence: [airline.md, mcp-servers.md, benchmark*.md, speed.md]
+        Evidence: [airline.md, mcp-servers.md, benchmark*.md, simulation.md, speed.md]

@@ -72,11 +72,13 @@ class ToolSchema:
         else:
             try:
                 fault = self._of_reply.fault(returned.artifact[STRUCTURED])
-                why = fault and f"it fails at {'.'.join(map(str, fault.absolute_schema_path))}"
+                if fault is None:
+                    return returned
+                why = f"it fails at {'.'.join(map(str, fault.absolute_schema_path))}"
             except UncheckableError as error:
                 why = str(error)
         detail = f"the reply does not meet its tool's `outputSchema`: {why}; mend the server"
-        is_broken = why and not (returned.problem and returned.problem.reason == "invalid")
+        is_broken = not (returned.problem and returned.problem.reason == "invalid")
         return replace(returned, problem=Problem("invalid", detail)) if is_broken else returned
 
 
