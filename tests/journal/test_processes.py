@@ -207,6 +207,8 @@ def test_another_workers_commit_is_dated_by_its_age_on_the_database(durable_url,
     journal = opened(durable_url)
     commit(journal)
     sql(durable_url, "UPDATE episem_commits SET ended = ended - 600000000, worker = 1")
+    # As from another machine, or from before a reboot.
+    sql(durable_url, "UPDATE episem_commits SET ended_tick = ended_tick * 2")
     (change,) = changes(journal)
     assert 599 < (tick() - change.ended) / 1e9 < 700
     assert changes(journal, within=500) == []
