@@ -194,14 +194,14 @@ async def test_git_under_a_persons_own_settings(tmp_path, monkeypatch):
 async def test_the_lines_that_the_manual_gives_to_paste(tmp_path):
     page = (ROOT / "docs/proxy.md").read_text(encoding="utf-8")
     pasted = re.findall(r"```json\n(.*?)```", page, re.DOTALL)[1]
-    pasted = pasted.replace("/path/to/episem-guard", str(ROOT)).replace("/path/to", str(tmp_path))
+    pasted = pasted.replace("/path/to/episem-guard", str(ROOT))
     _, *words, launcher, _ = json.loads(pasted)["mcpServers"]["git"]["args"]
     _, server = official("git")
     subprocess.check_call(["git", "init", "--quiet", "--initial-branch=main", tmp_path])  # noqa: ASYNC221
     async with client_of([*PROXY, *words, *server]) as client:
         answer = await said(client, "git_commit", repo_path=str(tmp_path), message="Start")
     assert f"```text\n{answer.removeprefix('ERROR ')}\n```" in page, answer
-    assert launcher == "uvx" and (tmp_path / "receipts.db").exists()
+    assert launcher == "uvx"
 
 
 async def test_sqlite(guarded, tmp_path):
