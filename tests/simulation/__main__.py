@@ -41,8 +41,9 @@ def main(
     host: Annotated[list[str] | None, _choices(HOSTS)] = None,
     journal: Annotated[list[str] | None, _choices(JOURNALS)] = None,
     topic: Annotated[list[str] | None, _choices(TOPICS)] = None,
+    keep_going: Annotated[bool, typer.Option(help="Go on after a failure.")] = False,
 ):
-    """Hold real guards to the model, for a minute by default. Exits with 1 at the first failure."""
+    """Hold real guards to the model, for a minute by default. Exits with 1 on a failure."""
     journals = journal or JOURNALS
     if "postgres" in journals and not os.environ.get("EPISEM_TEST_POSTGRES"):
         raise typer.BadParameter("set EPISEM_TEST_POSTGRES, or give --journal memory or sqlite")
@@ -50,15 +51,17 @@ def main(
     tallies = {pair: Counter() for pair in product(host or HOSTS, journals)}
     print(f"The first seed is {first}.", flush=True)
     began = time.monotonic()
-    until, failure = began + (60 * minutes + seconds or 60), None
+    until, failures = began + (60 * minutes + seconds or 60), 0
     for number, pair in ((number, pair) for number in count(first) for pair in tallies):
-        failure = try_seed(*pair, number, tallies[pair], topic or TOPICS)
-        if failure or time.monotonic() > until:
+        if failure := try_seed(*pair, number, tallies[pair], topic or TOPICS):
+            failures += 1
+            print(failure.shortened(), flush=True)
+        if (failure and not keep_going) or time.monotonic() > until:
             break
     _print_table(tallies)
     print(f"{time.monotonic() - began:,.0f} s, of which {time.process_time():,.0f} s of CPU.")
-    print(failure.shortened() if failure else "Nothing was found.")
-    raise typer.Exit(1 if failure else 0)
+    print(f"Runs that failed: {failures}." if failures else "Nothing was found.")
+    raise typer.Exit(1 if failures else 0)
 
 
 def _print_table(tallies):

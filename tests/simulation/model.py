@@ -87,6 +87,9 @@ class Call:
     began: bool = False
     took_effect: bool = False
     in_doubt: bool = False
+    met_fault: bool = False
+    may_have_begun: bool = False
+    """It was cut off, and the record of how far it got has been pruned or erased."""
     reply: Record | None = None
     question: Question | None = None
     """The one that is open, as far as the application knows."""
@@ -172,7 +175,7 @@ class Model:
 
     def owes(self, call):
         """The ways in which the call may end, if `withheld` is not one of them."""
-        if call.tool not in READS and (call.began or call.in_doubt):
+        if call.tool not in READS and (call.began or call.in_doubt or call.may_have_begun):
             return None
         if call.name != self.name_of(call.tool) or self._about(call, "reject"):
             return None
@@ -456,7 +459,7 @@ class Model:
         call.in_doubt = True
 
     def commit_meets_fault(self, call):
-        thread = self.threads[call.thread]
+        thread, call.met_fault = self.threads[call.thread], True
         unsure = {"cancel": thread.messages[-1:], "log_out": thread.messages[-1:]}
         unsure["create"] = thread.drafts[call.args.get("draft")]
         for each in [*unsure.get(call.tool, ()), *filter(None, [call.reply])]:
@@ -536,6 +539,7 @@ class Model:
             each.sure = False
         for call in calls:
             call.is_rejected &= call.is_settled
+            call.may_have_begun |= call.met_fault
         for each in self.payments:
             each.is_legible &= each.call.thread != thread_id or each.step >= before
 

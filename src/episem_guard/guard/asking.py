@@ -415,7 +415,8 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
         description += messages.MADE_BEFORE * _was_made(attempt)
     else:
         description = messages.for_reviewer(thread.rulebook, attempt.rules, decision, texts)
-        if twin := _twin(attempt, review):
+        # A client may make the call anew to bring its answer, and must then get the same form.
+        if not host.elicits and (twin := _twin(attempt, review)):
             description += messages.also_asked(twin)
     sent, given = _plainly(attempt.sent.given), _plainly(attempt.invocation.given)
     names_only = inputs.history and {tool: [] for tool in inputs.history}
