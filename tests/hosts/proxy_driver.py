@@ -12,6 +12,9 @@ from episem_guard.hosts.mcp.users import User
 from tests.hosts.drivers import CONTEXT, Python, Result
 from tests.mcp.in_process import proxied
 
+_STATES = {}
+"""What a client sends back with its answer, to whichever proxy. It names the question."""
+
 
 class ManyThreads(Proxy):
     def _user_of(self, context):
@@ -48,10 +51,14 @@ class Proxied(Python):
         if answer is not None:
             content = {"approve": answer["type"] == "approve"}
             responses = {"approval-": types.ElicitResult(action="accept", content=content)}
-            options |= {"input_responses": responses, "request_state": call_id}
+            options |= {
+                "input_responses": responses,
+                "request_state": _STATES.get(call_id, call_id),
+            }
         result = await client.session.call_tool(tool, args, allow_input_required=True, **options)
         if isinstance(result, types.InputRequiredResult):
             (question,) = result.input_requests.values()
+            _STATES[call_id] = result.request_state
             return Result("paused", question.params.message)
         text = "".join(block.text for block in result.content)
         return Result("withheld" if result.is_error else "ran", text)

@@ -25,8 +25,9 @@ class Fault:
         self.kind, self._left = (kind, int(number)) if number.isdigit() else (text, None)
         self.has_struck = self.is_dead = False
         self.hang_up = lambda: None
+        self._has_waited = False
         self.meanwhile = None
-        """Work that another worker does just after this one's first use of the journal."""
+        """Work that another worker does just after this one has read the thread's log."""
         self._lock = threading.Lock()
 
     def strikes(self, *kinds):
@@ -47,9 +48,13 @@ class Fault:
         if self.is_dead or kind in ("away", "blip"):
             raise JournalError("the journal cannot be reached")
         result = work()
-        meanwhile, self.meanwhile = self.meanwhile, None
-        if meanwhile:
-            meanwhile()
+        # After a pruning, reading the log takes a second use.
+        events = result if self.meanwhile and isinstance(result, list) else []
+        if self._has_waited or all(each.kind != "blanked" for each in events):
+            meanwhile, self.meanwhile = self.meanwhile, None
+            if meanwhile:
+                meanwhile()
+        self._has_waited = True
         self.is_dead |= kind == "dies after"
         if kind in ("dies after", "reply lost"):
             if isinstance(result, Hold):
