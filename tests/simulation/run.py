@@ -291,6 +291,9 @@ class Run(ExitStack):
                 model.answer_may_be_lost(answer)
             else:
                 call.is_rejected = was_rejected
+        elif answer and not is_first and self.notes[-1] == "no reply":
+            # The agent was past the call, so this second answer never reached the guard.
+            call.is_rejected = was_rejected
 
     @step
     def look(self, *, worker=0):
