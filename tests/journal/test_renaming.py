@@ -104,14 +104,33 @@ def test_a_new_name_with_a_new_scope_is_unknown_everywhere_until_the_window_has_
 
 
 @pytest.mark.parametrize(
-    ("before", "free", "after"),
-    [(["pay"], [], ["pay", "send"]), (["pay", "send"], [], ["send"]), ([], ["pay"], ["send"])],
-    ids=["added", "removed", "never counted"],
+    ("before", "after"),
+    [(["pay"], ["pay", "send"]), (["pay", "send"], ["send"])],
+    ids=["added", "removed"],
 )
-def test_a_tool_that_is_merely_new_or_gone_needs_nothing(deploys, before, free, after):
-    deploys.write(*before, free=free)
+def test_a_tool_that_is_merely_new_or_gone_needs_nothing(deploys, before, after):
+    deploys.write(*before)
     deploys.verdict("pay", 90)
     deploys.write(*after)
+    assert deploys.verdict("send", 90) == "allow"
+
+
+def test_a_budget_that_comes_after_the_new_name_counts_the_calls_under_the_old(deploys):
+    deploys.write(free=["pay"])
+    deploys.verdict("pay", 90)
+    deploys.write(free=["send"])
+    assert deploys.verdict("send", 5) == "allow"
+    deploys.write("send")
+    assert deploys.verdict("send", 90) == "unknown"
+    assert deploys.verdict("send", 90, org="never paid") == "allow"
+    deploys.accept("--renamed", "pay=send")
+    assert [deploys.verdict("send", amount) for amount in (6, 5)] == ["deny", "allow"]
+
+
+def test_a_new_tool_is_not_taken_for_an_uncounted_one_of_another_scope(deploys):
+    deploys.write(free=["mail"])
+    deploys.verdict("mail", 90)
+    deploys.write("send", scope="\"['org', context.org]\"")
     assert deploys.verdict("send", 90) == "allow"
 
 

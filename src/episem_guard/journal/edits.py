@@ -6,7 +6,7 @@ tool, the expressions that its commits were recorded under, and when each set wa
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from episem_guard.journal.base import Claim
@@ -75,11 +75,13 @@ def _is_moved(rulebook: Rulebook, reader: Commit, tool: str, was: Iterable[str])
     return bool(reader.scope) and not set(was).issuperset(scopes)
 
 
-def _may_have_become(before: Rulebook | None, former: str, tool: str) -> bool:
+def _may_have_become(before: Rulebook | None, former: str, tool: str, is_moved: bool) -> bool:
+    """A new tool may be one that has gone, if that was counted or shares its scope."""
     if before is None:
         return True
     readers = (*before.commits.values(), *before.reads.values())
-    return tool not in before.commits and any(former in each.history_read for each in readers)
+    was_counted = any(former in each.history_read for each in readers)
+    return tool not in before.commits and (was_counted or not is_moved)
 
 
 def hidden_from(
@@ -89,10 +91,11 @@ def hidden_from(
     for usage in (usage for usage in usages if usage.latest >= since):
         former = None if usage.tool in rulebook.commits else usage.tool
         for tool in sorted(reader.history_read):
+            is_moved = partial(_is_moved, rulebook, reader, tool, usage.scopes)
             if former is None:
-                is_hidden = tool == usage.tool and _is_moved(rulebook, reader, tool, usage.scopes)
+                is_hidden = tool == usage.tool and is_moved()
             else:
-                is_hidden = _may_have_become(policy_of(usage), former, tool)
+                is_hidden = _may_have_become(policy_of(usage), former, tool, is_moved())
             if is_hidden:
                 yield (
                     usage,
