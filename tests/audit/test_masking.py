@@ -97,6 +97,21 @@ def test_past_the_limit_every_value_is_masked(sqlite_url, monkeypatch, caplog):
     assert ACCOUNT not in everything_printed(sqlite_url)
 
 
+def test_a_card_is_masked_whole_beside_its_last_digits(sqlite_url):
+    """With many cards, so that no order of a set of secrets passes by luck."""
+
+    def pay(card: str, last4: str, memo: str) -> str:
+        return "Paid."
+
+    commit = "{sensitive: [card, last4], rules: {same: args.card.endsWith(args.last4)}}"
+    policy = Policy.parse(f"version: 2\nname: cards\ncommits: {{pay: {commit}}}")
+    chat = Guard(policy, [pay], journal=sqlite_url).conversation("t")
+    for last4 in map(str, range(4440, 4460)):
+        card = CARD[:-4] + last4
+        chat.call("pay", {"card": card, "last4": last4, "memo": f"card {card}"})
+    assert {receipt["args"]["memo"] for receipt in listed(sqlite_url)} == {f"card {MASK}"}
+
+
 @pytest.mark.parametrize("secrets", list(itertools.permutations([CARD, "4444", "33334444-ab"])))
 def test_secrets_that_overlap_are_masked_whole(secrets):
     assert Secrets(list(secrets)).scrub(f"card {CARD}-ab, ending 4444") == (

@@ -48,6 +48,18 @@ def test_a_login_that_is_withheld_is_not_kept(shop, rule):
     shop.verify()
 
 
+def test_a_read_that_waits_to_have_been_seen_logs_nobody_in(shop):
+    seen = ACTIVE.replace("    from:", "    read_by: agent\n    from:")
+    rule = "args.id == 'u_1' || !active(args.id)"
+    chat = shop.chat(
+        f'reads: {{profile: {{rules: {{open: "{rule}"}}}}}}\n{OWN}', facts=FACTS + seen
+    )
+    assert chat.call("profile", {"id": "u_2"}).status == "withheld"
+    assert not cancels(chat, "B-1")
+    assert chat.call("profile", {"id": "u_1"}).status == "ran"
+    assert cancels(chat, "A-1")
+
+
 def test_a_read_is_judged_as_if_its_reply_were_kept(shop):
     first, second = shop.chat(ONLY_SELF), shop.chat(ONLY_SELF)
     assert first.call("profile", {"id": "u_1"}).status == "ran"

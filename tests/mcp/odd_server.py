@@ -101,7 +101,7 @@ def result_of(method, params):
             return pages[params.get("cursor", "first")]
         case "tools/call":
             text = CALLS.get(params["name"], lambda **_: "done")(**params.get("arguments", {}))
-            return {"content": [{"type": "text", "text": text}]}
+            return {"content": [{"type": "text", "text": text}], **setting("in replies", {})}
         case "resources/list":
             return {"resources": [{"uri": u, "name": u} for u in ("docs://a", "orders://bo-1")]}
         case "resources/read" if params["uri"].startswith(tuple(setting("has", [""]))):

@@ -27,7 +27,7 @@ commits:
 GRAPH = '''
 from langchain.agents import create_agent
 
-from episem_guard import EvidenceGuard
+from episem_guard import EvidenceGuard, Policy
 from episem_guard.scripted import ScriptedModel, call
 
 def get_limit() -> dict:
@@ -48,6 +48,10 @@ def do_as_told(messages):
 async def graph():
     guard = EvidenceGuard("policy.yaml", journal="sqlite:///receipts.db")
     return create_agent(ScriptedModel(do_as_told), [get_limit, pay, refund], middleware=[guard])
+
+async def parsed():
+    guard = EvidenceGuard(Policy.parse("{version: 2, name: parsed, commits: {pay: {}}}"))
+    return create_agent(ScriptedModel(do_as_told), [pay], middleware=[guard])
 '''
 
 
@@ -55,7 +59,8 @@ async def graph():
 def server(tmp_path):
     if not PROGRAM.exists():
         pytest.skip("langgraph-cli[inmem] is not installed; .ci/run has it in a second environment")
-    settings = {"dependencies": ["."], "graphs": {"agent": "./agent.py:graph"}}
+    graphs = {"agent": "./agent.py:graph", "parsed": "./agent.py:parsed"}
+    settings = {"dependencies": ["."], "graphs": graphs}
     (tmp_path / "langgraph.json").write_text(json.dumps(settings))
     (tmp_path / "policy.yaml").write_text(POLICY)
     (tmp_path / "agent.py").write_text(GRAPH)
@@ -82,3 +87,11 @@ async def test_an_async_factory_builds_the_guard_from_a_file_and_a_journal(serve
         assert "__interrupt__" in await run("refund")
         approved = await run(command={"resume": {"decisions": [{"type": "approve"}]}})
         assert approved["messages"][-2]["content"] == "refunded"
+
+
+async def test_an_async_factory_parses_a_policy(server):
+    await until(lambda: is_listening(server))
+    async with get_client(url=f"http://127.0.0.1:{server}", api_key=None) as client:
+        given = {"messages": [{"role": "user", "content": "pay"}]}
+        state = await client.runs.wait(None, "parsed", input=given)
+    assert state["messages"][-2]["content"] == "paid"

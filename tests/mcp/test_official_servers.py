@@ -191,6 +191,35 @@ async def test_git_under_a_persons_own_settings(tmp_path, monkeypatch):
             await holds_for_resets(repo)
 
 
+STATUS_SETTINGS = pytest.mark.parametrize(
+    "settings",
+    [{"color.status": "always", "color.status.branch": "green"}, {"status.short": "true"}],
+    ids=["coloured branch", "short"],
+)
+
+
+@STATUS_SETTINGS
+async def test_no_form_of_git_status_hides_main(tmp_path, settings):
+    async with through_the_proxy(*official("git")) as use:
+        repo = Repository(tmp_path / "repo", settings, use)
+        repo.git("checkout", "--quiet", "main")
+        repo.stage("b.txt", "new")
+        answer = await repo.use("commit", message="Work")
+    assert repo.git("log", "--format=%s", "main") == "on main\nstart"
+    assert withheld(answer, "not_on_main")
+
+
+@STATUS_SETTINGS
+async def test_no_form_of_git_status_hides_staged_text(tmp_path, settings):
+    async with through_the_proxy(*official("git")) as use:
+        repo = Repository(tmp_path / "repo", settings, use)
+        repo.stage("a.txt", "staged"), repo.stage("b.txt", "new")
+        (repo.path / "a.txt").write_text("changed again")
+        answer = await repo.use("reset")
+    assert repo.git("show", ":a.txt") == "staged"
+    assert withheld(answer, "staged_work_is_on_disk")
+
+
 async def test_the_lines_that_the_manual_gives_to_paste(tmp_path):
     page = (ROOT / "docs/proxy.md").read_text(encoding="utf-8")
     pasted = re.findall(r"```json\n(.*?)```", page, re.DOTALL)[1]
@@ -230,6 +259,18 @@ async def test_sqlite(guarded, tmp_path):
         assert withheld(await use("write_query", query="DELETE FROM drafts"), "nothing_indirect")
         assert await use("read_query", query="SELECT id FROM drafts") == "[{'id': 1}, {'id': 2}]"
     assert sql("SELECT id FROM invoices") == [(1,)]
+
+
+async def test_a_column_named_like_a_replace_clause_stops_no_insert(tmp_path):
+    command = official("sqlite", "--db-path", tmp_path / "shop.db")
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        database.executescript(
+            "CREATE TABLE legal_holds AS SELECT 'invoices' AS table_name;"
+            "CREATE TABLE invoices (id); CREATE TABLE drafts (id);"
+            "CREATE TABLE parts (id, replacement_cost);"
+        )
+    async with through_the_proxy(*command) as use:
+        assert "affected_rows" in await use("write_query", query="INSERT INTO drafts VALUES (1)")
 
 
 SCHEMA = """

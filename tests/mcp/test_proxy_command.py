@@ -146,6 +146,21 @@ async def test_two_runs_with_no_journal_named_share_a_budget(odd, tmp_path, stat
     assert odd.paid == [60] and any(state_folder.iterdir())
 
 
+async def test_a_reply_that_breaks_its_output_schema_is_no_evidence(odd, tmp_path):
+    output = {"type": "object", "required": ["cap", "currency"]}
+    odd.set(
+        "tools", [{"name": "get_cap", "inputSchema": {"type": "object"}, "outputSchema": output}]
+    )
+    (policy := tmp_path / "p.yaml").write_text(CAPPED.replace("value: result", "value: result.cap"))
+    command = [*PROXY, policy, "--context", '{"org": "acme"}', "--", *odd.command]
+    async with client_of(command) as client:
+        odd.set("in replies", {"structuredContent": {"cap": 10}})
+        assert "outputSchema" in await said(client, "pay", amount=5)
+        odd.set("in replies", {"structuredContent": {"cap": 10, "currency": "EUR"}})
+        assert await said(client, "pay", amount=6) == "paid"
+    assert odd.paid == [6]
+
+
 async def test_shadow_mode_runs_what_it_would_withhold(bank):
     async with client_of(bank.command("--shadow")) as client:
         assert await said(client, "pay", amount=500) == "paid"

@@ -14,6 +14,8 @@ from episem_guard.scripted import ScriptedModel
 if TYPE_CHECKING:
     from decimal import Context
 
+ORDER = "{of: {order_id: string}, schema: {type: object}, from: [{tool: get_order, value: result}]}"
+
 
 def get_order(order_id: str) -> dict:
     """Read an order."""
@@ -50,6 +52,7 @@ def call(request):
     ("body", "cause"),
     [
         ("reads: {get_ordr: {}}", "no tool 'get_ordr'. Did you mean 'get_order'"),
+        (f"reads: {{get_ordr: {{}}}}\nfacts: {{order: {ORDER}}}", "no tool 'get_ordr'"),
         ("commits: {payy: {}}", "no tool 'payy'"),
         ("commits: {pay: {sensitive: [card_numbr]}}", "Did you mean 'card_number'"),
         ("commits: {pay: {optional: true, sensitive: [pin]}}", "It takes: card_number"),

@@ -84,6 +84,13 @@ def test_what_the_part_at_hand_settles_is_settled(rule, verdict):
     assert Scene(rule, order(False)).record("read", ORDER).decide().verdict == verdict
 
 
+@pytest.mark.parametrize(("keys", "verdict"), [({}, "unknown"), ({"complete": True}, "allow")])
+def test_a_text_that_may_have_been_cut_does_not_show_what_it_lacks(keys, verdict):
+    text = fact("string", source(parse="text", when="result.startsWith('#')", **keys))
+    scene = Scene("!text().contains('DO NOT EDIT')", {"text": text})
+    assert scene.record("read", "# Settings").decide().verdict == verdict
+
+
 def test_a_let_is_doubted_wherever_it_is_used_and_a_person_is_asked_in_doubt():
     let = {"inner": "order().body.contains('secret')", "risky": "inner"}
     assert Scene("!risky", order(False), let=let).record("read", ORDER).outcome() == "unknown"

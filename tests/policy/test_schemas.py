@@ -1,5 +1,6 @@
 """The JSON Schemas of facts and of tools."""
 
+import time
 from enum import StrEnum
 
 import pytest
@@ -10,7 +11,7 @@ from episem_guard import PolicyError
 from episem_guard.data.validation import Schema
 from episem_guard.evidence.returned import capture
 from episem_guard.guard.arguments import ArgumentsError, ToolSchema
-from tests.evidence.support import Scene, fact, mcp
+from tests.evidence.support import Scene, fact, mcp, source
 
 
 class Tier(StrEnum):
@@ -119,6 +120,15 @@ def test_a_schema_is_strict_and_never_hangs(schema, good, bad):
         assert ToolSchema(wrapped).hold({"v": good}) == {"v": good}
         with pytest.raises(ArgumentsError):
             ToolSchema(wrapped).hold({"v": bad})
+
+
+def test_unique_items_are_not_compared_pair_by_pair():
+    """That takes 12 million comparisons here. The bound is on CPU time, so load adds little."""
+    rows = [{"n": n} for n in range(5_000)]
+    scene = Scene("a()[0].n == 0", {"a": fact({"uniqueItems": True}, source(complete=True))})
+    began = time.process_time()
+    assert scene.record("read", rows).outcome() == "allow"
+    assert time.process_time() - began < 3
 
 
 PLACE = {"type": "object", "properties": {"km": {"type": "number"}, "unit": {"default": "m"}}}

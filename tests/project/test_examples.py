@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from episem_guard import Policy
+from episem_guard import Guard, Policy
 from episem_guard.cli.main import app
 from tests.project.pages import blocks_of, follow
 
@@ -72,6 +72,20 @@ def test_the_readmes_policy_and_code_do_what_it_says_twice(tmp_path, state_folde
         assert printed.startswith(question)
         assert printed.endswith(f"{DECIDED}\n" * runs)
     assert "INV-8" in CliRunner().invoke(app, ["receipts", "list", "--json"]).output
+
+
+def test_the_readmes_policy_withholds_a_tool_that_it_leaves_out():
+    sent = []
+
+    def pay(invoice_id: str, amount: float) -> str:
+        return "Paid."
+
+    def wire_transfer(amount: float) -> None:
+        sent.append(amount)
+
+    guard = Guard(Policy.parse(blocks("README.md", "yaml")[0]), [pay, wire_transfer])
+    outcome = guard.conversation("t").call("wire_transfer", {"amount": 5000})
+    assert (outcome.status, sent) == ("withheld", [])
 
 
 def test_the_readmes_commands_succeed(tmp_path, monkeypatch):

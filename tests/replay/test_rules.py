@@ -100,6 +100,12 @@ def test_the_user_is_heard_in_every_form(folder, said):
     assert folder.verdicts([*said, *REFUND]) == ["allow"]
 
 
+def test_text_blocks_are_heard_as_lines_as_a_live_guard_hears_them(folder):
+    folder.write("policy.yaml", POLICY.replace("!result.contains('no')", "result.size() == 13"))
+    said = {"role": "user", "content": [TEXT, TEXT | {"text": "Order A-1"}]}
+    assert folder.verdicts([said, *REFUND]) == ["allow"]
+
+
 @pytest.mark.parametrize(
     "said",
     [
