@@ -62,7 +62,7 @@ def test_a_later_value_does_not_take_the_place_of_an_erased_one():
     later = Reply("find_user", {}, capture("u_2"), Moment.now())
     evidence = live({"customer": CUSTOMER}, Memory(kept=[Kept(None), Kept(later)]))
     finding = evidence.find(Need("customer", ()), START)
-    assert (finding.records, finding.leads, "erased" in finding.detail) == ([], [], True)
+    assert (finding.records, finding.leads, "erased" in finding.detail) == ((), [], True)
 
 
 def file_scene(**keys):

@@ -8,8 +8,14 @@ from typing import Any
 from episem_guard.data.values import NOT_STORED, NotStored, frozen, leaves
 from episem_guard.evidence.decision import CONFIRM_RULE, NOT_READ, History, judge
 from episem_guard.evidence.merging import DisagreementError, merged
-from episem_guard.evidence.records import Confirmation, Decision, MissingFact, RuleResult
-from episem_guard.evidence.weighing import Finding
+from episem_guard.evidence.records import (
+    Confirmation,
+    Decision,
+    FactRecord,
+    MissingFact,
+    RuleResult,
+)
+from episem_guard.evidence.weighing import Finding, Report
 from episem_guard.expression.compiler import SAID
 from episem_guard.expression.unknown import Need, Unknown
 from episem_guard.journal.receipt import DROPPED_ARGUMENTS, Approval, Receipt
@@ -49,11 +55,11 @@ class Derivation:
             tool: Unknown("history is unknown") if calls is None else [c.for_rules() for c in calls]
             for tool, calls in receipt.inputs.reads.items()
         }
-        self._findings: dict[Need, Finding] = {}
+        self._records: dict[Need, list[FactRecord]] = {}
         for record in receipt.facts:
             parameters = rulebook.facts[record.name].parameters
             need = Need(record.name, tuple(record.subject[name] for name in parameters))
-            self._findings.setdefault(need, Finding(None)).records.append(record)
+            self._records.setdefault(need, []).append(record)
 
     def decide(self, only: Rule | None = None, history: History | None = None) -> Decision:
         """With `history`, as if those had been the earlier commits."""
@@ -78,14 +84,14 @@ class Derivation:
     def _find(self, need: Need, now: datetime) -> Finding:
         if need.fact == SAID:
             return Finding(self._receipt.inputs.said.get(need.subject[1], Unknown()))
-        if need not in self._findings:
+        if need not in self._records:
             return Finding.missing(need, "unread")
-        fact, records = self._rulebook.facts[need.fact], self._findings[need].records
+        fact, records = self._rulebook.facts[need.fact], self._records[need]
         try:
             value = merged((record.value for record in records), fact.spec.value_schema)
         except DisagreementError:
             return Finding.missing(need, "conflict")
-        return Finding(fact.for_rules(value, need), records)
+        return Finding(fact.for_rules(value, need), report=Report(records))
 
 
 def objections(rulebook: Rulebook, receipt: Receipt) -> Iterator[str]:

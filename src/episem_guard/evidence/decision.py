@@ -43,7 +43,9 @@ _LOST_HISTORY = Unknown(
 
 @dataclass(slots=True)
 class Judgement:
-    decision: Decision
+    verdict: Verdict
+    report: Decision | Callable[[], Decision]
+    """Made at first use, since a read that is allowed reports nothing."""
     wanted: dict[Need, Finding]
     """The missing facts that an undecided rule, or a question to a person, is waiting for."""
     frame: Frame
@@ -51,6 +53,17 @@ class Judgement:
     """Every fact that was looked up."""
     result: Any = None
     """A guarded read's own reply, if its rules could read it."""
+
+    @classmethod
+    def of(cls, refusal: Decision) -> "Judgement":
+        """For a call whose rules were not evaluated."""
+        return cls(refusal.verdict, refusal, {}, {})
+
+    @property
+    def decision(self) -> Decision:
+        if callable(self.report):
+            self.report = self.report()
+        return self.report
 
 
 def judge(
@@ -106,11 +119,11 @@ def judge(
     }
     if not is_usable(args):
         cause = "an argument is NaN, infinite, or has no JSON form"
-        return Judgement(refusal(ARGUMENTS_RULE, "deny", cause), {}, frame)
+        return Judgement("deny", refusal(ARGUMENTS_RULE, "deny", cause), {}, frame)
     rules = []
     gaps: dict[Need, list[str]] = {}
 
-    def undecided(name: str, doubt: Unknown, error: str | None) -> None:
+    def undecided(name: str, doubt: Unknown, error: "str | None") -> None:
         for need, part in doubt.gaps:
             if need is IN_REPLY:
                 error = error or _NOT_IN_REPLY
@@ -147,24 +160,28 @@ def judge(
         question = "\n".join(texts) or None
         asking = {"confirm": bool(entries), "question": question, "confirmations": entries}
 
-    missing: list[MissingFact] = []
-    wanted: dict[Need, Finding] = {}
-    for need, fields in gaps.items():
-        wanted[need] = gap = found[need]
-        subject = rulebook.facts[need.fact].subject(need.subject)
-        missing.append(
-            MissingFact(
-                name=need.fact, subject=subject, reason=gap.reason, fields=fields, detail=gap.detail
-            )
-        )
+    wanted = {need: found[need] for need in gaps}
     for doubt in doubts:
         wanted.update((each.need, found[each.need]) for each in doubt.gaps)
-    facts = [record for finding in found.values() for record in finding.records]
-    decision = Decision(
-        verdict=verdict, rules=rules, facts=facts, missing=missing, said=said, **asking
-    )
+    # The frame may look up more, later.
+    findings = [*found.values()]
+
+    def report() -> Decision:
+        facts = [record for finding in findings for record in finding.records]
+        missing = [_missing(rulebook, need, found[need], fields) for need, fields in gaps.items()]
+        return Decision(
+            verdict=verdict, rules=rules, facts=facts, missing=missing, said=said, **asking
+        )
+
     own = None if type(result) is Unknown else result
-    return Judgement(decision, wanted, frame, found, own)
+    return Judgement(verdict, report, wanted, frame, found, own)
+
+
+def _missing(rulebook: Rulebook, need: Need, gap: Finding, fields: list[str]) -> MissingFact:
+    subject = rulebook.facts[need.fact].subject(need.subject)
+    return MissingFact(
+        name=need.fact, subject=subject, reason=gap.reason, fields=fields, detail=gap.detail
+    )
 
 
 def is_unworded(decision: Decision) -> bool:
@@ -193,10 +210,10 @@ def _confirmations(
             own = judge(
                 rulebook, read, reply.args, find, now, context, None, reads=uncounted, result=result
             )
-            if own.decision.verdict == "unknown" and own.wanted:
+            if own.verdict == "unknown" and own.wanted:
                 found.update(own.wanted)
                 return Unknown(gaps=tuple(map(Gap, own.wanted)))
-            if own.decision.verdict != "allow":
+            if own.verdict != "allow":
                 return True
         return False
 

@@ -60,7 +60,7 @@ class Evidence:
         """When the latest commit got its lock. With `max_age: 0s`, only later reads count."""
         self.last_refusal = 0
         """The tick at which a call was last withheld."""
-        self._lingering: dict[str, Mapping[str, Changes]] = {}
+        self.lingering: dict[str, Mapping[str, Changes]] = {}
         self._pending: deque[Reply] = deque()
         self._pending_size = 0
         self._changed: dict[Need | str | None, int] = {}
@@ -109,9 +109,9 @@ class Evidence:
     def set_lingering(self, scope: str, commits: Mapping[str, Changes]) -> None:
         """Say which commits may yet take effect, by receipt. What they change is unknown."""
         if commits:
-            self._lingering[scope] = commits
+            self.lingering[scope] = commits
         else:
-            self._lingering.pop(scope, None)
+            self.lingering.pop(scope, None)
 
     def read_again(self) -> None:
         """Count nothing that a read tool has said so far."""
@@ -139,7 +139,7 @@ class Evidence:
             return Finding(self._words.hold(need.subject[0]))
         if kept := self._kept.get(need):
             return kept
-        if self._lingering and (finding := self._unsettled_by_commit(need)):
+        if self.lingering and (finding := self._unsettled_by_commit(need)):
             return finding
         known = self._findings.get(need)
         if self._is_live:
@@ -153,7 +153,7 @@ class Evidence:
     def _unsettled_by_commit(self, need: Need) -> Finding | None:
         fact = self.rulebook.facts[need.fact]
         if not fact.spec.keep and not all(source.user for source in fact.sources):
-            for commits in self._lingering.values():
+            for commits in self.lingering.values():
                 for receipt_id, changes in commits.items():
                     if is_changed(need, [changes]):
                         return Finding.missing(need, "stale", detail=_LINGERS.format(receipt_id))
@@ -178,7 +178,7 @@ class Evidence:
         finding = (self._first if fact.spec.keep else self._weigh)(fact, need, survey)
         if len(self._findings) >= _MAX_FINDINGS:
             self._findings.clear()
-        if not any(source.reads_clock for source in fact.sources):
+        if not fact.reads_clock:
             self._findings[need] = finding, now, survey.holds_until
         return finding
 
@@ -264,11 +264,12 @@ class Evidence:
         return {name: each.sightings[0].reply for name, each in findings.items() if each.sightings}
 
     def _weigh(self, fact: Fact, need: Need, survey: Survey) -> Finding:
-        if unsettled := self._unsettled(need, survey):
+        if need in self.conflicts and (unsettled := self._unsettled(need, survey)):
             return Finding.missing(need, "conflict", unsettled, detail=_DISAGREE)
         if not survey.sightings:
             return not_found(fact, need, survey)
-        self._watch(need)
+        if fact.can_be_disputed:
+            self._watch(need)
         rivals = survey.rivals()
         try:
             for rival in rivals:
@@ -307,9 +308,9 @@ class Evidence:
                 and not survey.reading(lead.source, reply).unusable
             )
 
-        unsettled = [lead for lead in self.conflicts.get(need, ()) if not is_read_again(lead)]
+        unsettled = [lead for lead in self.conflicts[need] if not is_read_again(lead)]
         if not unsettled:
-            self.conflicts.pop(need, None)
+            del self.conflicts[need]
         return unsettled
 
     def _watch(self, need: Need) -> None:
@@ -323,8 +324,7 @@ class Evidence:
         """The facts on which this reply could contradict another."""
         needs: dict[Need, None] = {}
         for fact, source in self.rulebook.readers.get(reply.tool, ()):
-            is_remembered = fact.spec.keep or fact.spec.read_by
-            if (len(fact.sources) > 1 or source.subset) and not is_remembered:
+            if fact.can_be_disputed:
                 need = _subject_of(fact, source, reply.args)
                 for subject in self._subjects.get(fact.name, {}) if need is None else [need]:
                     if source.next is not None or self._tells(reply, source, subject):

@@ -129,6 +129,8 @@ class Log:
         self.position = 0
         self.size = 0
         """Roughly the bytes that its replies take."""
+        self.first_kept: Reply | None = None
+        """The first tool's reply that was kept. None too if the first is lost."""
 
     def add(self, events: Sequence[Event], now: datetime, *, afresh: bool = False) -> None:
         """Take in later events or, with `afresh`, the whole log again."""
@@ -142,6 +144,8 @@ class Log:
                 if event.kind == "restarted" and event.body:
                     entries = _disowned(entries, event.body["process"], now)
             self.size = sum(reply.returned.size for _, reply in entries.values() if reply)
+            kept = (reply for event, reply in entries.values() if event.kind == "kept")
+            self.first_kept = next((r for r in kept if r is None or r.tool != "user"), None)
             self._entries, self.position = entries, events[-1].position
 
     def get(self, kind: str, key: str) -> Event | None:
@@ -160,10 +164,6 @@ class Log:
 
     def latest_said(self) -> Event | None:
         return next((e for e, _ in reversed(self._entries.values()) if e.kind == "said"), None)
-
-    def first_kept(self) -> Reply | None:
-        replies = (reply for event, reply in self._entries.values() if event.kind == "kept")
-        return next((r for r in replies if r is None or r.tool != "user"), None)
 
     def put_after(self, ends: Sequence[CommitEnd]) -> None:
         """Move another worker's replies after the commits that the journal saw end before them.

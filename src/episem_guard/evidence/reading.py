@@ -162,7 +162,8 @@ class _Reader:
         if problem := self._screen(result):
             return _refused(problem)
         frame = {**self.frame, "result": result}
-        if isinstance(result, dict | list):
+        is_tested = source.complete or source.when or source.as_of
+        if is_tested and isinstance(result, dict | list):
             key = (name, "shown", fact.placeholders.values)
             frame["result"] = self._once(key, fact.placeholders.replaced, result, None)
         complete = source.complete is None or source.complete.run(frame) is True

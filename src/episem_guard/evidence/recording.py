@@ -136,7 +136,7 @@ class Recording:
         showing = [] if call.by_guard else thread.showing(reply, None, call.at)
         read = None if is_commit or call.by_guard else rulebook.reads.get(call.tool)
         if read is not None and (keeping or showing):
-            verdict = self._judge(thread, read, call.args, call.at, reply).decision.verdict
+            verdict = self._judge(thread, read, call.args, call.at, reply).verdict
             if verdict != "allow":
                 return
         thread.note(keeping, call.at)

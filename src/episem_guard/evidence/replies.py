@@ -76,10 +76,8 @@ class ReplyStore:
 
     def call(self, tool: str, args: dict[str, Any]) -> Call:
         filled = self.filled(tool, args)
-        given = frozenset(
-            (name, frozen(value)) for name, value in filled.items() if value is not None
-        )
-        return Call(tool, args, (tool, given))
+        given = [(name, frozen(value)) for name, value in filled.items() if value is not None]
+        return Call(tool, args, (tool, frozenset(given)))
 
     def filled(self, tool: str, args: dict[str, Any]) -> dict[str, Any]:
         defaults = self.defaults.get(tool)

@@ -1,7 +1,7 @@
 """One pass over the sources of a fact: what they say now, and which calls could say more."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 from episem_guard.data.values import frozen
@@ -28,7 +28,7 @@ _PAGE_UNREAD = Problem("partial", "a later page has not been read")
 _PAGES_DIFFER = Problem("invalid", "the reply's pages disagree, or cannot be joined")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Sighting:
     """A current value of the fact."""
 
@@ -37,7 +37,7 @@ class Sighting:
     reply: Reply
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Lead:
     """A read that could supply the fact, and why it has not."""
 
@@ -66,7 +66,6 @@ class Survey:
         """Replies are stale up to the tick `changed`; those of reads, up to `read_after` too."""
         self._fact, self._frame, self._store = fact, frame, store
         self._changed, self._read_after, self._aged_at = changed, read_after, aged_at
-        self._max_age = timedelta(seconds=fact.max_age)
         self.sightings: list[Sighting] = []
         self._aged: list[tuple[Sighting, Moment]] = []
         self.leads: list[Lead] = []
@@ -92,6 +91,8 @@ class Survey:
 
     def rivals(self) -> list[Sighting]:
         """Values that have aged, but were current when one that still is was read."""
+        if not self._aged:
+            return []
         read = [sighting.reply.began for sighting in self.sightings if not sighting.source.user]
         return [old for old, expired in self._aged if not all(m.is_past(expired) for m in read)]
 
@@ -191,10 +192,10 @@ class Survey:
 
     def _only_reads(self, source: Source, call: Call) -> bool:
         """A subject can shape the arguments, and must not turn the guard's query into a write."""
+        if source.read_when is None:
+            return True
         args, frame = self._store.filled(call.tool, call.args), self._frame
-        return not source.read_when or is_read(
-            source.read_when, args, frame["context"], frame["now"]
-        )
+        return is_read(source.read_when, args, frame["context"], frame["now"])
 
     def _join(self, pages: list[Sighting], call: Call) -> None:
         source, reply = pages[0].source, pages[0].reply
@@ -233,7 +234,7 @@ class Survey:
 
     def _expiry(self, read: Moment) -> Moment:
         try:
-            return Moment(read.at + self._max_age, read.tick + int(self._fact.max_age * 1e9))
+            return Moment(read.at + self._fact.lifetime, read.tick + int(self._fact.max_age * 1e9))
         except OverflowError:
             return NEVER
 

@@ -95,9 +95,12 @@ class Thread:
         if reply.tool not in self.rulebook.kept_tools or reply.returned is NO_REPLY:
             return []
         stored = self._storable(reply)
+        body = body_of(stored)
+        key = key_of(stored.tool, stored.args, body["returned"], reply.recovered)
+        if not reply.is_commit and (standing := self.get("kept", key)) and standing.body:
+            return []
         with self.evidence.lock:
-            body = body_of(stored) | {"facts": self.evidence.kept_facts_in(stored)}
-        return [("kept", key_of(stored.tool, stored.args, body["returned"], reply.recovered), body)]
+            return [("kept", key, body | {"facts": self.evidence.kept_facts_in(stored)})]
 
     def showing(self, reply: Reply, turn: str | None, now: datetime) -> list[NewEvent]:
         """The events which say that the model got this reply. Each replaces one of its key."""

@@ -1,8 +1,8 @@
 """From what the sources say to a fact's value with its provenance, or the reason for none."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from episem_guard.data.values import Blank, leaves, plain
 from episem_guard.evidence.extraction import BLANKS
@@ -16,17 +16,37 @@ _MOST_TELLING: tuple[Reason, ...] = ("conflict", "invalid", "partial", "failed",
 _FIELD_ABSENT = "a rule reads a part of it that the reply left out, or holds as null"
 
 
-@dataclass(frozen=True, slots=True)
+class Report(NamedTuple):
+    """What a decision says of a fact."""
+
+    records: Sequence[FactRecord] = ()
+    detail: str | None = None
+
+
+@dataclass(slots=True)
 class Finding:
     """A fact's value with its provenance, or an `Unknown` with its reason."""
 
     value: Any
-    records: list[FactRecord] = field(default_factory=list)
     reason: Reason = "omitted"
-    leads: list[Lead] = field(default_factory=list)
-    detail: str | None = None
+    leads: Sequence[Lead] = ()
     sightings: Sequence[Sighting] = ()
     """The replies that its value rests on."""
+    report: Report | Callable[[], Report] = field(default_factory=Report)
+    """Made at first use, since a read that is allowed reports nothing."""
+
+    @property
+    def records(self) -> Sequence[FactRecord]:
+        return self._reported().records
+
+    @property
+    def detail(self) -> str | None:
+        return self._reported().detail
+
+    def _reported(self) -> Report:
+        if callable(self.report):
+            self.report = self.report()
+        return self.report
 
     @classmethod
     def missing(
@@ -37,16 +57,19 @@ class Finding:
         error: str | None = None,
         detail: str | None = None,
     ) -> "Finding":
-        return cls(Unknown(error, (Gap(need),)), [], reason, list(leads), detail)
+        return cls(Unknown(error, (Gap(need),)), reason, list(leads), (), Report((), detail))
 
 
 def found(fact: Fact, need: Need, sightings: list[Sighting], leads: list[Lead]) -> Finding:
     """Raises `ConflictError` if the sightings disagree."""
-    value = merged((sighting.value for sighting in sightings), fact.spec.value_schema)
-    records = [_record(fact, need, sighting) for sighting in _contributors(sightings)]
-    blanks = (BLANKS[leaf].detail for leaf in leaves(value) if type(leaf) is Blank)
-    detail = next(blanks, _FIELD_ABSENT)
-    return Finding(fact.for_rules(value, need), records, "omitted", leads, detail, sightings)
+    value = merged([sighting.value for sighting in sightings], fact.spec.value_schema)
+
+    def report() -> Report:
+        records = [_record(fact, need, sighting) for sighting in _contributors(sightings)]
+        blanks = (BLANKS[leaf].detail for leaf in leaves(value) if type(leaf) is Blank)
+        return Report(records, next(blanks, _FIELD_ABSENT))
+
+    return Finding(fact.for_rules(value, need), "omitted", leads, sightings, report)
 
 
 def not_found(fact: Fact, need: Need, survey: Survey) -> Finding:

@@ -50,7 +50,7 @@ _logger = logging.getLogger("episem_guard")
 
 def refused(rule: str, verdict: Verdict, cause: str) -> Judgement:
     """The judgement on a call whose rules cannot be evaluated. No query or approval changes it."""
-    return Judgement(refusal(rule, verdict, cause), {}, {})
+    return Judgement.of(refusal(rule, verdict, cause))
 
 
 def is_refused(judgement: Judgement) -> bool:
@@ -101,7 +101,7 @@ class Attempt:
         shared, caller = host.shared, host.caller
         args, problem = _read_arguments(host, invocation)
         if caller is None and (nobody := without_caller(shared.rulebook, host.thread.context.data)):
-            problem = Judgement(nobody, {}, {})
+            problem = Judgement.of(nobody)
         recovery = Recovery(
             host.thread,
             rules,

@@ -24,7 +24,7 @@ def admit(host: Host, invocation: Invocation) -> Steps[Outcome]:
     if tool in host.shared.sources:
         return withheld(messages.guard_only(tool))
     # The tool may have appeared, or changed, since the host checked the policy against it.
-    for guarded in filter(None, (rulebook.commits.get(tool), rulebook.reads.get(tool))):
+    for guarded in rulebook.with_secrets.get(tool, ()):
         for misfit in unknown_sensitive(rulebook, guarded, invocation.parameters.taken):
             _logger.error("the policy %r: %s. %s", rulebook.name, misfit.cause, misfit.fix)
             if enforce:

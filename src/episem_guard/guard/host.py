@@ -108,7 +108,7 @@ class Host(ABC):
             return _PLAIN_VIEW
         latest = log.latest_said() if rulebook.hears or rulebook.asks_user else None
         said = (latest and latest.body) or {}
-        first = log.first_kept() if rulebook.kept_tools else None
+        first = log.first_kept if rulebook.kept_tools else None
         if first is None and own is not None and own.tool in rulebook.kept_tools:
             first = own
         return Viewpoint(

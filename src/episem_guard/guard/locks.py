@@ -116,8 +116,7 @@ def _needing(rules: Commit, scopes: Iterable[Expression]) -> Commit:
 
 def _watched(attempt: Attempt) -> set[str]:
     thread = attempt.host.thread
-    scopes = [commit.scope for commit in thread.rulebook.commits.values() if commit.scope]
-    if not scopes:
+    if not (scopes := thread.rulebook.scopes):
         return {thread.scope}
     frame = _plain_frame(attempt)
     if thread.rulebook.has_kept_scopes:

@@ -1,6 +1,6 @@
-"""The state machine that every commit passes through, from top to bottom.
+"""The way of every commit, from top to bottom: its lock, and then the state machine.
 
-Each stage takes the state, and returns the next stage with what has changed.
+Each stage of the machine takes the state, and returns the next stage with what has changed.
 """
 
 import asyncio
@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, cast
 
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
@@ -30,7 +30,7 @@ from episem_guard.guard.lease import enclosing_leases
 from episem_guard.guard.questions import Question
 from episem_guard.journal.base import ConflictError, Recorded
 
-_MAX_LAPS = 5
+_MAX_LAPS = 6
 UNSET_FOR_THE_MACHINE: list[ContextVar[Any]] = []
 """Variables by which a host has LangChain watch every graph."""
 _NO_QUESTION = withheld("")
@@ -43,28 +43,70 @@ class Excuse(NamedTuple):
     could_not_ask: bool = False
 
 
+Ending = Outcome | Exception | None
+"""An exception is the tool's. Raised in the machine, an interrupt would be taken for its own.
+
+None if the conversation has moved on since the verdict.
+"""
+
+
 class State(TypedDict, total=False):
     attempt: Attempt
     review: Review
     """What people have answered."""
     judgement: Judgement
     cue: Any
-    """What the next stage works on: an earlier run, the queries, whom to ask, or an excuse."""
-    laps: int
-    """How often the call has gone back to `lock`."""
-    outcome: Outcome | Exception
-    """An exception is the tool's. Raised here, an interrupt would be taken for the machine's."""
+    """What the next stage works on: the queries, the answers, whom to ask, or an excuse."""
+    outcome: Ending
 
 
 Next = tuple[str, State]
 Stage = Callable[[State], Steps[Next]]
 
 
-def lock(state: State) -> Steps[Next]:
+def commit(attempt: Attempt) -> Steps[Outcome]:
+    """Take a call through the machine. However that ends, it has a receipt and frees its scopes."""
+    lease, variables = attempt.lease, attempt.span.context()
+    variables.run(enclosing_leases.set, (*enclosing_leases.get(), lease))
+    try:
+        outcome = yield from _see_through(attempt, variables)
+    except BaseException as error:
+        lease.is_cancelled = True
+        attempt.span.fail(type(error).__name__)
+        raise
+    finally:
+        acting = lease.acting
+        if acting is not None and not acting.cancel() and not acting.done():
+            acting.add_done_callback(lambda _: attempt.span.end())
+        else:
+            yield from _wind_up(attempt)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _see_through(attempt: Attempt, variables: Context) -> Steps[Outcome | Exception]:
+    """Lock and judge, and again after an edit or a new message."""
+    for _ in range(_MAX_LAPS):
+        attempt, found = yield within(variables, lock(attempt))
+        if isinstance(found, Recorded):
+            return repeat(attempt, found)
+        if found.invocation is not attempt.invocation:
+            # Other arguments may have other scopes.
+            attempt = attempt.edited(found.invocation)
+        elif (outcome := (yield from _traverse(attempt, found, variables))) is not None:
+            return outcome
+        yield from attempt.lease.release()
+    cause = refused("journal", "unknown", "the conversation kept moving on; try again")
+    last = yield from _traverse(attempt.refusing(cause), Review(attempt.invocation), variables)
+    return cast(Outcome | Exception, last)
+
+
+def lock(attempt: Attempt) -> Steps[tuple[Attempt, Recorded | Review]]:
     """Wait for the call's scopes. Look for an earlier run of it, and for people's answers."""
-    attempt, recorded = yield from locks.enter(state["attempt"])
+    attempt, recorded = yield from locks.enter(attempt)
     if recorded is not None:
-        return "repeat", {"attempt": attempt, "cue": recorded}
+        return attempt, recorded
     review = Review(attempt.invocation)
     try:
         is_held = attempt.lease.hold is not None
@@ -73,8 +115,7 @@ def lock(state: State) -> Steps[Next]:
         if is_held or attempt.host.answers():
             review = yield from asking.review(attempt)
         if review.invocation is not attempt.invocation:
-            # Other arguments may have other scopes.
-            return (yield from _again(state, attempt.edited(review.invocation)))
+            return attempt, review
         if not is_held and not attempt.host.shared.options.enforce:
             yield from locks.stand_alone(attempt)
     except Exception as error:
@@ -82,25 +123,11 @@ def lock(state: State) -> Steps[Next]:
     if review.usable:
         # A person has had time, so what was read before they answered counts no more.
         attempt.recovery.read_all_again()
-    return "evaluate", {"attempt": attempt, "review": review}
+    return attempt, review
 
 
-def _again(state: State, attempt: Attempt) -> Steps[Next]:
-    yield from attempt.lease.release()
-    laps = state.get("laps", 0) + 1
-    if laps > _MAX_LAPS:
-        cause = refused("journal", "unknown", "the conversation kept moving on; try again")
-        return "evaluate", {
-            "attempt": attempt.refusing(cause),
-            "review": Review(attempt.invocation),
-        }
-    return "lock", {"attempt": attempt, "laps": laps}
-
-
-def repeat(state: State) -> Steps[Next]:
+def repeat(attempt: Attempt, recorded: Recorded) -> Outcome:
     """Answer from the journal."""
-    yield from ()
-    attempt, recorded = state["attempt"], Recorded(*state["cue"])
     receipt, attempt.lease.has_receipt = recorded.receipt, True
     attempt.span.mark(receipt.verdict, "repeated", receipt.id)
     # A deploy may have added or removed an argument since.
@@ -109,10 +136,8 @@ def repeat(state: State) -> Steps[Next]:
     args = {name: value for name, value in attempt.args.items() if name in receipt.args}
     is_same = receipt.approval is not None or may_be_same(before, args)
     if recorded.reply is None or not is_same or receipt.outcome == "in_doubt" or receipt.settlement:
-        message = messages.already_attempted(receipt)
-        return END, {"outcome": Outcome("repeated", receipt=receipt, _instead=message)}
-    result = attempt.invocation.restored(recorded.reply)
-    return END, {"outcome": Outcome("repeated", result, receipt)}
+        return Outcome("repeated", receipt=receipt, _instead=messages.already_attempted(receipt))
+    return Outcome("repeated", attempt.invocation.restored(recorded.reply), receipt)
 
 
 def evaluate(state: State) -> Steps[Next]:
@@ -159,7 +184,7 @@ def act(state: State) -> Steps[Next]:
         return END, {"outcome": _NO_QUESTION}
     acting = attempt.lease.acting = Future()
 
-    def steps() -> Steps[Any]:
+    def steps() -> "Steps[Any]":
         if not acting.set_running_or_notify_cancel():
             return None
         try:
@@ -173,7 +198,7 @@ def act(state: State) -> Steps[Next]:
     in_its_thread = in_a_thread(lambda: run_blocking(steps()))
     outcome = (yield in_its_thread) if attempt.invocation.is_blocking else (yield from steps())
     if isinstance(outcome, UnrecordedError) and isinstance(outcome.__cause__, ConflictError):
-        return (yield from _again(state, attempt))
+        return END, {"outcome": None}
     if isinstance(outcome, UnrecordedError):
         return "withhold", {"cue": Excuse(messages.unrecorded(attempt.tool))}
     if isinstance(outcome, Outcome) and state["review"].is_edited:
@@ -193,7 +218,7 @@ def ask(state: State) -> Steps[Next]:
         except Exception as error:
             without_journal(attempt.host, attempt.tool, error)
             return "withhold", {"cue": Excuse(messages.unrecorded(attempt.tool))}
-    attempt.span.mark(judgement.decision.verdict, "paused")
+    attempt.span.mark(judgement.verdict, "paused")
     attempt.span.asked(question.by, question.id)
     return END, {"outcome": paused(question, review.note)}
 
@@ -232,11 +257,9 @@ def withhold(state: State) -> Steps[Next]:
 
 
 _ROUTES: dict[Stage, tuple[str, ...]] = {
-    lock: ("lock", "repeat", "evaluate"),
-    repeat: (END,),
     evaluate: ("query", "act", "ask", "withhold"),
     query: ("evaluate",),
-    act: ("lock", "evaluate", "withhold", END),
+    act: ("withhold", END),
     ask: ("withhold", END),
     withhold: (END,),
 }
@@ -246,7 +269,7 @@ _ROUTES: dict[Stage, tuple[str, ...]] = {
 def graph(*, is_async: bool) -> CompiledStateGraph[State, Any]:
     """Its context is the host's context variables, in which each stage runs."""
     builder: StateGraph[State, Any] = StateGraph(State)
-    builder.add_edge(START, "lock")
+    builder.add_edge(START, "evaluate")
     for stage, ends in _ROUTES.items():
         builder.add_node(stage.__name__, _node(stage, is_async), destinations=ends)
     # With checkpoints, a resumed run would act on an old evaluation.
@@ -265,27 +288,6 @@ def _node(stage: Stage, is_async: bool) -> Any:
     return on_the_loop if is_async else blocking
 
 
-def commit(attempt: Attempt) -> Steps[Outcome]:
-    """Take a call through the machine. However that ends, it has a receipt and frees its scopes."""
-    lease, variables = attempt.lease, attempt.span.context()
-    variables.run(lambda: enclosing_leases.set((*enclosing_leases.get(), lease)))
-    try:
-        state: State = yield _traverse(attempt, variables)
-    except BaseException as error:
-        lease.is_cancelled = True
-        attempt.span.fail(type(error).__name__)
-        raise
-    finally:
-        acting = lease.acting
-        if acting is not None and not acting.cancel() and not acting.done():
-            acting.add_done_callback(lambda _: attempt.span.end())
-        else:
-            yield from _wind_up(attempt)
-    if isinstance(state["outcome"], Exception):
-        raise state["outcome"]
-    return state["outcome"]
-
-
 def _wind_up(attempt: Attempt) -> Steps[None]:
     try:
         if attempt.lease.is_cancelled and not attempt.lease.has_receipt:
@@ -296,17 +298,18 @@ def _wind_up(attempt: Attempt) -> Steps[None]:
         attempt.span.end()
 
 
-def _traverse(attempt: Attempt, variables: Context) -> Effect:
-    """Gives the final state. The graph runs in an empty context, so it is not the agent's child."""
-    limit = 2 * attempt.host.shared.options.max_queries + 4 * _MAX_LAPS + 10
-    start: State = {"attempt": attempt}
+def _traverse(attempt: Attempt, review: Review, variables: Context) -> Steps[Ending]:
+    """Run the machine. It runs in an empty context, so it is not the agent's child."""
+    limit = 2 * attempt.host.shared.options.max_queries + 10
+    start: State = {"attempt": attempt, "review": review}
     options: dict[str, Any] = {"config": {"recursion_limit": limit}, "context": variables}
-    return Effect(
+    end: State = yield Effect(
         lambda: _empty().copy().run(lambda: graph(is_async=False).invoke(start, **options)),
         lambda: asyncio.create_task(
             graph(is_async=True).ainvoke(start, **options), context=_empty().copy()
         ),
     )
+    return end["outcome"]
 
 
 @cache

@@ -25,7 +25,7 @@ def read(host: Host, invocation: Invocation) -> Steps[Outcome]:
     try:
         attempt, judgement, observed = yield from judge_read(attempt)
         receipt = None
-        if judgement.decision.verdict == "allow":
+        if judgement.verdict == "allow":
             attempt.span.mark("allow", "executed")
         elif host.shared.options.enforce:
             message = attempt.explain(judgement, attempt.recovery.advice(judgement, host.hears))
@@ -60,14 +60,13 @@ def judge_read(attempt: Attempt) -> Steps[tuple[Attempt, Judgement, Observed | N
 
 
 def _turns_on_its_reply(attempt: Attempt, judgement: Judgement, is_old: bool) -> bool:
-    rules, decision = attempt.rules, judgement.decision
-    if decision.verdict == "deny" or not judgement.frame:
+    rules = attempt.rules
+    if judgement.verdict == "deny" or not judgement.frame:
         return is_old
-    readers = attempt.host.shared.rulebook.readers.get(attempt.tool, ())
-    told = {fact.name for fact, _ in readers}
-    if decision.verdict == "allow":
+    told = attempt.host.shared.rulebook.facts_from.get(attempt.tool, frozenset())
+    if judgement.verdict == "allow":
         return rules.reads_result or not told.isdisjoint(rules.facts_read)
-    pairs = zip(rules.rules, decision.rules, strict=False)
+    pairs = zip(rules.rules, judgement.decision.rules, strict=False)
     undecided = [rule for rule, result in pairs if result.verdict == "unknown"]
     is_wanted = any(need.fact in told for need in judgement.wanted)
     return all(rule.reads_result or (is_wanted and told & rule.facts) for rule in undecided)
@@ -93,7 +92,7 @@ def hand_over(
             # A later policy that counts this read must not take the log's silence for none.
             yield from thread.write([(f"read:{tool}", "uncounted", thread.beside)])
             thread.uncounted.add(tool)
-        if reply is not None and rulebook.remembers:
+        if reply is not None and tool in rulebook.logged_tools:
             if host.turn is not None and tool in rulebook.shown_tools:
                 yield from thread.refresh()
             showing = thread.showing(reply, host.turn, options.now())

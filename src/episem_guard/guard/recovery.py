@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections import Counter
-from collections.abc import Callable, Container, Hashable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -72,7 +72,7 @@ class Recovery:
         self._evidence, self._rulebook, self._rules = thread.evidence, thread.rulebook, rules
         self._limits, self._parameters, self._hidden, self._read = limits, parameters, hidden, read
         self._reads_all = limits.recovery == "auto"
-        self._tries: Counter[Hashable] = Counter()
+        self._tries: dict[Hashable, int] = defaultdict(int)
         self._deadline: float | None = None
         self._began = Moment.now()
         self.own_call: Call | None = None
@@ -97,19 +97,17 @@ class Recovery:
     def plan(self, judgement: Judgement) -> list[Call]:
         """Choose the guard's next queries. They do not depend on each other."""
         is_late = self._deadline is not None and time.monotonic() >= self._deadline
-        if is_late or not judgement.frame:
+        if is_late or not judgement.frame or not (judgement.wanted or judgement.verdict == "deny"):
             return []
         calls = self._old_grounds(judgement)
-        for need, finding in (
-            judgement.wanted.items() if judgement.decision.verdict != "deny" else ()
-        ):
+        for need, finding in judgement.wanted.items() if judgement.verdict != "deny" else ():
             fact = self._rulebook.facts[need.fact]
             ours = [lead for lead in finding.leads if self._is_ours(fact, lead)]
             for lead in _choose(ours, self._is_promising, self._is_last_resort):
                 calls.setdefault(lead.call.key, lead.call)
         if self.own_call is not None:
             calls.pop(self.own_call.key, None)
-        room = min(MAX_CONCURRENT, self._limits.max_queries - self._tries.total())
+        room = min(MAX_CONCURRENT, self._limits.max_queries - sum(self._tries.values()))
         return list(calls.values())[:room]
 
     def query(self, calls: list[Call]) -> Steps[None]:
@@ -118,7 +116,8 @@ class Recovery:
             self._deadline = time.monotonic() + limits.recovery_timeout
         if repeats := max(self._tries[call.key] for call in calls):
             yield sleep(min(_FIRST_RETRY_PAUSE * 2 ** (repeats - 1), _LONGEST_RETRY_PAUSE))
-        self._tries.update(call.key for call in calls)
+        for call in calls:
+            self._tries[call.key] += 1
         seconds = min(limits.query_timeout, max(0.0, self._deadline - time.monotonic()))
         self.replies += yield from self._read(calls, seconds)
 
@@ -135,7 +134,7 @@ class Recovery:
     def _old_grounds(self, judgement: Judgement) -> dict[Hashable, Call]:
         """The reads to repeat before a deny. None are, if a false rule rests on nothing old."""
         calls: dict[Hashable, Call] = {}
-        if judgement.decision.verdict == "deny" and judgement.frame:
+        if judgement.verdict == "deny" and judgement.frame:
             for rule, result in zip(self._rules.rules, judgement.decision.rules, strict=False):
                 if result.verdict == "deny":
                     if not (old := {call.key: call for call in self._old_reads(judgement, rule)}):
@@ -170,7 +169,7 @@ class Recovery:
 
     def advice(self, judgement: Judgement, hears: bool) -> Advice:
         advice = Advice()
-        if judgement.decision.verdict != "unknown":
+        if judgement.verdict != "unknown":
             return advice
         needed = {fact.name for fact in judgement.decision.missing}
         for need, finding in judgement.wanted.items():
@@ -181,7 +180,7 @@ class Recovery:
                     advice.asks_user.add(fact.name)
         return advice
 
-    def _advise(self, advice: Advice, fact: Fact, leads: list[Lead], reason: str) -> None:
+    def _advise(self, advice: Advice, fact: Fact, leads: Sequence[Lead], reason: str) -> None:
         present = [lead for lead in leads if self._parameters(lead.call.tool)]
         is_secret = fact.name in self._rules.secret_subjects
         theirs = [lead for lead in present if not self._is_ours(fact, lead)]

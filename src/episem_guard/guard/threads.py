@@ -113,7 +113,7 @@ class LiveThread(Thread):
         """Learn, with no lock, what the log and these scopes have had on any worker."""
         read = partial(self._journal.catch_up, self.id, self.log.position, *self.watching(scopes))
         events, changes = yield from using(self._journal, read)
-        if events or changes:
+        if events or any(changes.values()) or self.evidence.lingering:
             yield from self.learn(events, changes)
 
     def learn(

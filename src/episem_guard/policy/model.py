@@ -91,7 +91,7 @@ class Source:
     """It reads `result` as a list."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Fact:
     spec: FactSpec
     name: str
@@ -104,6 +104,20 @@ class Fact:
     placeholders: Placeholders
     is_exact: bool
     """A source computes it with `decimal`, so rules go on calculating exactly."""
+
+    @cached_property
+    def lifetime(self) -> timedelta:
+        return timedelta(seconds=self.max_age)
+
+    @cached_property
+    def reads_clock(self) -> bool:
+        return any(source.reads_clock for source in self.sources)
+
+    @cached_property
+    def can_be_disputed(self) -> bool:
+        """Whether the latest replies to two calls can both tell it."""
+        has_rivals = len(self.sources) > 1 or any(source.subset for source in self.sources)
+        return has_rivals and not (self.spec.keep or self.spec.read_by)
 
     def subject(self, values: tuple[Any, ...]) -> dict[str, Any]:
         return dict(zip(self.parameters, values, strict=True))
@@ -265,6 +279,10 @@ class Rulebook:
         return readers
 
     @cached_property
+    def facts_from(self) -> Mapping[str, frozenset[str]]:
+        return {tool: frozenset(f.name for f, _ in pairs) for tool, pairs in self.readers.items()}
+
+    @cached_property
     def kept_tools(self) -> frozenset[str]:
         return self._supplying(lambda fact: bool(fact.spec.keep))
 
@@ -293,18 +311,26 @@ class Rulebook:
         return frozenset().union(*(each.reads_counted for each in guarded))
 
     @cached_property
+    def logged_tools(self) -> frozenset[str]:
+        """Those whose replies leave an event in a thread's log."""
+        return self.kept_tools | self.shown_tools | self.counted_reads
+
+    @cached_property
     def remembers(self) -> bool:
         """Whether any verdict depends on a thread's log."""
-        tools = self.kept_tools or self.shown_tools or self.counted_reads
-        return bool(tools) or self.hears or self.asks_user
+        return bool(self.logged_tools) or self.hears or self.asks_user
 
     @cached_property
     def keeps_words(self) -> bool:
         return any(f.spec.keep and s.user for f in self.facts.values() for s in f.sources)
 
     @cached_property
+    def scopes(self) -> list[Expression]:
+        return [commit.scope for commit in self.commits.values() if commit.scope]
+
+    @cached_property
     def has_kept_scopes(self) -> bool:
-        nodes = (n for c in self.commits.values() if c.scope for n in c.scope.tree.walk())
+        nodes = (node for scope in self.scopes for node in scope.tree.walk())
         return any(node.kind == "call" and node.name in self.facts for node in nodes)
 
     @cached_property
@@ -320,9 +346,17 @@ class Rulebook:
     def guarded(self, tool: str, kind: Kind = "commit") -> Commit:
         return (self.commits if kind == "commit" else self.reads)[tool]
 
+    @cached_property
+    def with_secrets(self) -> Mapping[str, list[Commit]]:
+        """For each tool, the entries that mark some of its arguments as sensitive."""
+        entries: dict[str, list[Commit]] = {}
+        for each in (*self.commits.values(), *self.reads.values()):
+            if each.spec.sensitive:
+                entries.setdefault(each.name, []).append(each)
+        return entries
+
     def marked_arguments(self, tool: str) -> set[str]:
-        guarded = filter(None, (self.commits.get(tool), self.reads.get(tool)))
-        return {name for each in guarded for name in each.spec.sensitive}
+        return {name for each in self.with_secrets.get(tool, ()) for name in each.spec.sensitive}
 
     def reads_argument(self, tool: str, name: str) -> bool:
         """Whether a rule, a scope, a `changes` or a reader of `history` needs it."""

@@ -160,10 +160,10 @@ class _Judge:
         if judgement.wanted:
             # No reading ages here, so a deny is not read for again.
             asking = self._recovery(rules, own, self._of_source)
-            while judgement.decision.verdict != "deny" and (calls := asking.plan(judgement)):
+            while judgement.verdict != "deny" and (calls := asking.plan(judgement)):
                 run_blocking(asking.query(calls))
                 judgement = judge()
-        if judgement.decision.verdict == "unknown":
+        if judgement.verdict == "unknown":
             plan = self._recovery(rules, own, self._of_agents_tool).plan
             for need, finding in judgement.wanted.items():
                 reads[need] = plan(replace(judgement, wanted={need: finding}))

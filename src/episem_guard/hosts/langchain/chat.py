@@ -49,7 +49,8 @@ def has_more_to_hear(shared: Shared, config: RunnableConfig) -> bool:
     """Whether `listen` may have anything left to do in this run."""
     if not (rulebook := shared.rulebook).remembers:
         return False
-    deed, run = "listened" if rulebook.hears or rulebook.asks_user else "begun", run_of(config)
+    deed = "listened" if rulebook.hears or rulebook.asks_user else "begun"
+    run = run_of(internals.task_of(config))
     return run is None or (shared.journal, deed) not in run.done
 
 

@@ -43,7 +43,8 @@ class Place:
 
     def __init__(self, shared: Shared, state: Any, context: Any, config: RunnableConfig) -> None:
         self.shared, self.config, self._state = shared, config, state
-        self.task, self.run = internals.task_of(config), runs.run_of(config)
+        self.task = internals.task_of(config)
+        self.run = runs.run_of(self.task)
         thread_id, context = config.get("configurable", {}).get("thread_id"), read_context(context)
         if thread_id not in (None, ""):
             self.thread = shared.threads.of(str(thread_id), context)
@@ -53,7 +54,7 @@ class Place:
             key, shared.threads.passing(run.token, context)
         )
 
-    @cached_property
+    @property
     def messages(self) -> Sequence[Any]:
         return transcript.messages_of(self._state)
 
@@ -159,8 +160,8 @@ class LangChainHost(Place, Host):
         if found is None and tool in self.shared.sources:
             # A plain function finds the config here. Each query has a context of its own.
             var_child_runnable_config.set(quiet_config(self.config, False, []))
-            with runs.inside(tool, self.config, self):
-                return (yield from watch(self.shared.sources[tool].invocation(args, call_id)))
+            runs.enter(tool, self.config, self)
+            return (yield from watch(self.shared.sources[tool].invocation(args, call_id)))
         # Through the handler, so that the tool gets its runtime.
         return (
             yield self.forward(

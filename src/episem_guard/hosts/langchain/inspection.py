@@ -2,11 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.pydantic import get_fields
 
 from episem_guard.data.values import is_usable, plain_arguments
@@ -23,6 +23,9 @@ class _Kind(NamedTuple):
     injected: frozenset[str]
     """The arguments that LangGraph supplies, and not the caller."""
 
+    def chosen(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in args.items() if name not in self.injected}
+
 
 _kinds: dict[Any, _Kind] = {}
 
@@ -32,17 +35,10 @@ def is_blocking(tool: BaseTool) -> bool:
 
 
 def parameters(tool: BaseTool) -> Parameters:
-    if isinstance(tool.args_schema, dict):
-        return parameters_of(tool.args_schema)
-    return _kind(tool).parameters
+    return kind_of(tool).parameters
 
 
-def without_injected(tool: BaseTool, args: Mapping[str, Any]) -> dict[str, Any]:
-    injected = _kind(tool).injected
-    return {name: value for name, value in args.items() if name not in injected}
-
-
-def _kind(tool: BaseTool) -> _Kind:
+def kind_of(tool: BaseTool) -> _Kind:
     """Worked out once: LangChain takes longer over it than the guard over a whole read."""
     schema = tool.args_schema if isinstance(tool.args_schema, type) else None
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
@@ -51,6 +47,8 @@ def _kind(tool: BaseTool) -> _Kind:
         if len(_kinds) >= _MAX_KINDS:
             _kinds.clear()
         kind = _kinds[key] = _examine(tool, schema, function)
+    if isinstance(tool.args_schema, dict):
+        return _Kind(parameters_of(tool.args_schema), kind.injected)
     return kind
 
 
@@ -78,6 +76,35 @@ def _examine(tool: BaseTool, schema: Any, function: Any) -> _Kind:
 def _named_parameters(function: Any) -> list[inspect.Parameter]:
     declared = declared_signature(function).parameters.values() if function else ()
     return [p for p in declared if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+
+
+class Signed:
+    """A method that keeps its signature, which LangChain's tracing reads at every step."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self._method, self._signature = method, inspect.signature(partial(method, None))
+
+    def __get__(self, owner: Any, kind: Any = None) -> Callable[..., Any]:
+        if owner is None:
+            return self._method
+        bound = partial(self._method, owner)
+        vars(bound)["__signature__"] = self._signature
+        return bound
+
+
+def with_known_functions(tool: BaseTool) -> BaseTool:
+    """A stock tool inspects its function on every call. This copy finds the answers ready."""
+    if type(tool) is not StructuredTool:
+        return tool
+    func, coroutine = (
+        _known(f) if inspect.isfunction(f) else f for f in (tool.func, tool.coroutine)
+    )
+    return internals.with_methods(tool, func=func, coroutine=coroutine)
+
+
+@lru_cache(maxsize=_MAX_KINDS)
+def _known(function: Callable[..., Any]) -> Callable[..., Any]:
+    return standing_in_for(function, lambda *args, **kwargs: function(*args, **kwargs))
 
 
 def standing_in_for(method: Any, replacement: Callable[..., Any]) -> Callable[..., Any]:

@@ -26,7 +26,7 @@ from episem_guard.guard.arguments import ToolSchema
 from episem_guard.guard.effects import Effect, Steps
 from episem_guard.guard.invocation import Invocation
 from episem_guard.hosts.langchain import inspection, internals
-from episem_guard.hosts.langchain.runs import CallView, has_other_handlers, inside
+from episem_guard.hosts.langchain.runs import CallView, enter, has_other_handlers, running
 from episem_guard.policy.fit import declares_writes
 
 _ENTRANCES = frozenset({"invoke", "ainvoke", "run", "arun"})
@@ -48,12 +48,18 @@ def unwatched(
     tool: BaseTool, call: ToolCall, config: RunnableConfig | None, caller: CallView | None
 ) -> Effect:
     def blocking() -> Any:
-        with inside(tool.name, config, caller):
+        token = enter(tool.name, config, caller)
+        try:
             return tool.invoke(call, config)
+        finally:
+            running.reset(token)
 
     async def on_the_loop() -> Any:
-        with inside(tool.name, config, caller):
+        token = enter(tool.name, config, caller)
+        try:
             return await tool.ainvoke(call, config)
+        finally:
+            running.reset(token)
 
     return Effect(blocking, on_the_loop)
 
@@ -70,11 +76,9 @@ class ToolInvocation(Invocation):
         self._held: list[Callable[[], None]] | None = None
         """If it ran quietly, what it would have written to the client's stream."""
         self.tool, self.id = tool.name, call["id"]
-        self.given = inspection.without_injected(tool, call["args"])
-        self.parameters, self.is_blocking = (
-            inspection.parameters(tool),
-            inspection.is_blocking(tool),
-        )
+        self._kind = kind = inspection.kind_of(tool)
+        self.given, self.parameters = kind.chosen(call["args"]), kind.parameters
+        self.is_blocking = inspection.is_blocking(tool)
         self.declares_writes = declares_writes(tool.metadata)
         self._input: Any = call["args"]
         self._validated: internals.Arguments | None = None
@@ -84,8 +88,7 @@ class ToolInvocation(Invocation):
     def args(self) -> dict[str, Any]:
         if self._args is None:
             positional, named = self._validate()
-            chosen = inspection.without_injected(self._tool, named)
-            args = {**dict(zip(self.given, positional, strict=False)), **chosen}
+            args = dict(zip(self.given, positional, strict=False)) | self._kind.chosen(named)
             if isinstance(schema := self._tool.args_schema, dict):
                 # LangChain checks nothing here, and leaves the defaults to the server.
                 self._args = ToolSchema(schema).hold(args)
@@ -161,7 +164,7 @@ class ToolInvocation(Invocation):
 
     def _hooked(self) -> BaseTool:
         tool = self._tool
-        run, arun = internals.functions_of(tool)
+        run, arun = internals.functions_of(inspection.with_known_functions(tool))
         # A tool with an entrance of its own may act without ever reaching its function.
         self.has_begun = _overrides_entrance(type(tool)) or not _ENTRANCES.isdisjoint(vars(tool))
 

@@ -3,9 +3,8 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from inspect import signature
 from os import PathLike
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, hook_config
 from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
@@ -224,9 +223,10 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
 
     def _stamp(self, message: Any) -> Steps[None]:
         """Name the journal on a message that makes a commit, so that its loss will show."""
-        called = (call["name"] for call in getattr(message, "tool_calls", ()))
-        if not self._shared.rulebook.commits.keys().isdisjoint(called):
-            message.response_metadata[transcript.JOURNAL] = yield from self._journal_id()
+        for call in getattr(message, "tool_calls", ()):
+            if call["name"] in self._shared.rulebook.commits:
+                message.response_metadata[transcript.JOURNAL] = yield from self._journal_id()
+                return
 
     def _journal_id(self) -> Steps[str | None]:
         if self._identity is None:
@@ -244,12 +244,12 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         is_commit = request.tool_call["name"] in shared.rulebook.commits
         journal_id = (yield from self._journal_id()) if is_commit else self._identity
         host = LangChainHost(shared, self._sources, request, handler, journal_id)
-        return cast(Output, (yield from receive(host, request)))
+        output: Output = yield from receive(host, request)
+        return output
 
 
-# LangChain's tracing reads these signatures at every step.
 for _hook in ("wrap_tool_call", "awrap_tool_call", "wrap_model_call", "awrap_model_call"):
-    vars(EvidenceGuard)[_hook].__signature__ = signature(vars(EvidenceGuard)[_hook])
+    setattr(EvidenceGuard, _hook, inspection.Signed(vars(EvidenceGuard)[_hook]))
 
 
 def _require_fit(shared: Shared, present: Mapping[str, BaseTool]) -> None:

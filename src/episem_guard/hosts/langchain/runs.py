@@ -4,9 +4,8 @@ Middleware is told neither, so one callback handler watches every LangChain run 
 """
 
 import logging
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Hashable
+from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
 from secrets import token_hex
 from typing import Any, NamedTuple, Protocol
@@ -63,37 +62,24 @@ class Running(NamedTuple):
 
 running: ContextVar[tuple[Running, ...]] = ContextVar("episem_running", default=())
 """Outermost first."""
-_under_way: dict[object, CallView] = {}
+under_way: set[CallView] = set()
+"""Unlike `running`, these are seen from a Python thread that a tool starts."""
 
 
-@contextmanager
-def inside(tool: str, config: RunnableConfig | None, caller: CallView | None) -> Iterator[None]:
-    token = running.set((*running.get(), Running(tool, internals.task_of(config), caller)))
-    try:
-        yield
-    finally:
-        running.reset(token)
-
-
-@contextmanager
-def under_way(caller: CallView) -> Iterator[None]:
-    """Unlike `running`, this is seen from a Python thread that the tool starts."""
-    _under_way[key := object()] = caller
-    try:
-        yield
-    finally:
-        del _under_way[key]
+def enter(tool: str, config: RunnableConfig | None, caller: CallView | None) -> Token[Any]:
+    """Note that a tool is about to run. The token resets `running`."""
+    return running.set((*running.get(), Running(tool, internals.task_of(config), caller)))
 
 
 def is_busy(shared: Shared, thread_id: str | None, run: Run | None) -> bool:
     """Whether another run has a tool call under way in this thread."""
     here = shared.rulebook.name, thread_id
-    others = (each for each in list(_under_way.values()) if each.run is not run)
+    others = (each for each in list(under_way) if each.run is not run)
     return any((each.shared.rulebook.name, each.thread.id) == here for each in others)
 
 
-def run_of(config: RunnableConfig) -> Run | None:
-    return _watcher.tasks.get(internals.root_task(internals.task_of(config)))
+def run_of(task: str) -> Run | None:
+    return _watcher.tasks.get(internals.root_task(task))
 
 
 class _Watcher(BaseCallbackHandler):
@@ -123,7 +109,7 @@ class _Watcher(BaseCallbackHandler):
         if outer and outer[-1][:2] == (tool, task):
             return
         callers = [each.caller for each in outer if each.caller] or [
-            each for each in list(_under_way.values()) if internals.is_below(task, each.task)
+            each for each in list(under_way) if internals.is_below(task, each.task)
         ]
         is_own_code = bool(outer) and outer[-1].task == task and not details.get("tool_call_id")
         for caller in callers:

@@ -45,15 +45,17 @@ def receive(host: LangChainHost, request: ToolCallRequest) -> Steps[Any]:
         # A graph of the user's own has no other hook.
         yield from chat.begin(host)
     passes: list[str | None] = []
+    runs.under_way.add(host)
     try:
-        with runs.under_way(host):
-            output = yield host.forward(partial(_at_the_gate, host, passes))
+        output = yield host.forward(partial(_at_the_gate, host, passes))
     except (GraphBubbleUp, UnguardedError):
         raise
     except Exception as error:
         if request.tool and not passes and host.is_commit_call(name, call["args"]):
             yield from _answered_elsewhere(host, request.tool, call, error)
         raise
+    finally:
+        runs.under_way.remove(host)
     if request.tool and _went_around(host, call, passes, output):
         output = yield from _answered_elsewhere(host, request.tool, call, output)
     return chat.marked(output) if rulebook.hears or rulebook.asks_user else output
@@ -114,8 +116,10 @@ def _went_around(
     host: LangChainHost, call: ToolCall, passes: list[str | None], output: Any
 ) -> bool:
     """Whether later middleware has answered a commit or a guarded read in the tool's place."""
+    if None in passes:
+        return False
     name, answer = call["name"], tool_message(output, call["id"])
-    if None in passes or (answer and any(text and text in answer.text for text in passes)):
+    if answer and any(text and text in answer.text for text in passes):
         return False
     if answer and internals.is_refusal(name, answer):
         return False
