@@ -61,9 +61,13 @@ class Shop:
         self.now = (self.now or datetime.now(UTC)) + timedelta(**period)
 
     def prune(self):
-        before = datetime.now(UTC).isoformat()
-        command = ["receipts", "prune", "--journal", self.journal, "--before", before, "--yes"]
-        result = CliRunner().invoke(app, command)
+        self._drop("prune", "--before", datetime.now(UTC).isoformat())
+
+    def erase(self):
+        self._drop("erase", "--thread", "t")
+
+    def _drop(self, *words):
+        result = CliRunner().invoke(app, ["receipts", *words, "--journal", self.journal, "--yes"])
         assert result.exit_code == 0, result.output
 
     def verify(self):

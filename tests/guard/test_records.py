@@ -9,6 +9,7 @@ import time_machine
 from episem_guard import Approve, Edit, Guard, Ledger, Policy, PolicyError, Reject
 from episem_guard.evidence import events
 from episem_guard.guard import recovery
+from episem_guard.guard.lease import Lease
 from tests.guard.shop import FACTS, Shop
 
 ASKS, RUNS = "commits: {pay: {confirm: true}}", "commits: {pay: {}}"
@@ -330,18 +331,33 @@ def test_a_read_just_after_another_workers_commit_is_not_stale(shop):
         assert chats[turn % 2].call("cancel", {"order_id": "A-1"}).status == "ran"
 
 
-@pytest.mark.parametrize("is_pruned", [False, True])
+@pytest.mark.parametrize("loss", [None, "prune", "erase"])
 @pytest.mark.parametrize(
     ("before", "after"),
     [("note", ""), ("", "note"), ("note", "order_id"), ("order_id, note", "note")],
 )
-def test_a_retry_runs_once_whatever_a_deploy_does_to_the_secrets(shop, before, after, is_pruned):
+def test_a_retry_runs_once_whatever_a_deploy_does_to_the_secrets(shop, before, after, loss):
     args = {"order_id": "A-1", "note": "4111222233334444"}
     for marks in (before, after):
         chat = shop.chat(f"commits: {{cancel: {{sensitive: [{marks}]}}}}")
         chat.call("cancel", args, call_id="c")
-        if is_pruned:
-            shop.prune()
+        if loss:
+            getattr(shop, loss)()
+    assert shop.done == ["A-1"]
+
+
+def test_a_retry_that_overtakes_its_first_try_under_other_secrets_runs_once(shop, monkeypatch):
+    args = {"order_id": "A-1", "note": "4111222233334444"}
+    first = shop.chat("commits: {cancel: {sensitive: [note]}}")
+    retry, acquire = shop.chat("commits: {cancel: {}}"), Lease.acquire
+
+    def after_the_first_try(*given):
+        monkeypatch.setattr(Lease, "acquire", acquire)
+        first.call("cancel", args, call_id="c")
+        return acquire(*given)
+
+    monkeypatch.setattr(Lease, "acquire", after_the_first_try)
+    assert retry.call("cancel", args, call_id="c").status == "repeated"
     assert shop.done == ["A-1"]
 
 

@@ -104,21 +104,29 @@ class DirectHost(Host):
         return self._sent
 
     @cached_property
+    def _unkeyed(self) -> list[list[str]]:
+        """The sets of secrets that keys have left out, as far as the log is known."""
+        kinds = (event.kind.partition(":") for event in self._keyed.log.events())
+        return [json.loads(names) for kind, _, names in kinds if kind == _UNKEYED]
+
+    @cached_property
     def run_keys(self) -> list[str]:
         invocation, turn = self._sent, [] if self._turn is None else [self._turn]
-        kinds = (event.kind.partition(":") for event in self._keyed.log.events())
-        earlier = [json.loads(names) for kind, _, names in kinds if kind == _UNKEYED]
-        spellings = _spellings(self.shared, invocation, earlier)
+        spellings = _spellings(self.shared, invocation, self._unkeyed)
         return [key_of(self._scope, invocation.id, invocation.tool, s, *turn) for s in spellings]
 
-    def make_resumable(self) -> Steps[None]:
-        """Log which secrets a key leaves out, since the next policy may not mark them."""
-        yield from self._keyed.refresh()
-        if dropped := _storable(self.shared, self._sent).dropped:
-            kind = f"{_UNKEYED}:{json.dumps(sorted(dropped))}"
-            if self._keyed.get(kind, "") is None:
-                yield from self._keyed.write([(kind, "", {})])
-        vars(self).pop("run_keys", None)
+    def further_run_keys(self) -> Steps[list[str]]:
+        """Each policy logs which secrets its keys leave out, since the next may not mark them."""
+        known, spelt = self.run_keys, self._unkeyed
+        if self._keyed is not self.thread:
+            yield from self._keyed.refresh()
+        del self._unkeyed
+        dropped = sorted(_storable(self.shared, self._sent).dropped)
+        if dropped and dropped not in self._unkeyed:
+            yield from self._keyed.write([(f"{_UNKEYED}:{json.dumps(dropped)}", "", {})])
+        if self._unkeyed != spelt:
+            del self.run_keys
+        return [key for key in self.run_keys if key not in known]
 
     @property
     def caller(self) -> str | None:

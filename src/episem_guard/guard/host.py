@@ -75,8 +75,13 @@ class Host(ABC):
         return False
 
     def make_resumable(self) -> Steps[None]:
-        """See to it that neither a crash nor a deploy can give this call other `run_keys`."""
+        """See to it that a crash cannot give this call other `run_keys`."""
         yield from ()
+
+    def further_run_keys(self) -> Steps[list[str]]:
+        """Add to `run_keys`, and give, those that only an up-to-date log can tell."""
+        yield from ()
+        return []
 
     def is_latest(self, message_id: str | None, text: Any) -> bool:
         """Whether the user has said nothing since this message, as far as the host can see."""

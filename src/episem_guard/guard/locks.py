@@ -50,6 +50,7 @@ def enter(attempt: Attempt) -> Steps[tuple[Attempt, Recorded | None]]:
         return attempt.refusing(without_journal(attempt.host, attempt.tool, error)), None
     # The scope's holder may be this very call, of which "did not run" would be untrue.
     try:
+        yield from attempt.host.thread.refresh()
         return (yield from _earlier_run(attempt, (yield from _recall(attempt, _run_keys(attempt)))))
     except Exception as error:
         without_journal(attempt.host, attempt.tool, error)
@@ -200,11 +201,11 @@ def _take(attempt: Attempt, scopes: Scopes) -> Steps[tuple[Attempt, Recorded | N
         linger=options.linger,
     )
     hold = yield from attempt.lease.acquire(claim, options.lock_timeout)
+    yield from thread.learn(hold.events, hold.changes, hold.now())
     attempt = replace(attempt, run_key=claim.run_key)
     attempt, recorded = yield from _earlier_run(attempt, hold.recorded)
     if recorded:
         return attempt, recorded
-    yield from thread.learn(hold.events, hold.changes, hold.now())
     history, position = _history(attempt, hold, shown), thread.log.position
     return replace(attempt, history=history, began=Moment.now(), log_position=position), None
 
@@ -231,6 +232,8 @@ def _earlier_run(
     attempt: Attempt, recorded: Recorded | None
 ) -> Steps[tuple[Attempt, Recorded | None]]:
     """A key is taken for good, so a call that never began goes on under one derived from it."""
+    if _runs_once(attempt) and (further := (yield from attempt.host.further_run_keys())):
+        recorded = recorded or (yield from _recall(attempt, further))
     keys = _run_keys(attempt)
     while recorded is not None and recorded.reply == NOT_BEGUN:
         keys = [key_of(key, recorded.receipt.id) for key in keys]
