@@ -98,10 +98,9 @@ def review(attempt: Attempt) -> Steps[Review]:
     """Read the log for the call's questions, after adding any answer that came with the call."""
     host, thread = attempt.host, attempt.host.thread
     given = host.answers()
-    if not given and not thread.log.of("asked", "question", "put"):
+    if not given and not thread.log.of("asked", "put"):
         return Review(attempt.invocation)
-    yield from _upgrade(attempt)
-    own = list(_own(attempt))
+    own = list(own_questions(attempt))
     own, refusals, note = yield from _take_answers(attempt, own, given)
     spent = chat.spent_answers(thread.log)
     others = [each for each in _equal_calls(attempt, own) if each.id not in spent]
@@ -129,7 +128,7 @@ def review(attempt: Attempt) -> Steps[Review]:
     )
     shown = (_as_in(each.question, invocation) for each in usable[::-1] if each.question)
     invocation = next(filter(None, shown), invocation)
-    if frozen(_plainly(invocation.given)) == frozen(_plainly(attempt.invocation.given)):
+    if frozen(plainly(invocation.given)) == frozen(plainly(attempt.invocation.given)):
         invocation = attempt.invocation
     is_in_doubt = bool(own) and own[-1].question is None and _lost_answer(own)
     return Review(invocation, own, usable, None, waiting, note, edit, is_in_doubt)
@@ -165,7 +164,7 @@ def _lost_answer(own: Sequence[Exchange]) -> bool:
     return any(each.is_ended and each.ruling is None for each in own)
 
 
-def _question_id(attempt: Attempt, run_key: str, number: int) -> str:
+def id_for(attempt: Attempt, run_key: str, number: int) -> str:
     return _id_of(run_key, attempt.tool, attempt.caller, number)
 
 
@@ -182,10 +181,10 @@ def _exchange(attempt: Attempt, question_id: str) -> Exchange | None:
     return Exchange(question_id, question_in(asked), ruling_in(answered), answered is not None)
 
 
-def _own(attempt: Attempt) -> Iterator[Exchange]:
+def own_questions(attempt: Attempt) -> Iterator[Exchange]:
     number, keys = 0, attempt.host.run_keys
     while True:
-        ids = (_question_id(attempt, key, number) for key in keys)
+        ids = (id_for(attempt, key, number) for key in keys)
         if (found := next(filter(None, (_exchange(attempt, each) for each in ids)), None)) is None:
             return
         yield found
@@ -215,12 +214,12 @@ def _take_answers(
     if last and question and not last.is_ended and rulings:
         events = [ending(question.id, rulings[0])]
     elif question is None and edit and not (last and _edit_in(last) == (edit.edited_args,)):
-        name = _question_id(attempt, attempt.host.run_keys[0], len(own))
+        name = id_for(attempt, attempt.host.run_keys[0], len(own))
         events = [ending(name, edit), ("asked", name, {})]
     if events:
         yield from attempt.host.thread.write(events)
         yield from attempt.host.thread.refresh()
-        own = list(_own(attempt))
+        own = list(own_questions(attempt))
     name = question.id if question else ""
     refusals = [Exchange(name, question, r, True) for r in rulings if r.decision == "reject"]
     return own, refusals, note
@@ -257,7 +256,7 @@ def _has(own: Sequence[Exchange], other: Question) -> bool:
 def _is_about(exchange: Exchange, invocation: Invocation) -> bool:
     question, edited = exchange.question, exchange.ruling and exchange.ruling.edited_args
     assert question is not None
-    if frozen(_plainly(invocation.given)) in map(frozen, (question.sent, edited)):
+    if frozen(plainly(invocation.given)) in map(frozen, (question.sent, edited)):
         return True
     with suppress(Exception):
         if edited and frozen(invocation.edited(edited).args()) == frozen(invocation.args()):
@@ -293,7 +292,7 @@ def _as_in(question: Question, invocation: Invocation) -> Invocation | None:
     return invocation if is_same else None
 
 
-def _plainly(given: dict[str, Any]) -> dict[str, Any]:
+def plainly(given: dict[str, Any]) -> dict[str, Any]:
     try:
         copied: dict[str, Any] = plain(given)
     except UnreadableError:
@@ -358,7 +357,7 @@ def _covers(
         is_theirs = frozen(ruling.edited_args) == frozen(
             {
                 name: value
-                for name, value in _plainly(attempt.invocation.given).items()
+                for name, value in plainly(attempt.invocation.given).items()
                 if name in (ruling.edited_args or {})
             }
         )
@@ -418,10 +417,10 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
         # A client may make the call anew to bring its answer, and must then get the same form.
         if not host.elicits and (twin := _twin(attempt, review)):
             description += messages.also_asked(twin)
-    sent, given = _plainly(attempt.sent.given), _plainly(attempt.invocation.given)
+    sent, given = plainly(attempt.sent.given), plainly(attempt.invocation.given)
     names_only = inputs.history and {tool: [] for tool in inputs.history}
     question = Question(
-        id=token_hex(8) if is_in_chat else _question_id(attempt, host.run_keys[0], len(review.own)),
+        id=token_hex(8) if is_in_chat else id_for(attempt, host.run_keys[0], len(review.own)),
         by=by,
         policy=thread.rulebook.name,
         tool=attempt.tool,
@@ -438,7 +437,7 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
         sent=sent,
         given=given,
         is_edited=review.is_edited,
-        **_marks(attempt, attempt.args, sent, given),
+        **secrets_in(attempt, attempt.args, sent, given),
         answers_before=len(host.answers()) if host.keeps_answers else 0,
         grounds=None
         if is_in_chat
@@ -483,7 +482,7 @@ def _twin(attempt: Attempt, review: Review) -> str | None:
     return None
 
 
-def _marks(attempt: Attempt, *held: dict[str, Any]) -> dict[str, Any]:
+def secrets_in(attempt: Attempt, *held: dict[str, Any]) -> dict[str, Any]:
     """What is secret in a question that holds these arguments."""
     rules, storable = attempt.rules, attempt.storable()
     return {
@@ -529,46 +528,3 @@ def rejection_entry(attempt: Attempt, rejection: Exchange, judgement: Judgement)
     inputs = Inputs.model_validate(grounds.inputs)
     receipt = attempt.receipt(grounds.decision, "withheld", inputs, [approval])
     return replace(entry, receipt=receipt, bookmark=grounds.bookmark)
-
-
-def _upgrade(attempt: Attempt) -> Steps[None]:
-    """Move the call's open question from a journal of format 2, which only its key can find.
-
-    No migration can do this: that format held neither a question's tool nor its thread's id, and
-    left it in place once it was answered.
-    """
-    host, thread = attempt.host, attempt.host.thread
-    if not thread.log.of("question") or any(_own(attempt)):
-        return
-    keys = [name for key in host.run_keys for name in (key, f"{key}:{attempt.tool}")]
-    for key in keys:
-        if (event := thread.get("question", key)) and event.body and event.body["questions"]:
-            *earlier, old = event.body["questions"]
-            lines = [None, old["description"], *old["description"].splitlines()]
-            sent = _plainly(attempt.sent.given)
-            entries = [entry for entry in attempt.rules.confirms if entry.by == "reviewer"]
-            question = Question(
-                id=_question_id(attempt, host.run_keys[0], 0),
-                policy=thread.rulebook.name,
-                tool=attempt.tool,
-                thread_id=thread.id,
-                call_id=attempt.sent.id,
-                caller=attempt.caller,
-                asked_at=event.at,
-                confirmations=[
-                    Confirmation(by="reviewer", text=text, when=confirm.when.text)
-                    for text in lines
-                    for confirm in entries[:1]
-                ],
-                expires=min((entry.expires for entry in entries if entry.expires), default=None),
-                **_marks(attempt, old["args"], sent),
-                sent=sent,
-                given=sent if old["edited_args"] is None else old["edited_args"],
-                is_edited=old["edited_args"] is not None,
-                answers_before=len(earlier) if host.keeps_answers else 0,
-                **{name: old[name] for name in ("args", "description", "rules", "missing")},
-            )
-            yield from thread.write([("asked", question.id, body_of(question))])
-            yield from thread.write([("question", key, {})], replace=True)
-            yield from thread.refresh()
-            return

@@ -28,6 +28,7 @@ from episem_guard.guard.execution import UnrecordedError, execute
 from episem_guard.guard.host import Outcome, paused, withheld
 from episem_guard.guard.lease import enclosing_leases
 from episem_guard.guard.questions import Question
+from episem_guard.guard.upgrade import upgrade_question
 from episem_guard.journal.base import ConflictError, Recorded
 
 _MAX_LAPS = 6
@@ -113,6 +114,7 @@ def lock(attempt: Attempt) -> Steps[tuple[Attempt, Recorded | Review]]:
         if not is_held and attempt.host.answers():
             yield from attempt.host.thread.refresh()
         if is_held or attempt.host.answers():
+            yield from upgrade_question(attempt)
             review = yield from asking.review(attempt)
         if review.invocation is not attempt.invocation:
             return attempt, review
