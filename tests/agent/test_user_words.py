@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Annotated
 
 import pytest
@@ -11,7 +12,7 @@ from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, ToolMe
 from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
 from episem_guard import EvidenceGuard, Policy
 from episem_guard.scripted import ScriptedModel, call
@@ -28,6 +29,7 @@ commits:
   pay: {rules: {agreed: agreed()}}
 unguarded: ["*"]
 """
+UNLESS_STOPPED = POLICY.replace("agreed()}", "\"!said('stop')\"}")
 THREAD = {"configurable": {"thread_id": "t"}}
 
 
@@ -159,6 +161,60 @@ def test_a_message_added_behind_the_guards_back_voids_the_last_one(bank):
     agent.update_state(THREAD, {"messages": [("user", "Stop."), again]}, as_node="model")
     bank.invoke(agent, None, "t")
     assert bank.paid == []
+
+
+@pytest.mark.parametrize("stop", ["failure", "interrupt"])
+@pytest.mark.parametrize(
+    ("is_heard", "second", "paid"), [(0, "Stop.", 0), (1, "Stop.", 0), (1, "Go.", 1)]
+)
+def test_an_input_that_a_stopped_run_never_passed_on_is_not_forgotten(
+    bank, stop, is_heard, second, paid
+):
+    stops = iter([False, True])
+
+    @before_agent
+    def stopping(state, runtime):
+        if next(stops, False):
+            interrupt("Wait.") if stop == "interrupt" else 1 / 0
+
+    middleware = [stopping, guard(Policy.parse(UNLESS_STOPPED))][:: -1 if is_heard else 1]
+    agent = bank.agent(turns("Hi.", "Well.", pay()), *middleware, checkpointer=InMemorySaver())
+    bank.invoke(agent, "Hello.", "t")
+    with suppress(ZeroDivisionError):
+        bank.invoke(agent, second, "t")
+    bank.invoke(agent, None, "t")
+    bank.invoke(agent, "Pay.", "t")
+    assert len(bank.paid) == paid
+
+
+@pytest.mark.parametrize(("gap", "paid"), [("none", 1), ("deploy", 0), ("canned answer", 0)])
+def test_a_turn_that_the_guard_did_not_hear_is_not_taken_for_silence(bank, gap, paid):
+    @before_agent(can_jump_to=["end"])
+    def canned(state, runtime):
+        return {"messages": [AIMessage("No comment.")], "jump_to": "end"}
+
+    @before_model
+    def remind(state, runtime):
+        return {"messages": [HumanMessage("Be kind.")]}
+
+    saver, hearing = InMemorySaver(), guard(Policy.parse(UNLESS_STOPPED))
+    deaf = guard(Policy.parse("version: 2\nname: consent\ncommits: {pay: {}}\nunguarded: ['*']"))
+    between = {"none": [remind, hearing], "deploy": [deaf], "canned answer": [canned, hearing]}
+    for script, text, middleware in [
+        ([], "Hello.", [remind, hearing]),
+        ([], "Go." if paid else "Stop.", between[gap]),
+        ([pay()], "Pay.", [hearing]),
+    ]:
+        bank.invoke(bank.agent(turns(*script), *middleware, checkpointer=saver), text, "t")
+    assert len(bank.paid) == paid
+
+
+def test_a_client_that_sends_the_whole_conversation_misses_nothing(bank):
+    agent, sent = bank.agent(turns("Hi.", "Well.", pay()), guard(Policy.parse(UNLESS_STOPPED))), []
+    for text in ("Hello.", "Hello.", "Pay."):
+        sent.append(("user", text))
+        sent.append(("assistant", agent.invoke({"messages": sent}, THREAD)["messages"][-1].text))
+    assert len(bank.paid) == 1
 
 
 def test_an_agent_inside_a_graph_is_told_what_the_user_said(bank):

@@ -68,6 +68,9 @@ def listen(place: Place) -> Steps[None]:
     if place.is_top_level:
         if given := [each for each in place.given if not isinstance(each, SystemMessage)]:
             yield from _hear_input(place, given)
+        elif _has_unheard(place, place.messages):
+            # The run that brought it may have stopped before the guard heard its input.
+            yield from hear(shared, thread, None, is_missed=True)
         place.note("listened")
     elif thread.log.latest_said() is None:
         _logger.warning(
@@ -93,9 +96,7 @@ def _hear_input(place: Place, given: list[BaseMessage]) -> Steps[None]:
     said = (latest and latest.body) or {}
     # A client or a server may send the same input again.
     if heard != [(said.get("id"), said.get("text"))]:
-        since = takewhile(lambda message: not isinstance(message, AIMessage), reversed(before))
-        unheard = filter(transcript.may_be_users, before if latest is None else since)
-        if any(message.id != said.get("id") for message in unheard):
+        if _has_unheard(place, before):
             yield from hear(shared, thread, None, is_missed=True)
         spoken = next((m for m in reversed(before) if isinstance(m, AIMessage)), None)
         question = open_put(thread)
@@ -109,6 +110,24 @@ def _hear_input(place: Place, given: list[BaseMessage]) -> Steps[None]:
             # An old message has come again, and whatever followed it has been undone.
             yield from hear(shared, thread, None)
     return place.note("heard")
+
+
+def _has_unheard(place: Place, messages: Sequence[Any]) -> bool:
+    """Whether the user may have spoken in a run that the guard did not hear, since its last."""
+    latest = place.thread.log.latest_said()
+    if latest is None:
+        return transcript.may_hold_words(messages)
+    said, policy = latest.body or {}, place.shared.rulebook.name
+    return transcript.may_hold_words(transcript.since_heard(messages, said, policy))
+
+
+def mark_heard(shared: Shared, config: RunnableConfig, messages: Sequence[Any]) -> None:
+    """Say on the answers of a run that its input was heard. Nothing before them was missed."""
+    run = run_of(internals.task_of(config))
+    if run is not None and (shared.journal, "listened") in run.done:
+        for message in messages:
+            if isinstance(message, AIMessage):
+                message.response_metadata[transcript.HEARD] = shared.rulebook.name
 
 
 def _located(
@@ -152,6 +171,7 @@ def question(place: Place) -> Steps[AIMessage | None]:
         return None
     spoken = [message for message in place.messages if isinstance(message, AIMessage)]
     message = AIMessage(waiting.text, id=f"episem_{waiting.id}")
+    mark_heard(place.shared, place.config, [message])
     is_put = any(each.id == message.id for each in spoken) or (
         spoken and _puts(spoken[-1], waiting)
     )

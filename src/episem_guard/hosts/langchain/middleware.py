@@ -217,6 +217,8 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
                 fields["system_message"] = _with_note(request.system_message, note)
         send = partial(handler, CheckedRequest(**fields))
         response: ModelResponse[Any] = yield Effect(send, send)
+        if shared.rulebook.hears or shared.rulebook.asks_user:
+            chat.mark_heard(shared, config, response.result)
         for message in response.result:
             yield from self._stamp(message)
         return response

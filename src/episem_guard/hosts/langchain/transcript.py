@@ -1,7 +1,7 @@
 """What the guard takes from the messages in graph state. None of it can count for a commit."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import (
@@ -24,6 +24,8 @@ from episem_guard.hosts.langchain import internals
 
 JOURNAL = "episem_journal"
 """In the `response_metadata` of a model's message: the journal in which its commits are."""
+HEARD = "episem_heard"
+"""There too: the policy whose guard heard the input of that run."""
 _NO_CALLS = AIMessage("")
 
 
@@ -116,6 +118,25 @@ def says_not_run(tool: str, answer: ToolMessage) -> bool:
 def may_be_users(message: Any) -> bool:
     """LangChain marks the messages that its middleware writes, and the guard those of tools."""
     return is_human(message) and internals.SOURCE not in message.additional_kwargs
+
+
+def may_hold_words(messages: Sequence[Any]) -> bool:
+    return any(may_be_users(each) or (is_human(each) and is_summary(each)) for each in messages)
+
+
+def since_heard(messages: Sequence[Any], said: Mapping[str, Any], policy: str) -> Sequence[Any]:
+    """What follows the latest message that was heard, and the last answer in a run that was."""
+    humans = [at for at, message in enumerate(messages) if is_human(message)]
+    same = [at for at in humans if said and messages[at].id == said["id"]]
+    answers = [at for at, message in enumerate(messages) if isinstance(message, AIMessage)]
+    marked = [at for at in answers if messages[at].response_metadata.get(HEARD) == policy]
+    # A client that keeps the conversation itself may drop ids and marks.
+    if not same and said.get("text"):
+        same = [at for at in humans if words_in(messages[at].content) == said["text"]]
+    elif not same and not marked:
+        # The log lacks those words too, so it passes for whole no longer.
+        marked = answers
+    return messages[max([*same, *marked], default=-1) + 1 :]
 
 
 def is_summary(message: Any) -> bool:
