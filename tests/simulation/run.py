@@ -534,6 +534,10 @@ class Run(ExitStack):
                 raise ToolError("the connection was refused")
             self.model.commit_acts(call, args)
             self._effects[call.thread, call.id] += 1
+            for other, owed in self._owed.items():
+                # It may be judged now, before a later call of the step restores what it needs.
+                if other is not call and self.model.owes(other) != owed:
+                    self._owed[other] = None
             call.reply = self.model.record(f'"{call.id}"')
         if fault.strikes("hangs up in tool"):
             fault.hang_up()
