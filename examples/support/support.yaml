@@ -7,6 +7,7 @@ facts:
     description: Ask for the user's email and the code that we sent them, and call log_in.
     schema: {type: string, pattern: '^u_\d+$'}
     keep: first
+    sensitive: true
     from:
       - {tool: log_in, match: subset, when: "true", value: result.user_id}
   order:

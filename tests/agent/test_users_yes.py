@@ -288,3 +288,27 @@ def test_a_graph_of_ones_own_asks_through_the_guards_methods(bank):
         say(bank, graph, text)
         assert str(g.ask("t")).startswith(question)
     assert len(bank.paid) == 1
+
+
+def test_a_subclass_that_overrides_a_hook_still_asks_and_acts(bank):
+    class Logged(EvidenceGuard):
+        def before_model(self, state, runtime):
+            return super().before_model(state, runtime)
+
+        async def abefore_model(self, state, runtime):
+            return await super().abefore_model(state, runtime)
+
+    agent = agent_for(bank, BOTH, Logged(Policy.parse(POLICY)))
+    assert say(bank, agent, "Pay.")["messages"][-1].text.endswith("Reply yes to go ahead.")
+    say(bank, agent, "Yes.")
+    assert sorted(bank.paid) == PAID
+
+
+def test_the_calls_after_a_yes_hold_no_secret_that_a_reviewer_typed(bank):
+    policy = POLICY.replace("optional: true", "sensitive: [invoice_id]")
+    agent = agent_for(bank, [pay(2000)], g := EvidenceGuard(Policy.parse(policy)))
+    say(bank, agent, "Pay.", "Yes.")
+    g.answer(g.questions()[0].id, Edit({"invoice_id": "INV-SECRET", "amount": 5}))
+    state = say(bank, agent, None, "Yes.")
+    assert bank.paid == [("INV-SECRET", 5)]
+    assert "SECRET" not in repr(state["messages"])

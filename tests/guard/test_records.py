@@ -79,6 +79,21 @@ def test_a_message_that_comes_while_the_call_is_judged_counts(shop):
     assert (pay(chat).status, shop.done) == ("withheld", [])
 
 
+def test_a_call_that_is_judged_again_reads_again(shop):
+    def get_order(order_id: str) -> dict:
+        if not reads:
+            other.hear("Go.")
+        reads.append(order_id)
+        return {"paid": True}
+
+    reads, facts = [], AGREED + FACTS.replace("  order:\n", "  order:\n    max_age: 0s\n")
+    body = "commits: {pay: {rules: {both: agreed() && order('A').paid}}}"
+    tools = [get_order, shop.tools()[-1]]
+    chat, other = (shop.chat(body, facts=facts, tools=tools) for _ in range(2))
+    chat.hear("Go.")
+    assert (pay(chat).status, reads) == ("ran", ["A", "A"])
+
+
 def test_a_commit_on_another_worker_makes_a_reads_evidence_stale(shop):
     body = "reads: {profile: {rules: {open: \"!order('A-1').paid\"}}}\n" + RUNS
     first, second = shop.chat(body), shop.chat(body)

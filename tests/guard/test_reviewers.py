@@ -43,7 +43,11 @@ def test_an_answer_from_another_process_serves_one_run(shop, answer, call_id):
 
 
 @pytest.mark.parametrize(
-    "garbled", ["yes", True, None, {"type": "aprove"}, {"type": "edit"}, [Approve()], Edit(5)]
+    "garbled",
+    [
+        *("yes", True, None, {"type": "aprove"}, {"type": "edit"}, [Approve()], Edit(5)),
+        {"type": "approve", "edited_action": {"args": {"amount": 9}}},
+    ],
 )
 def test_an_answer_that_cannot_be_taken_changes_nothing(shop, garbled):
     guard = shop.worker(ASKS)
@@ -190,3 +194,33 @@ def test_an_edit_covers_its_arguments_with_their_defaults_spelt_out(shop):
     guard.answer(chat.call("cancel", {"order_id": "A-1"}).question_id, Edit({"order_id": "A-2"}))
     assert chat.call("cancel", {"order_id": "A-2", "note": ""}).status == "ran"
     assert shop.done == ["A-2"]
+
+
+def test_a_reviewer_is_told_that_a_retried_call_may_have_run_under_another_id(shop):
+    guard = shop.worker(ASKS)
+    chat = guard.conversation("t")
+    first = pay(chat, call_id="a")
+    guard.answer(first.question_id, Approve())
+    assert pay(chat, call_id="b").status == "ran"
+    assert "approved" not in first.question
+    assert f"already approved, as question {first.question_id}" in pay(chat, call_id="a").question
+
+
+@pytest.mark.parametrize(("org", "status"), [("sandbox", "ran"), ("production", "paused")])
+def test_an_approval_stays_in_the_tenant_that_it_was_given_for(shop, org, status):
+    guard = shop.worker("commits: {pay: {scope: context.org, confirm: true}}")
+    asked = pay(guard.conversation("t", context={"org": "sandbox", "request": 1}))
+    guard.answer(asked.question_id, Approve())
+    assert pay(guard.conversation("t", context={"org": org, "request": 2})).status == status
+
+
+@pytest.mark.parametrize("by_inbox", [True, False])
+def test_a_secret_in_a_reviewers_note_is_neither_kept_nor_passed_on(shop, by_inbox):
+    guard = shop.worker("commits: {cancel: {sensitive: [note], confirm: true}}")
+    chat, args = guard.conversation("t"), {"order_id": "A-1", "note": "4111222233334444"}
+    name, answer = chat.call("cancel", args, call_id="c").question_id, Reject("4111222233334444!")
+    if by_inbox:
+        guard.answer(name, answer)
+    told = chat.call("cancel", args, call_id="c", answer=None if by_inbox else answer).message
+    assert "<sensitive>!" in told
+    assert "4111" not in repr([event.body for event in guard._shared.journal.events("t")])

@@ -162,7 +162,7 @@ async def test_an_edit_is_judged_afresh(host, amount, paid):
     await paused(driver)
     edit = {"type": "edit", "edited_action": {"name": "pay", "args": {"amount": amount}}}
     result = await driver.call("pay", SIXTY, call_id="c1", answer=edit)
-    assert (till.paid, "reviewer changed" in result.text) == (paid, bool(paid))
+    assert (till.paid, "reviewer changed" in result.text) == (paid, True)
 
 
 async def test_only_a_call_over_the_threshold_is_asked_about(host):

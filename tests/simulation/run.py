@@ -206,7 +206,7 @@ class Run(ExitStack):
         struck = self._watch([], worker, Fault(fault), lambda: workers.hear(worker, thread, text))
         if struck.has_struck:
             self._watch([], worker, Fault(), lambda: workers.hear_again(worker, thread, text))
-        made = [call.args for call in self._owed]
+        made = [args for call in self._owed for args in model.forms_of(call)]
         self._require(all(args in made for args in agreed), f"a yes made no call: {agreed}")
 
     def _ask_anew(self, call, worker):

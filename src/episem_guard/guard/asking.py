@@ -16,8 +16,10 @@ from episem_guard.data.values import Hidden, UnreadableError, frozen, leaves, pl
 from episem_guard.evidence.decision import Judgement
 from episem_guard.evidence.events import NewEvent, key_of, this_process
 from episem_guard.evidence.records import Confirmation, Decision, MissingFact
+from episem_guard.expression.flow import fields_read
 from episem_guard.guard import chat, messages
 from episem_guard.guard.attempt import Attempt
+from episem_guard.guard.edited import as_given_to, may_be_misread
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.host import Host
 from episem_guard.guard.invocation import Invocation
@@ -26,6 +28,7 @@ from episem_guard.guard.questions import (
     Grounds,
     Question,
     Ruling,
+    answering,
     body_of,
     ending,
     question_in,
@@ -201,6 +204,11 @@ def _take_answers(
     for answer in given[question.answers_before if question else 0 :]:
         try:
             ruling = understand(answer, attempt.tool, attempt.rules.spec.sensitive, attempt.now())
+            if question is not None:
+                ruling = answering(question, ruling)
+            elif ruling.edited_args:
+                edited = as_given_to(attempt.sent, ruling.edited_args)
+                ruling = ruling.model_copy(update={"edited_args": edited})
             if ruling.decision == "reject":
                 rulings.append(ruling)
             elif question is None or ruling.question_id in (None, question.id):
@@ -352,7 +360,11 @@ def _covers(
 ) -> bool:
     question, ruling = exchange.question, exchange.ruling
     assert question is not None and ruling is not None
+    if question.tenant not in (None, _tenant(attempt)):
+        return False
     if ruling.decision == "edit":
+        if may_be_misread(ruling.edited_args or {}, attempt.args, question.args, question.given):
+            return False
         # The reviewer chose these arguments, but not for an entry that only they bring up.
         is_theirs = frozen(ruling.edited_args) == frozen(
             {
@@ -373,6 +385,14 @@ def _covers(
             and set(map(_gap, decision.missing)) <= set(map(_gap, question.missing))
         )
     )
+
+
+def _tenant(attempt: Attempt) -> str:
+    scope, context = attempt.rules.scope, attempt.host.thread.context.data
+    names = fields_read(scope.tree, "context") if scope else set()
+    if names is not None and isinstance(context, dict):
+        context = {name: context.get(name) for name in names}
+    return key_of(context)
 
 
 def _undecided(decision: Decision) -> list[str]:
@@ -415,8 +435,8 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
     else:
         description = messages.for_reviewer(thread.rulebook, attempt.rules, decision, texts)
         # A client may make the call anew to bring its answer, and must then get the same form.
-        if not host.elicits and (twin := _twin(attempt, review)):
-            description += messages.also_asked(twin)
+        if not host.elicits:
+            description += _about_equal_calls(attempt, review)
     sent, given = plainly(attempt.sent.given), plainly(attempt.invocation.given)
     names_only = inputs.history and {tool: [] for tool in inputs.history}
     question = Question(
@@ -429,6 +449,7 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
         thread_id=thread.id,
         call_id=attempt.invocation.id,
         caller=attempt.caller,
+        tenant=_tenant(attempt),
         asked_at=attempt.now(),
         expires=min((entry.expires for entry in entries if entry.expires), default=None),
         confirmations=entries,
@@ -469,17 +490,22 @@ def _was_made(attempt: Attempt) -> bool:
     return any(q and q.tool == attempt.tool and _as_in(q, attempt.invocation) for q in made)
 
 
-def _twin(attempt: Attempt, review: Review) -> str | None:
-    """The id of a reviewer's open question about an equal call, which this one may only repeat."""
-    thread, own = attempt.host.thread, {each.id for each in review.own}
-    for event in thread.log.of("asked"):
-        body = event.body or {}
-        is_alike = (body.get("tool"), body.get("by")) == (attempt.tool, "reviewer")
-        if is_alike and body["id"] not in own and not thread.get("answered", body["id"]):
-            question = Question.model_validate(body)
-            if not question.is_expired(attempt.now()) and _as_in(question, attempt.invocation):
-                return question.id
-    return None
+def _about_equal_calls(attempt: Attempt, review: Review) -> str:
+    """Tell a reviewer of an equal call that waits or was approved, which this may only repeat."""
+    log, own = attempt.host.thread.log, {each.id: each for each in review.own}
+    asked = (event.body for event in log.of("asked") if event.body)
+    alike = [b["id"] for b in asked if (b["tool"], b["by"]) == (attempt.tool, "reviewer")]
+    spent, note = chat.spent_answers(log), ""
+    for each in filter(None, (_exchange(attempt, name) for name in dict.fromkeys([*alike, *own]))):
+        question, ruling = each.question, each.ruling
+        if question and (question.by != "reviewer" or not _as_in(question, attempt.invocation)):
+            continue
+        is_open = question and not each.is_ended and not question.is_expired(attempt.now())
+        if is_open and each.id not in own:
+            return messages.also_asked(each.id)
+        if ruling and ruling.decision == "approve" and each.id in spent:
+            note = messages.approved_before(each.id)
+    return note
 
 
 def secrets_in(attempt: Attempt, *held: dict[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from episem_guard.guard import messages
 from episem_guard.guard.asking import objection
 from episem_guard.guard.attempt import argument_problem
 from episem_guard.guard.calls import admit, arrive
+from episem_guard.guard.edited import as_given_to
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.host import Host, Outcome, Watch, withheld
 from episem_guard.guard.invocation import Invocation, Parameters
@@ -91,7 +92,7 @@ class DirectHost(Host):
             if ruling.decision == "reject":
                 return invocation, messages.rejected(tool, ruling.message)
             if ruling.edited_args is not None:
-                invocation = invocation.edited(ruling.edited_args)
+                invocation = invocation.edited(as_given_to(invocation, ruling.edited_args))
         try:
             if tool not in shared.rulebook.reads:
                 invocation.args()

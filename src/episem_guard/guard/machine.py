@@ -98,6 +98,7 @@ def _see_through(attempt: Attempt, variables: Context) -> Steps[Outcome | Except
         elif (outcome := (yield from _traverse(attempt, found, variables))) is not None:
             return outcome
         yield from attempt.lease.release()
+        attempt.recovery.start_over()
     cause = refused("journal", "unknown", "the conversation kept moving on; try again")
     last = yield from _traverse(attempt.refusing(cause), Review(attempt.invocation), variables)
     return cast(Outcome | Exception, last)
@@ -203,8 +204,6 @@ def act(state: State) -> Steps[Next]:
         return END, {"outcome": None}
     if isinstance(outcome, UnrecordedError):
         return "withhold", {"cue": Excuse(messages.unrecorded(attempt.tool))}
-    if isinstance(outcome, Outcome) and state["review"].is_edited:
-        outcome = replace(outcome, _notice=messages.edited(attempt.redactor(judgement.decision)))
     return END, {"outcome": outcome}
 
 
@@ -236,9 +235,8 @@ def withhold(state: State) -> Steps[Next]:
     try:
         if review.rejection is not None:
             entry = asking.rejection_entry(attempt, review.rejection, judgement)
-            message = messages.rejected(
-                attempt.tool, review.rejection.approval(attempt.args).message
-            )
+            note = review.rejection.approval(attempt.args).message
+            message = messages.rejected(attempt.tool, attempt.redactor(decision).scrub(note))
             yield from asking.withdraw(attempt, [*review.own, review.rejection])
         elif excuse is not None:
             message = excuse.message
@@ -311,7 +309,13 @@ def _traverse(attempt: Attempt, review: Review, variables: Context) -> Steps[End
             graph(is_async=True).ainvoke(start, **options), context=_empty().copy()
         ),
     )
-    return end["outcome"]
+    outcome = end["outcome"]
+    if not (review.is_edited and isinstance(outcome, Outcome)):
+        return outcome
+    notice = messages.edited(attempt.redactor(end["judgement"].decision))
+    if outcome._instead is None:
+        return replace(outcome, _notice=f"{notice}\n")
+    return replace(outcome, _instead=f"{outcome._instead}\n{notice}")
 
 
 @cache

@@ -94,6 +94,13 @@ def also_asked(question_id: str) -> str:
     )
 
 
+def approved_before(question_id: str) -> str:
+    return (
+        f"\nAn equal call in this conversation was already approved, as question {question_id},"
+        " and may have run."
+    )
+
+
 def for_user(tool: str, texts: list[str], args: dict[str, Any]) -> str:
     """The policy's messages, then each argument on a line that no value can break out of."""
     listed = (f"  {_name(name)}: {printable(quoted(value))}" for name, value in args.items())
@@ -154,7 +161,7 @@ def unrecorded(tool: str) -> str:
 
 
 def edited(redactor: Redactor) -> str:
-    return f"A reviewer changed the arguments to {quoted(redactor.args())}.\n"
+    return f"A reviewer changed the arguments to {quoted(redactor.args())}."
 
 
 def already_attempted(receipt: Receipt) -> str:

@@ -10,11 +10,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from episem_guard.data.text import printable
-from episem_guard.data.values import UnreadableError, plain
+from episem_guard.data.values import Hidden, UnreadableError, leaves, plain
 from episem_guard.evidence.events import Event, NewEvent
 from episem_guard.evidence.records import Confirmation, Decision, Frozen, MissingFact
-from episem_guard.evidence.secrets import MASK
+from episem_guard.evidence.secrets import MASK, Secrets
 from episem_guard.guard import messages
+from episem_guard.guard.edited import as_given
 from episem_guard.journal.base import Journal
 
 _FORMS = (
@@ -128,6 +129,8 @@ class Question(Frozen):
     thread_id: str | None
     call_id: str | None
     caller: str | None = None
+    tenant: str | None = None
+    """Stands for the part of the context that its scope reads."""
     asked_at: datetime
     expires: timedelta | None = None
     confirmations: list[Confirmation]
@@ -216,6 +219,18 @@ def understand(answer: Any, tool: str, sensitive: Container[str], now: datetime)
     return Ruling(at=now, reviewer=reviewer, question_id=answer.question_id, **fields)
 
 
+def answering(question: Question, ruling: Ruling) -> Ruling:
+    """An answer as it is kept: its note repeats no secret, and its edit is what the tool takes."""
+    hidden = (name for name, value in question.args.items() if Hidden in map(type, leaves(value)))
+    names = {*question.sensitive, *hidden}
+    versions = question.args, question.given, question.sent
+    secrets = Secrets([args.get(name) for args in versions for name in names])
+    edited = ruling.edited_args and as_given(ruling.edited_args, question.args, question.given)
+    return ruling.model_copy(
+        update={"message": secrets.scrub(ruling.message), "edited_args": edited}
+    )
+
+
 def _typed(answer: Any, tool: str, sensitive: Container[str]) -> Any:
     """From LangChain's format, with or without its `decisions`. One refusal refuses all."""
     outer = answer if isinstance(answer, Mapping) and "decisions" in answer else {}
@@ -232,7 +247,7 @@ def _one(decision: Any, outer: Mapping[str, Any], tool: str, sensitive: Containe
         return decision
     marks = {name: decision.get(name, outer.get(name)) for name in ("reviewer", "question_id")}
     match decision:
-        case {"type": "approve"}:
+        case {"type": "approve"} if not decision.get("edited_action"):
             return Approve(**marks)
         case {"type": "reject"}:
             return Reject(decision.get("message"), **marks)
@@ -287,7 +302,7 @@ def find_question(journal: Journal, question_id: str) -> tuple[Question, Ruling 
 def record_answer(journal: Journal, question_id: str, answer: Any, now: datetime) -> Question:
     """Record a reviewer's answer, unless the question has one. Raises `AnswerError`."""
     question, _ = find_question(journal, question_id)
-    ruling = understand(answer, question.tool, question.sensitive, now)
+    ruling = answering(question, understand(answer, question.tool, question.sensitive, now))
     if ruling.question_id not in (None, question.id):
         raise AnswerError(f"this answer names another question than {question.id}")
     require_four_eyes(question, ruling)

@@ -121,10 +121,14 @@ class Recovery:
         seconds = min(limits.query_timeout, max(0.0, self._deadline - time.monotonic()))
         self.replies += yield from self._read(calls, seconds)
 
+    def start_over(self) -> None:
+        """Let each read be made again, since the scopes were given up."""
+        self._tries.clear()
+
     def read_all_again(self) -> None:
         """Count nothing that has been read so far, and leave no read to the model."""
         self._reads_all = True
-        self._tries.clear()
+        self.start_over()
         with self._evidence.lock:
             self._evidence.read_again()
 

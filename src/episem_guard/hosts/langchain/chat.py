@@ -185,9 +185,12 @@ def _puts(message: AIMessage, question: Put) -> bool:
 
 
 def agreed_calls(place: Place) -> AIMessage | None:
-    """The message that makes the agent's own calls, to which the user has just said yes."""
+    """The message that makes the agent's own calls, to which the user has just said yes.
+
+    They are as the model made them. A reviewer's edit, which may hold a secret, is applied later.
+    """
     calls = [
-        ToolCall(name=each.tool, args=plain(each.given), id=f"call_{each.id}")
+        ToolCall(name=each.tool, args=plain(each.sent), id=f"call_{each.id}")
         for each in _newly_agreed(place, "acted")
         if not place.thread.get(_DELEGATED, each.id)
     ]

@@ -121,6 +121,11 @@ def has_async_form(kind: type[BaseTool]) -> bool:
     return any(getattr(kind, n) is not getattr(BaseTool, n) for n in ("ainvoke", "arun", "_arun"))
 
 
+def jumps_of(hook: Callable[..., Any]) -> list[Any]:
+    """Nothing public reads what `hook_config` has declared."""
+    return getattr(hook, "__can_jump_to__", [])
+
+
 def is_refusal(tool: str, message: ToolMessage) -> bool:
     """Whether stock middleware wrote this answer, for a call that it did not let run."""
     return message.text.startswith(tuple(each.format(tool) for each in _REFUSALS))

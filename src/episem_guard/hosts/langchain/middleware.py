@@ -65,6 +65,13 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
 
     _policy: Policy | None = None
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        """LangChain would ignore the guard's jumps from an override that does not declare them."""
+        super().__init_subclass__(**options)
+        if (hook := cls.before_model) is not AgentMiddleware.before_model:
+            jumps = {*internals.jumps_of(hook), *internals.jumps_of(EvidenceGuard.before_model)}
+            hook_config(can_jump_to=sorted(jumps))(hook)
+
     def __new__(cls, policy: Any = None, *args: Any, **options: Any) -> "EvidenceGuard":
         """Each hook of a class adds a node to the agent, so a guard gets those its policy needs."""
         if cls is not EvidenceGuard or policy is None:
@@ -197,6 +204,7 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
     def _in_the_models_place(self, place: Place) -> Steps[AIMessage | None]:
         yield from chat.listen(place)
         if message := chat.agreed_calls(place):
+            chat.mark_heard(place.shared, place.config, [message])
             yield from self._stamp(message)
         return message or (yield from chat.question(place))
 
@@ -210,7 +218,7 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
             yield from chat.listen(Place(shared, request.state, request.runtime.context, config))
         if shared.rulebook.asks_user:
             place = Place(shared, request.state, request.runtime.context, config)
-            lacks_hooks = type(self).before_model is not EvidenceGuard.before_model
+            lacks_hooks = type(self).before_model is AgentMiddleware.before_model
             if lacks_hooks and (spoken := (yield from self._in_the_models_place(place))):
                 return ModelResponse([spoken])
             if note := chat.instruction(place):

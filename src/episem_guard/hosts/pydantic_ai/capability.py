@@ -158,7 +158,7 @@ class GuardCapability(Adapter, AbstractCapability[Any]):
             run.has_heard = False
             agreed = (question for question, _ in chat.agreed(place.thread, or_late=True))
             ours = (question for question in agreed if question.tool in run.tools)
-            return [ToolCallPart(each.tool, each.given, f"episem_{token_hex(8)}") for each in ours]
+            return [ToolCallPart(each.tool, each.sent, f"episem_{token_hex(8)}") for each in ours]
         question = yield from place.put()
         return [TextPart(question)] if question else []
 
