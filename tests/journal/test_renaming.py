@@ -127,6 +127,18 @@ def test_a_budget_that_comes_after_the_new_name_counts_the_calls_under_the_old(d
     assert [deploys.verdict("send", amount) for amount in (6, 5)] == ["deny", "allow"]
 
 
+@pytest.mark.parametrize("old", [{"free": ["pay"]}, {}], ids=["uncounted", "counted"])
+def test_a_tool_is_not_taken_for_one_that_it_stood_beside(deploys, old):
+    counted = [] if old else ["pay"]
+    deploys.write(*counted, **old)
+    deploys.verdict("pay", 90)
+    deploys.write("send", *counted, **old)
+    assert deploys.verdict("send", 60) == "allow"
+    deploys.write("send")
+    assert deploys.verdict("send", 60, org="another") == "allow"
+    assert [deploys.verdict("send", amount) for amount in (41, 40)] == ["deny", "allow"]
+
+
 def test_a_new_tool_is_not_taken_for_an_uncounted_one_of_another_scope(deploys):
     deploys.write(free=["mail"])
     deploys.verdict("mail", 90)

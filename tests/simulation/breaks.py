@@ -60,7 +60,7 @@ BREAKS = {
         journal="memory",
     ),
     "renamed-tool-gets-a-new-budget": Break(
-        [("journal.edits:_may_have_become", "tool not in before.commits", "False")],
+        [("journal.edits:_may_have_become", "return not any(", "return False and any(")],
         "budget",
         seed=7,
     ),

@@ -5,9 +5,9 @@ tool, the expressions that its commits were recorded under, and when each set wa
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from episem_guard.journal.base import Claim
 from episem_guard.policy.model import Commit, Expression, Rulebook
@@ -33,8 +33,14 @@ class ScopeChange(NamedTuple):
     """A commit that has left the policy, of which this may be the new name."""
 
 
-LastPolicy = Callable[[Usage], Rulebook | None]
-"""The policy of a usage's latest commit. None if that cannot be told."""
+class Policies(Protocol):
+    """What a journal knows of the policies that it has served."""
+
+    def last_policy(self, usage: Usage) -> Rulebook | None:
+        """The policy of a usage's latest commit. None if that cannot be told."""
+
+    def outlines(self) -> Iterable[tuple[str, Collection[str]]]:
+        """The name of each, with those of its commits."""
 
 
 @lru_cache(maxsize=256)
@@ -75,17 +81,19 @@ def _is_moved(rulebook: Rulebook, reader: Commit, tool: str, was: Iterable[str])
     return bool(reader.scope) and not set(was).issuperset(scopes)
 
 
-def _may_have_become(before: Rulebook | None, former: str, tool: str, is_moved: bool) -> bool:
-    """A new tool may be one that has gone, if that was counted or shares its scope."""
-    if before is None:
+def _may_have_become(policies: Policies, gone: Usage, tool: str, is_moved: bool) -> bool:
+    """A tool may be one that it never stood beside, if that was counted or shares its scope."""
+    if (before := policies.last_policy(gone)) is None:
         return True
     readers = (*before.commits.values(), *before.reads.values())
-    was_counted = any(former in each.history_read for each in readers)
-    return tool not in before.commits and (was_counted or not is_moved)
+    if is_moved and not any(gone.tool in each.history_read for each in readers):
+        return False
+    versions = (tools for name, tools in policies.outlines() if name == before.name)
+    return not any(gone.tool in tools and tool in tools for tools in versions)
 
 
 def hidden_from(
-    rulebook: Rulebook, reader: Commit, usages: Iterable[Usage], since: int, policy_of: LastPolicy
+    rulebook: Rulebook, reader: Commit, usages: Iterable[Usage], since: int, policies: Policies
 ) -> Iterator[tuple[Usage, ScopeChange]]:
     """The sets of commits that this one's rules may have to count, and cannot find."""
     for usage in (usage for usage in usages if usage.latest >= since):
@@ -95,7 +103,7 @@ def hidden_from(
             if former is None:
                 is_hidden = tool == usage.tool and is_moved()
             else:
-                is_hidden = _may_have_become(policy_of(usage), former, tool, is_moved())
+                is_hidden = _may_have_become(policies, usage, tool, is_moved())
             if is_hidden:
                 yield (
                     usage,
@@ -107,12 +115,12 @@ def problem(
     claim: Claim,
     usages: Iterable[Usage],
     since: int,
-    policy_of: LastPolicy,
+    policies: Policies,
     has_calls: Callable[[str], bool],
 ) -> str | None:
     """Why a claim's history is unknown. `has_calls` looks for a tool in its scope and window."""
     rulebook, reader = claim.rulebook, claim.commit
-    for _, (tool, was, _, former) in hidden_from(rulebook, reader, usages, since, policy_of):
+    for _, (tool, was, _, former) in hidden_from(rulebook, reader, usages, since, policies):
         if former is None:
             return (
                 f"history is unknown: earlier calls of {tool} were recorded under another"

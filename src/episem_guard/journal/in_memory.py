@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -57,6 +57,7 @@ class MemoryJournal(Journal):
         self._timelines: defaultdict[tuple[str, str], Timeline] = defaultdict(Timeline)
         self._lingered: defaultdict[str, list[_Row]] = defaultdict(list)
         self._usages: dict[tuple[str, tuple[str, ...]], tuple[edits.Usage, Rulebook]] = {}
+        self._rulebooks: dict[str, Rulebook] = {}
         self._holds: WeakValueDictionary[str, _MemoryHold] = WeakValueDictionary()
         self._logs: defaultdict[str, dict[tuple[str, str], Event]] = defaultdict(dict)
         self._by_name: defaultdict[str, dict[str, dict[str, Event]]] = defaultdict(dict)
@@ -66,6 +67,7 @@ class MemoryJournal(Journal):
         with self._lock:
             if any(scope in self._holds for scope in claim.scopes):
                 return None
+            self._rulebooks[claim.rulebook.digest] = claim.rulebook
             hold = _MemoryHold(self, claim)
             self._holds.update(dict.fromkeys(claim.scopes, hold))
         return hold
@@ -223,8 +225,14 @@ class MemoryJournal(Journal):
         def has_calls(tool: str) -> bool:
             return bool(self._timelines[claim.own, tool].calls(since, history.FOREVER))
 
-        policies = dict(self._usages.values())
-        return edits.problem(claim, policies, since, policies.get, has_calls)
+        usages = [usage for usage, _ in self._usages.values()]
+        return edits.problem(claim, usages, since, self, has_calls)
+
+    def last_policy(self, usage: edits.Usage) -> Rulebook:
+        return self._usages[usage[:2]][1]
+
+    def outlines(self) -> Iterable[tuple[str, Collection[str]]]:
+        return [(each.name, each.commits) for each in self._rulebooks.values()]
 
 
 def _copied(event: Event) -> Event:

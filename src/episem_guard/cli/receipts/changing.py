@@ -122,9 +122,7 @@ def _consequence(change: "ScopeChange", renamed: dict[str, str]) -> str:
     if former is None:
         return "Earlier commits will not count in the new scope: its budgets start afresh."
     if renamed.get(former) != tool:
-        return (
-            f"Its budgets start afresh. To count the earlier calls, add --renamed {former}={tool}."
-        )
+        return f"Calls of {former} will not count. If they should, add --renamed {former}={tool}."
     moved = "" if was == now else " Its scope has changed too, and they do not count in a new one."
     return f"Earlier calls of {former} will count as calls of {tool}.{moved}"
 

@@ -1,7 +1,7 @@
 """Reading receipts back, a page at a time. Nothing here writes, or migrates."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, lru_cache, partial
@@ -217,7 +217,18 @@ class Archive:
         self.database = database
         # Not a bound method, whose cycle would keep a dropped journal's connections open.
         self.rulebook = lru_cache(maxsize=64)(partial(_stored_rulebook, database))
-        self.last_policy = lru_cache(maxsize=256)(partial(_last_policy, database, self.rulebook))
+        self._last_policy = lru_cache(maxsize=256)(partial(_last_policy, database, self.rulebook))
+        self._outlines: dict[str, tuple[str, Collection[str]]] = {}
+
+    def last_policy(self, usage: Usage) -> Rulebook | None:
+        return self._last_policy(usage)
+
+    def outlines(self) -> list[tuple[str, Collection[str]]]:
+        for (name,) in self.database.rows(_POLICIES):
+            if name not in self._outlines:
+                each = self.rulebook(name)
+                self._outlines[name] = (each.name, set(each.commits)) if each else ("", ())
+        return list(self._outlines.values())
 
     def rulebooks(self) -> Iterator[Rulebook]:
         """Every stored policy that is intact."""

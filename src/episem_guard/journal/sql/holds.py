@@ -263,12 +263,12 @@ class _DurableHold(Hold):
             wanted = {"scope": digest(claim.own), "tools": tools, "since": since}
             return bool(self._database.rows(claims.ANY_CALL, **wanted))
 
-        policy_of = self._shared.archive.last_policy
-        self.history_problem = bypassed or edits.problem(claim, usages, since, policy_of, has_calls)
+        archive = self._shared.archive
+        self.history_problem = bypassed or edits.problem(claim, usages, since, archive, has_calls)
         if self.history_problem is not None:
             self.history = self.bookmark = None
         earlier = [row for key in claim.run_keys for row in found["run", key]]
-        self.recorded = self._shared.archive.recorded(earlier[0][0]) if earlier else None
+        self.recorded = archive.recorded(earlier[0][0]) if earlier else None
         return True
 
     def now(self) -> datetime:

@@ -68,7 +68,7 @@ def _waiting(archive: Archive, rulebook: Rulebook) -> Iterator[tuple[Usage, Scop
     now = archive.now()
     for reader in (*rulebook.commits.values(), *rulebook.reads.values()):
         since = now - history.window_of(reader)
-        yield from edits.hidden_from(rulebook, reader, usages, since, archive.last_policy)
+        yield from edits.hidden_from(rulebook, reader, usages, since, archive)
 
 
 def changed_scopes(archive: Archive, rulebook: Rulebook) -> list[ScopeChange]:
