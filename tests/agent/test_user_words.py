@@ -209,9 +209,11 @@ def test_a_turn_that_the_guard_did_not_hear_is_not_taken_for_silence(bank, gap, 
     assert len(bank.paid) == paid
 
 
-def test_a_client_that_sends_the_whole_conversation_misses_nothing(bank):
-    agent, sent = bank.agent(turns("Hi.", "Well.", pay()), guard(Policy.parse(UNLESS_STOPPED))), []
-    for text in ("Hello.", "Hello.", "Pay."):
+@pytest.mark.parametrize("saver", [lambda: None, InMemorySaver])
+def test_a_client_that_sends_the_whole_conversation_misses_nothing(bank, saver):
+    script, sent = turns("Hi.", "Well.", "So.", pay()), []
+    agent = bank.agent(script, guard(Policy.parse(UNLESS_STOPPED)), checkpointer=saver())
+    for text in ("Hello.", "Hello.", "Hmm.", "Pay."):
         sent.append(("user", text))
         sent.append(("assistant", agent.invoke({"messages": sent}, THREAD)["messages"][-1].text))
     assert len(bank.paid) == 1

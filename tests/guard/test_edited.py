@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, BaseModel, SecretStr
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from episem_guard import Approve, Edit
 from episem_guard.data.stored import for_display
@@ -70,3 +70,42 @@ def test_the_model_is_told_of_an_edit_that_breaks_a_rule(shop):
     chat.call("pay", {"amount": 200}, call_id="c")
     told = chat.call("pay", {"amount": 200}, call_id="c", answer=Edit({"amount": 2000})).message
     assert told.startswith("pay was withheld") and 'arguments to {"amount": 2000}' in told
+
+
+class Key(BaseModel):
+    who: str
+    key: SecretStr
+    max_fee: int = Field(50, alias="maxFee")
+
+
+def entry(who, max_fee):
+    return {"who": who, "key": "**********", "max_fee": max_fee}
+
+
+@pytest.mark.parametrize(
+    ("keys", "done"),
+    [
+        ([entry("b", 2), entry("a", 1)], ["b kb 2", "a ka 1"]),
+        ([entry("b", 2)], ["b kb 2"]),
+        ([entry("c", 1), entry("b", 2)], ["c ka 1", "b kb 2"]),
+        ([entry("a", 7), entry("b", 2)], ["a ka 7", "b kb 2"]),
+        ([entry("c", 2)], None),
+        ([entry("d", 2), entry("c", 1)], None),
+    ],
+)
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_a_masked_secret_stays_with_its_entry_or_the_edit_is_refused(shop, keys, done, is_pruned):
+    def pay(keys: list[Key]) -> str:
+        shop.done += [f"{k.who} {k.key.get_secret_value()} {k.max_fee}" for k in keys]
+        return "Paid."
+
+    args = {"keys": [{"who": w, "key": f"k{w}", "maxFee": n} for w, n in (("a", 1), ("b", 2))]}
+    chat = shop.chat(ASKS, facts="  {}\n", tools=[pay])
+    chat.call("pay", args, call_id="c")
+    if is_pruned:
+        shop.prune()
+    outcome = chat.call("pay", args, call_id="c", answer=Edit({"keys": keys}))
+    if done and outcome.status == "paused":
+        chat.call("pay", args, call_id="c", answer=Approve())
+    assert shop.done == (done or [])
+    assert done or "moved a masked secret" in (outcome.question or outcome.message)

@@ -1,5 +1,6 @@
 """A commit's new name never starts a second budget in silence."""
 
+import re
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
@@ -137,6 +138,21 @@ def test_a_tool_is_not_taken_for_one_that_it_stood_beside(deploys, old):
     deploys.write("send")
     assert deploys.verdict("send", 60, org="another") == "allow"
     assert [deploys.verdict("send", amount) for amount in (41, 40)] == ["deny", "allow"]
+
+
+def test_removing_a_tool_does_not_free_a_budget_over_all_of_history(deploys):
+    def write(*names):
+        deploys.write(*names)
+        spent = "history.map(t, sum(history[t].map(p, p.args.amount)))"
+        text = re.sub(r"history\.\w+\.map\(p, p.args.amount\)", spent, deploys.file.read_text())
+        deploys.file.write_text(text)
+
+    write("pay", "wire")
+    assert [deploys.verdict(name, 80) for name in ("pay", "wire")] == ["allow", "deny"]
+    write("wire")
+    assert deploys.verdict("wire", 80) == "unknown"
+    deploys.accept("--renamed", "pay=wire")
+    assert [deploys.verdict("wire", amount) for amount in (21, 20)] == ["deny", "allow"]
 
 
 def test_a_new_tool_is_not_taken_for_an_uncounted_one_of_another_scope(deploys):

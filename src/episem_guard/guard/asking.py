@@ -12,14 +12,14 @@ from itertools import count, takewhile
 from secrets import token_hex
 from typing import Any, Literal, NamedTuple
 
-from episem_guard.data.values import Hidden, UnreadableError, frozen, leaves, plain
+from episem_guard.data.values import UnreadableError, frozen, plain
 from episem_guard.evidence.decision import Judgement
 from episem_guard.evidence.events import NewEvent, key_of, this_process
 from episem_guard.evidence.records import Confirmation, Decision, MissingFact
 from episem_guard.expression.flow import fields_read
 from episem_guard.guard import chat, messages
 from episem_guard.guard.attempt import Attempt
-from episem_guard.guard.edited import as_given_to, may_be_misread
+from episem_guard.guard.edited import has_secret, may_be_misread
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.host import Host
 from episem_guard.guard.invocation import Invocation
@@ -29,6 +29,7 @@ from episem_guard.guard.questions import (
     Question,
     Ruling,
     answering,
+    binding,
     body_of,
     ending,
     question_in,
@@ -137,9 +138,9 @@ def review(attempt: Attempt) -> Steps[Review]:
     return Review(invocation, own, usable, None, waiting, note, edit, is_in_doubt)
 
 
-def objection(host: Host, tool: str) -> Steps[Ruling | None]:
+def objection(host: Host, call: Invocation) -> Steps[Ruling | None]:
     """Find the refusal or edit of a call that was paused while its tool was still a commit."""
-    thread = host.thread
+    thread, tool = host.thread, call.tool
     yield from thread.refresh()
     ids = _ids_for_any_caller(host, tool)
     if not ids and not thread.get("question", f"{host.run_keys[0]}:{tool}"):
@@ -148,9 +149,11 @@ def objection(host: Host, tool: str) -> Steps[Ruling | None]:
     for answer in host.answers():
         with suppress(AnswerError):
             rulings.append(understand(answer, tool, (), host.shared.options.now()))
-    binding = [each for each in rulings if each and each.decision in ("reject", "edit")]
-    latest = binding[-1] if binding else None
-    return next((each for each in binding if each.decision == "reject"), latest)
+    bound = [
+        binding(call, each) for each in rulings if each and each.decision in ("reject", "edit")
+    ]
+    latest = bound[-1] if bound else None
+    return next((each for each in bound if each.decision == "reject"), latest)
 
 
 def _ids_for_any_caller(host: Host, tool: str) -> list[str]:
@@ -204,11 +207,7 @@ def _take_answers(
     for answer in given[question.answers_before if question else 0 :]:
         try:
             ruling = understand(answer, attempt.tool, attempt.rules.spec.sensitive, attempt.now())
-            if question is not None:
-                ruling = answering(question, ruling)
-            elif ruling.edited_args:
-                edited = as_given_to(attempt.sent, ruling.edited_args)
-                ruling = ruling.model_copy(update={"edited_args": edited})
+            ruling = answering(question, ruling) if question else binding(attempt.sent, ruling)
             if ruling.decision == "reject":
                 rulings.append(ruling)
             elif question is None or ruling.question_id in (None, question.id):
@@ -293,7 +292,7 @@ def _as_in(question: Question, invocation: Invocation) -> Invocation | None:
     except Exception:
         return None
     # Rules cannot tell one secret from another.
-    hidden = (name for name, value in args.items() if Hidden in map(type, leaves(value)))
+    hidden = (name for name, value in args.items() if has_secret(value))
     is_same = frozen(args) == frozen(question.args) and all(
         frozen(given.get(name)) == frozen(question.given.get(name)) for name in hidden
     )

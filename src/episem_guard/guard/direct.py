@@ -17,11 +17,10 @@ from episem_guard.guard import messages
 from episem_guard.guard.asking import objection
 from episem_guard.guard.attempt import argument_problem
 from episem_guard.guard.calls import admit, arrive
-from episem_guard.guard.edited import as_given_to
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.host import Host, Outcome, Watch, withheld
 from episem_guard.guard.invocation import Invocation, Parameters
-from episem_guard.guard.questions import AnswerError, understand
+from episem_guard.guard.questions import AnswerError, binding, understand
 from episem_guard.guard.settings import Shared
 from episem_guard.guard.threads import LiveThread
 from episem_guard.guard.tools import Tool
@@ -84,15 +83,16 @@ class DirectHost(Host):
     def _as_read(self, invocation: Invocation) -> Steps[tuple[Invocation, str | None]]:
         """The call to run, or why not. It may have been a commit when it was asked about."""
         tool, shared = invocation.tool, self.shared
-        rulings = [(yield from objection(self, tool))] if self.thread.log.of("asked") else []
+        rulings = [(yield from objection(self, invocation))] if self.thread.log.of("asked") else []
         for answer in self._answers:
             with suppress(AnswerError):
-                rulings.append(understand(answer, tool, invocation.given, shared.options.now()))
+                given = understand(answer, tool, invocation.given, shared.options.now())
+                rulings.append(binding(invocation, given))
         for ruling in filter(None, rulings):
             if ruling.decision == "reject":
                 return invocation, messages.rejected(tool, ruling.message)
             if ruling.edited_args is not None:
-                invocation = invocation.edited(as_given_to(invocation, ruling.edited_args))
+                invocation = invocation.edited(ruling.edited_args)
         try:
             if tool not in shared.rulebook.reads:
                 invocation.args()

@@ -1,42 +1,73 @@
 """A reviewer's edit. They are shown arguments after validation, and a tool takes them before it."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from episem_guard.data.stored import for_display
-from episem_guard.data.values import Hidden, frozen, plain
-from episem_guard.guard.invocation import Invocation
+from episem_guard.data.values import Hidden, frozen, leaves
+
+Fields = dict[str, Any]
 
 
-def as_given(edited: Any, shown: Any, given: Any) -> Any:
+class LostSecretError(ValueError):
+    """An edit holds a mask, and it cannot be told which secret that stood for."""
+
+
+def as_given(edited: dict[str, Any], shown: dict[str, Any], given: dict[str, Any]) -> Any:
     """Put back as it was given whatever the edit leaves as it was shown."""
+    restored = _restored(edited, shown, given)
+    masks = {str(leaf) for leaf in leaves(shown) if type(leaf) is Hidden}
+    if any(isinstance(leaf, str) and leaf in masks for leaf in leaves(restored)):
+        raise LostSecretError("the edit has moved a masked secret; give its value in full")
+    return restored
+
+
+def _restored(edited: Any, shown: Any, given: Any) -> Any:
     if _is_as_shown(edited, shown):
         return given
     if all(isinstance(each, dict) for each in (edited, shown, given)):
-        # A secret that the tool fills in was shown as a mask, which is no value.
-        masks = {name for name, value in shown.items() if type(value) is Hidden} - given.keys()
-        return {
-            name: as_given(value, shown[name], given[name])
-            if name in shown.keys() & given
-            else value
-            for name, value in edited.items()
-            if not (name in masks and _is_as_shown(value, shown[name]))
-        }
+        return _restored_fields(edited, shown, given)
     if all(isinstance(each, list) for each in (edited, shown, given)) and len(shown) == len(given):
-        if len(edited) == len(shown):
-            return list(map(as_given, edited, shown, given))
-        originals = {frozen(for_display(each)): old for each, old in zip(shown, given, strict=True)}
-        return [originals.get(frozen(for_display(each)), each) for each in edited]
+        return _restored_entries(edited, shown, given)
     return edited
 
 
-def as_given_to(call: Invocation, edited: dict[str, Any]) -> dict[str, Any]:
-    """The same, where the question is gone and only its call is at hand."""
-    try:
-        restored: dict[str, Any] = as_given(edited, call.args(), plain(call.given))
-    except Exception:
-        return edited
-    return restored
+def _restored_fields(edited: Fields, shown: Fields, given: Fields) -> Fields:
+    # What was shown and not given is a default, or was given under an alias.
+    filled = shown.keys() - given.keys()
+    aliased = {k: v for k, v in given.items() if k not in shown and filled <= edited.keys()}
+    fields = dict(aliased)
+    for name, value in edited.items():
+        if name not in filled:
+            fields[name] = _restored(value, shown[name], given[name]) if name in shown else value
+        elif not _is_as_shown(value, shown[name]):
+            aliases = [alias for alias in aliased if _is_as_shown(given[alias], shown[name])]
+            fields[aliases[0] if len(aliases) == 1 else name] = value
+        elif not aliased and not has_secret(shown[name]):
+            fields[name] = value
+    return fields
+
+
+def _restored_entries(edited: list[Any], shown: list[Any], given: list[Any]) -> list[Any]:
+    """An entry is known by how it was shown or, if it is the only one changed, by its place."""
+    places: dict[Hashable, list[int]] = {}
+    for at, entry in enumerate(shown):
+        places.setdefault(_look(entry), []).append(at)
+    if len(edited) == len(shown):
+        changed = [at for at, entry in enumerate(edited) if not _is_as_shown(entry, shown[at])]
+        is_moved = any(_look(edited[at]) in places for at in changed)
+        if len(changed) == 1 or not (is_moved or has_secret(shown)):
+            return list(map(_restored, edited, shown, given))
+
+    def original(entry: Any) -> Any:
+        sources = [given[at] for at in places.get(_look(entry), ())]
+        return sources[0] if len(set(map(frozen, sources))) == 1 else entry
+
+    return list(map(original, edited))
+
+
+def has_secret(shown: Any) -> bool:
+    return Hidden in map(type, leaves(shown))
 
 
 def may_be_misread(
@@ -58,4 +89,8 @@ def may_be_misread(
 
 
 def _is_as_shown(value: Any, shown: Any) -> bool:
-    return frozen(for_display(value)) == frozen(for_display(shown))
+    return _look(value) == _look(shown)
+
+
+def _look(value: Any) -> Hashable:
+    return frozen(for_display(value))

@@ -10,12 +10,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from episem_guard.data.text import printable
-from episem_guard.data.values import Hidden, UnreadableError, leaves, plain
+from episem_guard.data.values import UnreadableError, plain
 from episem_guard.evidence.events import Event, NewEvent
 from episem_guard.evidence.records import Confirmation, Decision, Frozen, MissingFact
 from episem_guard.evidence.secrets import MASK, Secrets
 from episem_guard.guard import messages
-from episem_guard.guard.edited import as_given
+from episem_guard.guard.edited import LostSecretError, as_given, has_secret
+from episem_guard.guard.invocation import Invocation
 from episem_guard.journal.base import Journal
 
 _FORMS = (
@@ -221,14 +222,31 @@ def understand(answer: Any, tool: str, sensitive: Container[str], now: datetime)
 
 def answering(question: Question, ruling: Ruling) -> Ruling:
     """An answer as it is kept: its note repeats no secret, and its edit is what the tool takes."""
-    hidden = (name for name, value in question.args.items() if Hidden in map(type, leaves(value)))
+    hidden = (name for name, value in question.args.items() if has_secret(value))
     names = {*question.sensitive, *hidden}
     versions = question.args, question.given, question.sent
     secrets = Secrets([args.get(name) for args in versions for name in names])
-    edited = ruling.edited_args and as_given(ruling.edited_args, question.args, question.given)
+    try:
+        edited = ruling.edited_args and as_given(ruling.edited_args, question.args, question.given)
+    except LostSecretError as error:
+        raise AnswerError(str(error)) from None
     return ruling.model_copy(
         update={"message": secrets.scrub(ruling.message), "edited_args": edited}
     )
+
+
+def binding(call: Invocation, ruling: Ruling) -> Ruling:
+    """The same where the question is gone. An edit that cannot be applied refuses the call."""
+    if not ruling.edited_args:
+        return ruling
+    try:
+        shown, given = call.args(), plain(call.given)
+    except Exception:
+        return ruling
+    try:
+        return ruling.model_copy(update={"edited_args": as_given(ruling.edited_args, shown, given)})
+    except LostSecretError as error:
+        return Ruling(decision="reject", at=ruling.at, reviewer=ruling.reviewer, message=str(error))
 
 
 def _typed(answer: Any, tool: str, sensitive: Container[str]) -> Any:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import lru_cache, partial
 from typing import NamedTuple, Protocol
 
+from episem_guard.expression.flow import fields_read
 from episem_guard.journal.base import Claim
 from episem_guard.policy.model import Commit, Expression, Rulebook
 
@@ -81,13 +82,21 @@ def _is_moved(rulebook: Rulebook, reader: Commit, tool: str, was: Iterable[str])
     return bool(reader.scope) and not set(was).issuperset(scopes)
 
 
-def _may_have_become(policies: Policies, gone: Usage, tool: str, is_moved: bool) -> bool:
-    """A tool may be one that it never stood beside, if that was counted or shares its scope."""
+def _may_have_become(
+    policies: Policies, gone: Usage, reader: Commit, tool: str, is_moved: bool
+) -> bool:
+    """A tool may be one that it never stood beside, if that was counted or shares its scope.
+
+    A rule over all of `history` loses a tool in silence, so there any may have taken its place.
+    """
     if (before := policies.last_policy(gone)) is None:
         return True
     readers = (*before.commits.values(), *before.reads.values())
-    if is_moved and not any(gone.tool in each.history_read for each in readers):
+    was_counted = any(gone.tool in each.history_read for each in readers)
+    if is_moved and not was_counted:
         return False
+    if was_counted and any(fields_read(e.tree, "history") is None for e in reader.expressions):
+        return True
     versions = (tools for name, tools in policies.outlines() if name == before.name)
     return not any(gone.tool in tools and tool in tools for tools in versions)
 
@@ -103,7 +112,7 @@ def hidden_from(
             if former is None:
                 is_hidden = tool == usage.tool and is_moved()
             else:
-                is_hidden = _may_have_become(policies, usage, tool, is_moved())
+                is_hidden = _may_have_become(policies, usage, reader, tool, is_moved())
             if is_hidden:
                 yield (
                     usage,

@@ -114,11 +114,30 @@ def _hear_input(place: Place, given: list[BaseMessage]) -> Steps[None]:
 
 def _has_unheard(place: Place, messages: Sequence[Any]) -> bool:
     """Whether the user may have spoken in a run that the guard did not hear, since its last."""
-    latest = place.thread.log.latest_said()
-    if latest is None:
-        return transcript.may_hold_words(messages)
-    said, policy = latest.body or {}, place.shared.rulebook.name
-    return transcript.may_hold_words(transcript.since_heard(messages, said, policy))
+    said, policy = (
+        [event.body or {} for event in place.thread.log.of("said")],
+        place.shared.rulebook,
+    )
+    if not said:
+        return any(map(transcript.may_hold_words, messages))
+
+    def is_heard(message: Any) -> bool:
+        if isinstance(message, AIMessage):
+            return bool(message.response_metadata.get(transcript.HEARD) == policy.name)
+        return "id" in said[-1] and getattr(message, "id", None) == said[-1]["id"]
+
+    since = transcript.after_last(messages, is_heard)
+    last_turn = transcript.after_last(since, lambda message: isinstance(message, AIMessage))
+    if any(map(transcript.may_be_users, last_turn)):
+        return True
+    if not policy.hears or any(not each or "missed" in each for each in said):
+        # An earlier turn answers no question, and one gap says all that a second would.
+        return False
+    # A client that keeps the conversation itself may drop ids and marks.
+    words = [words_in(each.content) for each in since if transcript.may_hold_words(each)]
+    if len(since) == len(messages):
+        words = list(transcript.after_last(words, lambda text: bool(text == said[-1]["text"])))
+    return not {each["text"] for each in said}.issuperset(words)
 
 
 def mark_heard(shared: Shared, config: RunnableConfig, messages: Sequence[Any]) -> None:

@@ -13,7 +13,6 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from episem_guard.guard import messages
 from episem_guard.guard.asking import objection
 from episem_guard.guard.calls import admit, unclassified
-from episem_guard.guard.edited import as_given_to
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.host import Outcome, withheld
 from episem_guard.guard.invocation import Invocation
@@ -105,11 +104,11 @@ def _at_the_gate(
 def _admit(host: LangChainHost, invocation: Invocation) -> Steps[Outcome]:
     """A reviewer's refusal or edit binds, even if a deploy has since made the tool no commit."""
     if host.is_resumed and host.shared.options.enforce and not host.is_commit(invocation):
-        ruling = yield from objection(host, invocation.tool)
+        ruling = yield from objection(host, invocation)
         if ruling is not None and ruling.edited_args is None:
             return withheld(messages.rejected(invocation.tool, ruling.message))
         if ruling is not None:
-            invocation = invocation.edited(as_given_to(invocation, ruling.edited_args or {}))
+            invocation = invocation.edited(ruling.edited_args or {})
     return (yield from admit(host, invocation))
 
 

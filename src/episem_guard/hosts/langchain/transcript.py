@@ -1,7 +1,7 @@
 """What the guard takes from the messages in graph state. None of it can count for a commit."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from langchain_core.messages import (
@@ -120,23 +120,14 @@ def may_be_users(message: Any) -> bool:
     return is_human(message) and internals.SOURCE not in message.additional_kwargs
 
 
-def may_hold_words(messages: Sequence[Any]) -> bool:
-    return any(may_be_users(each) or (is_human(each) and is_summary(each)) for each in messages)
+def may_hold_words(message: Any) -> bool:
+    return may_be_users(message) or (is_human(message) and is_summary(message))
 
 
-def since_heard(messages: Sequence[Any], said: Mapping[str, Any], policy: str) -> Sequence[Any]:
-    """What follows the latest message that was heard, and the last answer in a run that was."""
-    humans = [at for at, message in enumerate(messages) if is_human(message)]
-    same = [at for at in humans if said and messages[at].id == said["id"]]
-    answers = [at for at, message in enumerate(messages) if isinstance(message, AIMessage)]
-    marked = [at for at in answers if messages[at].response_metadata.get(HEARD) == policy]
-    # A client that keeps the conversation itself may drop ids and marks.
-    if not same and said.get("text"):
-        same = [at for at in humans if words_in(messages[at].content) == said["text"]]
-    elif not same and not marked:
-        # The log lacks those words too, so it passes for whole no longer.
-        marked = answers
-    return messages[max([*same, *marked], default=-1) + 1 :]
+def after_last(messages: Sequence[Any], test: Callable[[Any], bool]) -> Sequence[Any]:
+    """The messages that follow the last one to pass the test, or all of them."""
+    last = next((at for at in reversed(range(len(messages))) if test(messages[at])), -1)
+    return messages[last + 1 :]
 
 
 def is_summary(message: Any) -> bool:
