@@ -410,7 +410,7 @@ class Model:
             thread.seen.append(self.record(self.world["note"], sure=False))
 
     def question_may_stand(self, thread_id, questions):
-        """The call that would have ended it was never made."""
+        """The call that would have ended it was never made, or never reached the journal."""
         self.threads[thread_id].asked = questions
         for each in questions:
             each.sure = False
@@ -460,6 +460,9 @@ class Model:
 
     def commit_meets_fault(self, call):
         thread, call.met_fault = self.threads[call.thread], True
+        if call.question:
+            # If it had expired, it may have been asked anew.
+            call.question.hours.append(self.hour)
         unsure = {"cancel": thread.messages[-1:], "log_out": thread.messages[-1:]}
         unsure["create"] = thread.drafts[call.args.get("draft")]
         for each in [*unsure.get(call.tool, ()), *filter(None, [call.reply])]:

@@ -380,8 +380,10 @@ class Run(ExitStack):
         self._expect(calls)
         self._fault = fault
         work()
+        is_cut_off = fault.has_struck and fault.kind in faults.OF_JOURNAL
         for thread, questions in asked.items():
-            if not any(self.workers.was_made(call) for call in calls if call.thread == thread):
+            made = [c for c in calls if c.thread == thread and self.workers.was_made(c)]
+            if not made or (is_cut_off and not any(c.id in self.workers.replies for c in made)):
                 self.model.question_may_stand(thread, questions)
         self._judge(self._owed, self._end_fault(worker, fault))
         return fault
