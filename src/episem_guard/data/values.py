@@ -266,8 +266,10 @@ def is_usable(value: Any) -> bool:
 
 def frozen(value: Any) -> Hashable:
     """A key that is equal for equal plain values. Unlike in Python, `true` is not `1`."""
+    if type(value) is str:
+        return value
     if isinstance(value, dict):
-        return frozenset((key, frozen(item)) for key, item in value.items())
+        return frozenset(zip(value, map(frozen, value.values()), strict=True))
     if isinstance(value, list):
         return tuple(map(frozen, value))
     key: Hashable = (id(type(value)), value) if isinstance(value, _APART) else value

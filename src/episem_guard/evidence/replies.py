@@ -120,5 +120,7 @@ def _succeeding(earlier: Reply, reply: Reply) -> Reply:
         # Neither is known to be the later one.
         return replace(reply, returned=NO_REPLY if old.failed else _OVERLAPPED, readings={})
     if same:
-        return replace(reply, repeats=earlier.repeats + 1, readings=earlier.readings)
-    return replace(reply, repeats=earlier.repeats + 1) if old.failed and new.failed else reply
+        reply.readings = earlier.readings
+    if same or (old.failed and new.failed):
+        reply.repeats = earlier.repeats + 1
+    return reply

@@ -131,7 +131,7 @@ def _capture(result: Any, call_id: str | None) -> Returned:
         content, artifact = _field(result, "content"), _field(result, "artifact")
         return capture_message(content, artifact, is_error=is_error)
     first = result[0] if type(result) is list and result else result
-    if _is_command(first) or (not isinstance(first, dict) and _is_tool_message(first)):
+    if not isinstance(first, dict) and (_is_command(first) or _is_tool_message(first)):
         answers = [m for m in _messages(result) if call_id in (None, _field(m, "tool_call_id"))]
         return _capture(answers[0], None) if len(answers) == 1 else _NO_MESSAGE
     return _copied(result, None)

@@ -302,7 +302,10 @@ def _traverse(attempt: Attempt, review: Review, variables: Context) -> Steps[End
     """Run the machine. It runs in an empty context, so it is not the agent's child."""
     limit = 2 * attempt.host.shared.options.max_queries + 10
     start: State = {"attempt": attempt, "review": review}
+    # LangGraph builds the output anew whenever one of its keys changes.
+    wanted = ["outcome", "judgement"] if review.is_edited else ["outcome"]
     options: dict[str, Any] = {"config": {"recursion_limit": limit}, "context": variables}
+    options["output_keys"] = wanted
     end: State = yield Effect(
         lambda: _empty().copy().run(lambda: graph(is_async=False).invoke(start, **options)),
         lambda: asyncio.create_task(

@@ -208,6 +208,9 @@ class MemoryJournal(Journal):
             row.past.bypassed = None
 
     def _changes(self, scope: str, after: int, since: float) -> list[Change]:
+        if scope not in self._by_scope:
+            return []
+
         def matters(row: _Row) -> bool:
             return row.past.position > after and (row.ended is None or row.ended >= since)
 

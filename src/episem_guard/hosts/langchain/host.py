@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -78,11 +78,11 @@ class Place:
         """Then it is the user cutting in, or a sub-agent that a tool started in a bare thread."""
         return runs.is_busy(self.shared, self.thread.id, self.run)
 
-    def has(self, deed: str) -> bool:
+    def has(self, deed: Hashable) -> bool:
         """Whether this guard has done something in this run."""
         return self.run is not None and (self.shared.journal, deed) in self.run.done
 
-    def note(self, deed: str) -> None:
+    def note(self, deed: Hashable) -> None:
         if self.run is not None:
             self.run.done.add((self.shared.journal, deed))
 
@@ -104,7 +104,6 @@ class LangChainHost(Place, Host):
         self._sources, self._request, self._handler = sources, request, handler
         self._runtime, self._journal_id = request.runtime, journal_id
         super().__init__(shared, request.state, self._runtime.context, self._runtime.config)
-        self._is_first: dict[Reply, bool] = {}
         self.hears = self.thread.id is not None
 
     @property
@@ -193,10 +192,13 @@ class LangChainHost(Place, Host):
         return self.run is None or self.run.given is None or isinstance(self.run.given, Command)
 
     def is_first(self, kept: Reply) -> bool:
-        if kept not in self._is_first:
-            kept_tools = self.shared.rulebook.kept_tools
-            self._is_first[kept] = transcript.is_first(self.messages, kept_tools, kept)
-        return self._is_first[kept]
+        # Within a run, an agent's messages grow only at their end.
+        deed = internals.graph_of(self.task), kept
+        if not self.has(deed):
+            if not transcript.is_first(self.messages, self.shared.rulebook.kept_tools, kept):
+                return False
+            self.note(deed)
+        return True
 
     def is_commit_call(self, tool: str, args: dict[str, Any]) -> bool:
         commit = self.shared.rulebook.commits.get(tool)

@@ -161,6 +161,11 @@ def root_task(task: str) -> str:
     return task.partition(_SEPARATOR)[0]
 
 
+def graph_of(task: str) -> str:
+    """Names the run of the graph that has this task. It is empty for the outermost."""
+    return task.rpartition(_SEPARATOR)[0]
+
+
 def is_below(task: str, other: str) -> bool:
     return task.startswith(other + _SEPARATOR)
 

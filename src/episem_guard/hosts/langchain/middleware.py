@@ -1,6 +1,6 @@
 """`EvidenceGuard`, the middleware."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from os import PathLike
@@ -103,8 +103,8 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
             tools_of(map(as_tool, sources), "sources"),
         )
         self._identity: str | None = None
-        self._latest_tools: Mapping[str, BaseTool] = {}
-        """Those of the agent that made the latest call. Middleware learns of them no sooner."""
+        self._fitted: tuple[Shared, Sequence[BaseTool]] = self._shared, ()
+        """The tools of the latest call's agent, as checked. Middleware learns of them no sooner."""
 
     def hear(self, thread_id: str, text: str, *, context: Any = None) -> None:
         """Note what the user said, in a graph of your own. A top-level agent needs no such call."""
@@ -174,8 +174,8 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         return _saying(state, await run_async(chat.question(self._place(state, runtime))))
 
     def _check(self, shared: Shared) -> None:
-        if self._latest_tools:
-            _require_fit(shared, self._latest_tools)
+        if tools := self._fitted[1]:
+            _require_fit(shared, tools)
 
     def _place(self, state: Any, runtime: Runtime[Any]) -> Place:
         return Place(self._shared, state, runtime.context, get_config())
@@ -227,7 +227,7 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         response: ModelResponse[Any] = yield Effect(send, send)
         if shared.rulebook.hears or shared.rulebook.asks_user:
             chat.mark_heard(shared, config, response.result)
-        for message in response.result:
+        for message in response.result if shared.rulebook.commits else ():
             yield from self._stamp(message)
         return response
 
@@ -248,9 +248,12 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
 
     def _receive(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Steps[Output]:
         shared = self._shared
-        present = {tool.name: tool for tool in (*request.runtime.tools, request.tool) if tool}
-        _require_fit(shared, present)
-        self._latest_tools = present
+        tools, (checked_for, checked) = request.runtime.tools, self._fitted
+        if request.tool is not None and id(request.tool) not in map(id, tools):
+            tools = [*tools, request.tool]
+        if checked_for is not shared or not checked or [*map(id, tools)] != [*map(id, checked)]:
+            _require_fit(shared, tools)
+            self._fitted = shared, tuple(tools)
         is_commit = request.tool_call["name"] in shared.rulebook.commits
         journal_id = (yield from self._journal_id()) if is_commit else self._identity
         host = LangChainHost(shared, self._sources, request, handler, journal_id)
@@ -262,7 +265,8 @@ for _hook in ("wrap_tool_call", "awrap_tool_call", "wrap_model_call", "awrap_mod
     setattr(EvidenceGuard, _hook, inspection.Signed(vars(EvidenceGuard)[_hook]))
 
 
-def _require_fit(shared: Shared, present: Mapping[str, BaseTool]) -> None:
+def _require_fit(shared: Shared, tools: Sequence[BaseTool]) -> None:
+    present = {tool.name: tool for tool in tools}
     require_fit(
         shared.rulebook,
         present.keys() | shared.sources.keys(),
