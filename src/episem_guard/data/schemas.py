@@ -49,7 +49,7 @@ def with_number_types(value: Any, schema: Any) -> Any:
 
 def complete_objects(value: Any, schema: Any) -> Iterator[Any]:
     """The objects in a value whose schema says `x-complete: true`."""
-    if not isinstance(schema, dict):
+    if not (isinstance(schema, dict) and isinstance(value, (dict, list))):
         return
     if isinstance(value, list) and "items" in schema:
         for item in value:

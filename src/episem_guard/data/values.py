@@ -251,17 +251,18 @@ _JSON = json.JSONDecoder(object_pairs_hook=without_repeats, parse_float=exact, p
 
 def leaves(value: Any) -> Iterator[Any]:
     """Every scalar in a plain value."""
-    if isinstance(value, _HOLDERS):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    else:
+    if not isinstance(value, _HOLDERS):
         yield value
+        return
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, _HOLDERS):
+            yield from leaves(item)
+        else:
+            yield item
 
 
 def is_usable(value: Any) -> bool:
-    if isinstance(value, _HOLDERS):
-        return all(map(is_usable, value.values() if isinstance(value, dict) else value))
-    return type(value) is not Unusable
+    return Unusable not in map(type, leaves(value))
 
 
 def frozen(value: Any) -> Hashable:

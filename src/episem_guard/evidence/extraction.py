@@ -40,19 +40,21 @@ _NOTHING = object()
 
 def marked(result: Any, has_all_keys: bool) -> Any:
     """`result` as a `value` reads it: a part that is absent, null or blank is unknown."""
-    gapped = with_leaves(result, lambda leaf: _GAPS[leaf] if type(leaf) is Blank else leaf)
-    return as_evidence(gapped, IN_REPLY, has_all_keys)
+    if Blank in map(type, leaves(result)):
+        result = with_leaves(result, lambda leaf: _GAPS[leaf] if type(leaf) is Blank else leaf)
+    return as_evidence(result, IN_REPLY, has_all_keys)
 
 
 def checked(fact: Fact, value: Any) -> Any:
     """What an expression computed, as a plain value of the fact; or else a `Problem`."""
-    if isinstance(value, dict | list):
-        # A blank that was only passed along leaves the rest of the value readable.
-        value = with_leaves(
-            value, lambda leaf: _BLANK_OF.get(leaf, leaf) if type(leaf) is Unknown else leaf
-        )
-    if unknown := next((leaf for leaf in leaves(value) if type(leaf) is Unknown), None):
-        return _lack(unknown)
+    if Unknown in map(type, leaves(value)):
+        if isinstance(value, dict | list):
+            # A blank that was only passed along leaves the rest of the value readable.
+            value = with_leaves(
+                value, lambda leaf: _BLANK_OF.get(leaf, leaf) if type(leaf) is Unknown else leaf
+            )
+        if unknown := next((leaf for leaf in leaves(value) if type(leaf) is Unknown), None):
+            return _lack(unknown)
     if type(value) is Blank:
         return BLANKS[value]
     if value is None and not fact.admits_null:
@@ -94,7 +96,7 @@ def _without_gaps(value: Any, schema: Any) -> Any:
     if not isinstance(value, dict):
         return None if type(value) is Blank else value
     return {
-        key: _without_gaps(item, part_of(schema, key))
+        key: _without_gaps(item, part_of(schema, key)) if isinstance(item, dict | list) else item
         for key, item in value.items()
         if type(item) is not Blank
         and (item is not None or "null" in types_of(part_of(schema, key)))

@@ -166,13 +166,14 @@ class Evidence:
             moment = Moment(now, BEGINNING.tick)
         if not fact.max_age and self.attempt_began and moment.is_past(self.attempt_began):
             moment = self.attempt_began
+        changed, never = self._changed.get, BEGINNING.tick
         survey = Survey(
             fact,
             self._frame(fact, need, now),
             self._shown_store() if fact.spec.read_by else self.store,
             self.memory,
-            changed=max(self._changed.get(key, BEGINNING.tick) for key in (None, need.fact, need)),
-            read_after=BEGINNING.tick if fact.spec.read_by else self._read_after,
+            changed=max(changed(None, never), changed(need.fact, never), changed(need, never)),
+            read_after=never if fact.spec.read_by else self._read_after,
             aged_at=moment,
         )
         finding = (self._first if fact.spec.keep else self._weigh)(fact, need, survey)

@@ -84,7 +84,7 @@ def read(fact: Fact, source: Source, reply: Reply, frame: Frame, *, is_own: bool
         if is_answer is TOO_BROAD:
             detail += f". The source has `on_error`, but {TOO_BROAD.error}"
         return _refused(Problem("failed", detail))
-    key = (source, *(frame[name] for name in fact.parameters))
+    key = (source, *map(frame.__getitem__, fact.parameters))
     reading: Reading | None = reply.readings.get(key)
     if reading is None:
         reading = _Reader(fact, source, reply, frame).read()
@@ -99,7 +99,7 @@ def arguments(given: Mapping[str, Expression] | Expression, frame: Frame) -> dic
         args = given.run(dict(frame))
     else:
         args = {name: expression.run(dict(frame)) for name, expression in given.items()}
-    if not isinstance(args, dict) or any(type(leaf) is Unknown for leaf in leaves(args)):
+    if not isinstance(args, dict) or Unknown in map(type, leaves(args)):
         return None
     copied: dict[str, Any] = plain(args)
     return None if any(isinstance(leaf, Unusable) for leaf in leaves(copied)) else copied
@@ -136,7 +136,7 @@ class _Reader:
             return _refused(_NOTICE)
         readings = [self._read(form, place) for place, form in enumerate(forms)]
         answers = [reading for reading in readings if reading.problem is None]
-        if len({frozen(answer.value) for answer in answers}) > 1:
+        if len(answers) > 1 and len({frozen(answer.value) for answer in answers}) > 1:
             return _refused(BLANKS[DISPUTED])
         if answers:
             return min(answers, key=lambda answer: answer.complete)

@@ -75,9 +75,11 @@ class ReplyStore:
         self._aliases: dict[Hashable, Hashable] = {}
 
     def call(self, tool: str, args: dict[str, Any]) -> Call:
-        filled = self.filled(tool, args)
-        given = [(name, frozen(value)) for name, value in filled.items() if value is not None]
-        return Call(tool, args, (tool, frozenset(given)))
+        return Call(tool, args, self._key(tool, args))
+
+    def _key(self, tool: str, args: dict[str, Any]) -> Hashable:
+        given = self.filled(tool, args).items()
+        return tool, frozenset([(name, frozen(each)) for name, each in given if each is not None])
 
     def filled(self, tool: str, args: dict[str, Any]) -> dict[str, Any]:
         defaults = self.defaults.get(tool)
@@ -91,7 +93,7 @@ class ReplyStore:
         return reversed(self._by_tool.get(tool, {}).values())
 
     def put(self, reply: Reply) -> None:
-        key = self.call(reply.tool, reply.args).key
+        key = self._key(reply.tool, reply.args)
         earlier = self._replies.pop(key, None)
         if earlier is not None:
             del self._by_tool[reply.tool][key]
@@ -99,7 +101,7 @@ class ReplyStore:
             reply = _succeeding(earlier, reply)
         self.size += reply.returned.size
         self._aliases.pop(key, None)
-        if reply.asked is not None and (asked := self.call(reply.tool, reply.asked).key) != key:
+        if reply.asked is not None and (asked := self._key(reply.tool, reply.asked)) != key:
             self._aliases[asked] = key
             if len(self._aliases) > MAX_REPLIES:
                 del self._aliases[next(iter(self._aliases))]

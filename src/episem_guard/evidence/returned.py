@@ -5,6 +5,7 @@ Envelopes are known by their shape, so that neither LangChain nor an MCP library
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from episem_guard.data.stored import from_stored, to_stored
@@ -164,7 +165,12 @@ def _field(holder: Any, *names: str) -> Any:
 
 
 def _is_instance(value: Any, *class_names: str) -> bool:
-    return any(kind.__name__ in class_names for kind in type(value).__mro__)
+    return not _class_names(type(value)).isdisjoint(class_names)  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=256)
+def _class_names(kind: type) -> frozenset[str]:
+    return frozenset(each.__name__ for each in kind.__mro__)
 
 
 def _are_blocks(content: Any, types: tuple[str, ...] = _BLOCK_TYPES) -> bool:

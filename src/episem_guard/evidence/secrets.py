@@ -122,6 +122,8 @@ def _spellings(text: str) -> set[str]:
 
 def secret_arguments(rulebook: Rulebook, tool: str, names: Iterable[str]) -> set[str]:
     """Those that are marked and, if the tool supplies a sensitive fact, all but its subject."""
+    if not rulebook.has_secrets:
+        return set()
     marked = rulebook.marked_arguments(tool)
     readers = rulebook.readers.get(tool, ())
     if not any(fact.spec.sensitive for fact, _ in readers):

@@ -183,7 +183,8 @@ class Span:
 
     def mark(self, verdict: str, outcome: str, receipt_id: str | None = None) -> None:
         """For a call that leaves no new receipt, such as one that is paused or repeated."""
-        self._label(verdict, outcome, receipt_id)
+        if self._span is not trace.INVALID_SPAN:
+            self._label(verdict, outcome, receipt_id)
         self._count(verdict, outcome)
 
     @_harmless

@@ -355,6 +355,10 @@ class Rulebook:
                 entries.setdefault(each.name, []).append(each)
         return entries
 
+    @cached_property
+    def has_secrets(self) -> bool:
+        return bool(self.with_secrets) or any(fact.spec.sensitive for fact in self.facts.values())
+
     def marked_arguments(self, tool: str) -> set[str]:
         return {name for each in self.with_secrets.get(tool, ()) for name in each.spec.sensitive}
 

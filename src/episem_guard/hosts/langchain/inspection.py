@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache, partial
+from types import FunctionType
 from typing import Any, NamedTuple, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
@@ -96,10 +97,9 @@ def with_known_functions(tool: BaseTool) -> BaseTool:
     """A stock tool inspects its function on every call. This copy finds the answers ready."""
     if type(tool) is not StructuredTool:
         return tool
-    func, coroutine = (
-        _known(f) if inspect.isfunction(f) else f for f in (tool.func, tool.coroutine)
-    )
-    return internals.with_methods(tool, func=func, coroutine=coroutine)
+    given = {"func": tool.func, "coroutine": tool.coroutine}
+    known = {name: _known(each) for name, each in given.items() if type(each) is FunctionType}
+    return internals.with_methods(tool, **known)
 
 
 @lru_cache(maxsize=_MAX_KINDS)
