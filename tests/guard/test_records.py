@@ -1,5 +1,6 @@
 """A record that the guard cannot find is unknown, and no verdict depends on the worker."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -425,3 +426,23 @@ def test_a_retry_gets_its_reply_after_a_deploy_removes_an_argument(shop):
     shop.chat(body, facts="").call("cancel", order, call_id="c")
     retried = shop.chat(body, facts="", tools=[cancel]).call("cancel", order, call_id="c")
     assert (retried.status, retried.result) == ("repeated", "Cancelled.")
+
+
+def test_another_workers_reads_keep_their_order_though_the_clock_steps_back(
+    durable_url, monkeypatch
+):
+    facts = FACTS.replace("  order:\n", "  order:\n    read_by: agent\n    max_age: 2h\n")
+    body = "commits: {cancel: {rules: {open: '!order(args.order_id).paid'}}}"
+    shop, order = Shop(durable_url), {"order_id": "A-1"}
+    with time_machine.travel(datetime.now(UTC)) as clock:
+        first, second = (shop.chat(body, facts=facts) for _ in range(2))
+        first.call("get_order", order, turn=1)
+        clock.shift(timedelta(hours=-1))
+        assert first.call("cancel", order, turn=2).status == "ran"
+        time.sleep(0.1)
+        first.call("get_order", order, turn=3)
+        monkeypatch.setattr(events, "_IMPORT", "another process")
+        statuses = [second.call("cancel", order, turn=turn).status for turn in (4, 5)]
+        assert statuses == ["ran", "withheld"]
+    for guard in shop.guards:
+        guard.close()

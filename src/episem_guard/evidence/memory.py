@@ -138,9 +138,10 @@ class Log:
             if not events or events[-1].position <= self.position:
                 return
             entries, after = ({}, 0) if afresh else (dict(self._entries), self.position)
-            for event in (event for event in events if event.position > after):
+            events = [event for event in events if event.position > after]
+            for event, timed in zip(events, _in_time_order(events), strict=True):
                 entries.pop((event.kind, event.key), None)
-                entries[event.kind, event.key] = event, reply_in(event, now)
+                entries[event.kind, event.key] = event, reply_in(timed, now)
                 if event.kind == "restarted" and event.body:
                     entries = _disowned(entries, event.body["process"], now)
             self.size = sum(reply.returned.size for _, reply in entries.values() if reply)
@@ -223,6 +224,15 @@ class Log:
         if not view.is_latest:
             said.append(Reply("user", {}, NOT_THE_USER, Moment(datetime.now(UTC), 0)))
         return Memory(kept, shown, said if view.hears else None, spent, reads, is_reused)
+
+
+def _in_time_order(events: Sequence[Event]) -> list[Event]:
+    """Where the journal's clock has stepped back, a reply is as old as the events after it."""
+    timed: list[Event] = []
+    for event in reversed(events):
+        is_off = timed and (event.at - timed[-1].at).total_seconds() * 1e9 > _PLAINLY_OFF
+        timed.append(event._replace(at=timed[-1].at) if is_off else event)
+    return timed[::-1]
 
 
 def _is_foreign(event: Event, process: str) -> bool:
