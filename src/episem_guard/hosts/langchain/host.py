@@ -1,15 +1,16 @@
 """Where a tool call arrived in LangChain: its conversation, its neighbours, and how to pause."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from operator import or_
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
+from langchain_core.messages import BaseMessage, ToolCall
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
@@ -116,6 +117,13 @@ class LangChainHost(Place, Host):
         return transcript.caller(self.messages, self._request.tool_call)
 
     @cached_property
+    def _transcripts(self) -> list[Sequence[Any]]:
+        """Its agent's messages and, in a sub-agent, those of the thread's agents around it."""
+        here, around = (self.shared.rulebook.name, self.thread.scope), runs.calls_around(self.task)
+        ours = (each for each in around if (each.shared.rulebook.name, each.thread.scope) == here)
+        return [self.messages, *(each.messages for each in ours)]
+
+    @cached_property
     def _tools(self) -> Mapping[str, BaseTool]:
         return {tool.name: tool for tool in self._runtime.tools}
 
@@ -195,7 +203,8 @@ class LangChainHost(Place, Host):
         # Within a run, an agent's messages grow only at their end.
         deed = internals.graph_of(self.task), kept
         if not self.has(deed):
-            if not transcript.is_first(self.messages, self.shared.rulebook.kept_tools, kept):
+            tools, journal = self.shared.rulebook.kept_tools, self._journal_id
+            if not all(transcript.is_first(m, tools, kept, journal) for m in self._transcripts):
                 return False
             self.note(deed)
         return True
@@ -209,11 +218,16 @@ class LangChainHost(Place, Host):
         return not commit.is_read({**defaults, **args}, self.thread.context.data, now)
 
     def shown_commits(self) -> dict[str, Counter[str | None]]:
-        return transcript.begun_calls(self.messages, self.is_commit_call, self._journal_id)
+        shown: dict[str, Counter[str | None]] = defaultdict(Counter)
+        for messages in self._transcripts:
+            begun = transcript.begun_calls(messages, self.is_commit_call, self._journal_id)
+            for tool, ids in begun.items():
+                # A sub-agent may have been given its parent's messages.
+                shown[tool] |= ids
+        return shown
 
     def shown_reads(self) -> Counter[str | None]:
-        answers = (m for m in self.messages if isinstance(m, ToolMessage) and m.status != "error")
-        return Counter(m.name for m in answers if not transcript.says_not_run(m.name or "", m))
+        return reduce(or_, map(transcript.shown_replies, self._transcripts))
 
     def make_resumable(self) -> Steps[None]:
         """LangGraph saves in the background by default.

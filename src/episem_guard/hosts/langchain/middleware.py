@@ -227,14 +227,15 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         response: ModelResponse[Any] = yield Effect(send, send)
         if shared.rulebook.hears or shared.rulebook.asks_user:
             chat.mark_heard(shared, config, response.result)
-        for message in response.result if shared.rulebook.commits else ():
+        for message in response.result:
             yield from self._stamp(message)
         return response
 
     def _stamp(self, message: Any) -> Steps[None]:
-        """Name the journal on a message that makes a commit, so that its loss will show."""
+        """Name the journal on a message that makes a commit or a login, so that its loss shows."""
+        rulebook = self._shared.rulebook
         for call in getattr(message, "tool_calls", ()):
-            if call["name"] in self._shared.rulebook.commits:
+            if call["name"] in rulebook.commits or call["name"] in rulebook.kept_tools:
                 message.response_metadata[transcript.JOURNAL] = yield from self._journal_id()
                 return
 
@@ -254,8 +255,10 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         if checked_for is not shared or not checked or [*map(id, tools)] != [*map(id, checked)]:
             _require_fit(shared, tools)
             self._fitted = shared, tuple(tools)
-        is_commit = request.tool_call["name"] in shared.rulebook.commits
-        journal_id = (yield from self._journal_id()) if is_commit else self._identity
+        name, rulebook, journal_id = request.tool_call["name"], shared.rulebook, self._identity
+        is_judged = name in rulebook.commits or (name in rulebook.reads and rulebook.kept_tools)
+        if journal_id is None and is_judged:
+            journal_id = yield from self._journal_id()
         host = LangChainHost(shared, self._sources, request, handler, journal_id)
         output: Output = yield from receive(host, request)
         return output

@@ -4,7 +4,7 @@ Middleware is told neither, so one callback handler watches every LangChain run 
 """
 
 import logging
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
 from secrets import token_hex
@@ -49,6 +49,9 @@ class CallView(Protocol):
     task: str
     run: Run | None
 
+    @property
+    def messages(self) -> Sequence[Any]: ...
+
     def is_commit_call(self, tool: str, args: dict[str, Any]) -> bool: ...
 
 
@@ -69,6 +72,13 @@ under_way: set[CallView] = set()
 def enter(tool: str, config: RunnableConfig | None, caller: CallView | None) -> Token[Any]:
     """Note that a tool is about to run. The token resets `running`."""
     return running.set((*running.get(), Running(tool, internals.task_of(config), caller)))
+
+
+def calls_around(task: str) -> list[CallView]:
+    """The guarded calls inside whose tools this task runs."""
+    return [each.caller for each in running.get() if each.caller] or [
+        each for each in list(under_way) if internals.is_below(task, each.task)
+    ]
 
 
 def is_busy(shared: Shared, thread_id: str | None, run: Run | None) -> bool:
@@ -108,11 +118,8 @@ class _Watcher(BaseCallbackHandler):
         tool, task, outer = serialized.get("name", ""), internals.task_of(details), running.get()
         if outer and outer[-1][:2] == (tool, task):
             return
-        callers = [each.caller for each in outer if each.caller] or [
-            each for each in list(under_way) if internals.is_below(task, each.task)
-        ]
         is_own_code = bool(outer) and outer[-1].task == task and not details.get("tool_call_id")
-        for caller in callers:
+        for caller in calls_around(task):
             rulebook = caller.shared.rulebook
             # A tool that was judged may read as it likes: that is no model's call.
             may_read = is_own_code and outer[-1].tool in {*rulebook.commits, *rulebook.reads}

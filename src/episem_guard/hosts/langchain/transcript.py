@@ -23,7 +23,7 @@ from episem_guard.guard.messages import is_withholding
 from episem_guard.hosts.langchain import internals
 
 JOURNAL = "episem_journal"
-"""In the `response_metadata` of a model's message: the journal in which its commits are."""
+"""In the `response_metadata` of a model's message: the journal that has its commits and logins."""
 HEARD = "episem_heard"
 """There too: the policy whose guard heard the input of that run."""
 _NO_CALLS = AIMessage("")
@@ -111,6 +111,12 @@ def begun_calls(
     return ids
 
 
+def shown_replies(messages: Sequence[Any]) -> Counter[str | None]:
+    """For each tool, how many of its replies the conversation shows."""
+    answers = (m for m in messages if isinstance(m, ToolMessage) and m.status != "error")
+    return Counter(m.name for m in answers if not says_not_run(m.name or "", m))
+
+
 def says_not_run(tool: str, answer: ToolMessage) -> bool:
     return is_withholding(tool, answer.content) or internals.is_refusal(tool, answer)
 
@@ -139,25 +145,32 @@ def is_human(message: Any) -> bool:
     return message.role in ("user", "human") if is_chat else isinstance(message, HumanMessage)
 
 
-def is_first(messages: Sequence[Any], tools: Container[str], kept: Reply) -> bool:
-    """False if another call of these tools had succeeded when the model made that of `kept`."""
+def is_first(
+    messages: Sequence[Any], tools: Container[str], kept: Reply, journal: str | None
+) -> bool:
+    """False if another call of these tools had succeeded when the model made that of `kept`.
+
+    If another agent made that, a call came before it which was made under another `journal`.
+    """
+
+    def is_kept(call: ToolCall) -> bool:
+        versions = kept.asked, kept.args
+        return call["name"] == kept.tool and any(may_be_same(a, call["args"]) for a in versions)
+
     calls: dict[str | None, ToolCall] = {}
-    first = None
+    first, stamp, is_lost = None, None, False
     for message in messages:
         if isinstance(message, AIMessage):
             calls = {call["id"]: call for call in message.tool_calls if call["name"] in tools}
-            own = calls.get(kept.call_id)
-            if (
-                own
-                and own["name"] == kept.tool
-                and any(may_be_same(args, own["args"]) for args in (kept.asked, kept.args))
-            ):
+            stamp = message.response_metadata.get(JOURNAL)
+            if (own := calls.get(kept.call_id)) and is_kept(own):
                 return first in (None, (own["name"], own["args"]))
         elif first is None and isinstance(message, ToolMessage):
             call = calls.get(message.tool_call_id)
             if call and message.status != "error":
                 first = call["name"], call["args"]
-    return True
+                is_lost = stamp not in (None, journal) and not is_kept(call)
+    return not is_lost
 
 
 def is_latest(messages: Sequence[Any], message_id: str | None, text: Any) -> bool:
