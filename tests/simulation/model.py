@@ -183,6 +183,8 @@ class Model:
         if edits:
             if len(self._about(call)) > 1 or not (edits[0].sure and edits[0].is_usable):
                 return None
+            if edits[0].question.caller != self.caller_of(call.caller):
+                return None
             args = edits[0].args
         if not all(holds for _, holds in self._rules(call, args, True, 0)):
             return None

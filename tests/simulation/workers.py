@@ -275,7 +275,11 @@ class _Witness(AgentMiddleware):
     def _watching(self, request):
         workers, call_id = self._workers, request.tool_call["id"]
         thread = request.runtime.config["configurable"]["thread_id"]
-        turn = next(m for m in request.state["messages"][::-1] if m.type == "ai").tool_calls
+        message = next(m for m in request.state["messages"][::-1] if m.type == "ai")
+        turn = message.tool_calls
+        if message.response_metadata.get("episem_journal", "") is None:
+            # The journal was away, so nothing will show that an unanswered call never ran.
+            shop.backend.model.threads[thread].lacks_commits = True
         if call_id.startswith("call_"):
             shop.backend.adopt(thread, turn, request.runtime.context["org"])
         call_id = workers.ids.get(call_id, call_id)
