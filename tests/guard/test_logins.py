@@ -138,3 +138,43 @@ def test_a_scope_may_read_the_login(shop):
     statuses = [chat.call("pay", {"amount": 60}).status for chat in (one, two, other)]
     assert statuses == ["ran", "withheld", "ran"]
     shop.verify()
+
+
+@pytest.mark.parametrize(("user", "is_shown"), [("u_2", True), ("u_1", False), (None, False)])
+def test_a_denial_shows_only_what_the_guarded_read_would(shop, user, is_shown):
+    chat = shop.chat("""
+reads: {get_order: {rules: {own: order(args.order_id).user_id == customer()}}}
+commits:
+  cancel:
+    rules:
+      small:
+        require: order(args.order_id).total < 100
+        message_expression: "'It is %.0f.'.format([order(args.order_id).total])"
+      known: customer() != ''
+""")
+    if user:
+        chat.call("profile", {"id": user})
+    outcome = chat.call("cancel", {"order_id": "B-1"})
+    assert (outcome.receipt.verdict, "777" in outcome.message) == ("deny", is_shown)
+    shop.verify()
+
+
+@pytest.mark.parametrize(
+    ("rule", "verdict"),
+    [
+        ("!('restricted' in result.labels)", "unknown"),
+        ("!('restricted' in labels)", "unknown"),
+        ("!('draft' in result.labels)", "deny"),
+        ("'public' in result.labels", "deny"),
+        ("'draft' in result.labels", None),
+        ("result.rows.all(row, row.owner == 'u_1') && size(result.rows) < 5", None),
+    ],
+)
+def test_a_list_in_a_reads_own_reply_may_be_cut_short(shop, rule, verdict):
+    def get_file() -> dict:
+        return {"labels": ["draft"], "rows": [{"owner": "u_1"}]}
+
+    let = "let: {labels: result.labels}, " * ("in labels" in rule)
+    body = f'reads: {{get_file: {{{let}rules: {{r: "{rule}"}}}}}}'
+    receipt = shop.chat(body, facts="  {}\n", tools=[get_file]).call("get_file", {}).receipt
+    assert (receipt and receipt.verdict) == verdict

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 from episem_guard.data.values import UnreadableError, Unusable, frozen, is_usable
@@ -133,6 +133,13 @@ def judge(
                 fields.append(part)
         rules.append(_result(name, "unknown", error))
 
+    def is_withheld(finding: Finding) -> "Unknown | bool":
+        """No read is made for a message, so a fact that no rule here reads is never waited for."""
+        answer = _withholding(rulebook, frame, found, find, finding)
+        if isinstance(answer, Unknown):
+            return any(gap.need.fact in commit.facts_read for gap in answer.gaps)
+        return answer
+
     verdict: Verdict = "allow"
     for rule in commit.rules:
         value = rule.require.run(frame)
@@ -141,7 +148,9 @@ def judge(
         elif value is False:
             message = None
             if rule.message_expression is not None:
-                text = computed_text(rulebook, commit, rule.message_expression, frame, found)
+                text = computed_text(
+                    rulebook, commit, rule.message_expression, frame, found, is_withheld
+                )
                 message = text if isinstance(text, str) else None
             rules.append(_broken(rule.name, message))
             verdict = "deny"
@@ -198,25 +207,6 @@ def _confirmations(
 ) -> tuple[list[Confirmation], list[Unknown], Unknown | None]:
     """The entries that apply; what they lack; and what an entry that has no text lacks."""
 
-    def withholding(finding: Finding) -> Unknown | bool:
-        """Whether a guarded read would keep this value from the user."""
-        for sighting in finding.sightings:
-            read, reply = rulebook.reads.get(sighting.reply.tool), sighting.reply
-            if read is None or reply.is_commit:
-                continue
-            result = own_result(rulebook, read, reply.returned)
-            uncounted = dict.fromkeys(read.reads_counted, _LOST_HISTORY)
-            now, context = frame["now"], frame["context"]
-            own = judge(
-                rulebook, read, reply.args, find, now, context, None, reads=uncounted, result=result
-            )
-            if own.verdict == "unknown" and own.wanted:
-                found.update(own.wanted)
-                return Unknown(gaps=tuple(map(Gap, own.wanted)))
-            if own.verdict != "allow":
-                return True
-        return False
-
     entries, doubts, unworded = [], list[Unknown](), []
     for confirm in sorted(commit.confirms, key=lambda confirm: confirm.by != "user"):
         applies = confirm.when.run(frame)
@@ -224,7 +214,8 @@ def _confirmations(
             continue
         text: str | Unknown | None = None
         if confirm.message_expression is not None:
-            test = withholding if confirm.by == "user" else None
+            is_for_user = confirm.by == "user"
+            test = partial(_withholding, rulebook, frame, found, find) if is_for_user else None
             text = computed_text(rulebook, commit, confirm.message_expression, frame, found, test)
         doubts += (part for part in (applies, text) if isinstance(part, Unknown))
         if isinstance(text, Unknown) and confirm.message is None:
@@ -234,6 +225,32 @@ def _confirmations(
             Confirmation(by=confirm.by, text=text, expires=confirm.expires, when=confirm.when.text)
         )
     return entries, doubts, unknown_among(unworded)
+
+
+def _withholding(
+    rulebook: Rulebook,
+    frame: Frame,
+    found: dict[Need, Finding],
+    find: Callable[[Need, datetime], Finding],
+    finding: Finding,
+) -> Unknown | bool:
+    """Whether a guarded read would keep this value from the model and the user."""
+    for sighting in finding.sightings:
+        read, reply = rulebook.reads.get(sighting.reply.tool), sighting.reply
+        if read is None or reply.is_commit:
+            continue
+        result = own_result(rulebook, read, reply.returned)
+        uncounted = dict.fromkeys(read.reads_counted, _LOST_HISTORY)
+        now, context = frame["now"], frame["context"]
+        own = judge(
+            rulebook, read, reply.args, find, now, context, None, reads=uncounted, result=result
+        )
+        if own.verdict == "unknown" and own.wanted:
+            found.update(own.wanted)
+            return Unknown(gaps=tuple(map(Gap, own.wanted)))
+        if own.verdict != "allow":
+            return True
+    return False
 
 
 def own_result(rulebook: Rulebook, read: Commit, returned: Returned) -> Any:

@@ -37,6 +37,7 @@ _ADD_COMPLETE = (
     "Add `complete` to the source: an expression that is true when nothing was cut off, or `true`"
     " if the tool never cuts its reply."
 )
+_MAKE_A_FACT = "Make the reply a fact, whose schema says `x-complete: true` of the list."
 _MARK = (
     "If the tool always returns all of it, put `x-complete: true` in its schema. Otherwise make it"
     " an array fact, whose source says when it is `complete`."
@@ -59,6 +60,8 @@ class _Part:
     """How many lists or maps the expression has built around it."""
     is_hollow: bool = False
     """It stands for a list that was computed from the part, and has other entries."""
+    is_own: bool = False
+    """It is in a guarded read's own reply. The model is shown no entry that was cut off."""
 
     def may_be(self, kind: str) -> bool:
         types = {"array"} if self.is_hollow else types_of(self.schema) - {"null"}
@@ -92,6 +95,7 @@ class _Part:
 
 
 _Parts = tuple[_Part, ...]
+_OWN_REPLY = _Part("result", {}, True, False, False, is_fact=False, is_own=True)
 
 
 def _is_whole_text(schema: Any) -> bool:
@@ -156,6 +160,8 @@ class _Use:
     def wording(self, part: _Part, is_text: bool) -> tuple[str, str]:
         lack = "be cut short" if is_text else "hold only part of it"
         cause = f"{self.name} {NEEDS_ALL} {part.label}, and a reply may {lack}"
+        if part.is_own:
+            return cause, _MAKE_A_FACT
         return cause, _MARK if part.is_fact and not is_text else _ADD_COMPLETE
 
 
@@ -173,7 +179,7 @@ class Wholeness:
 
     def follow(self, expression: Expression, sign: int, source: Source | None = None) -> _Parts:
         if (expression, sign) not in self._known:
-            bound = {"result": _of_reply(source)} if source else {}
+            bound = {"result": _of_reply(source) if source else (_OWN_REPLY,)}
             self._known[expression, sign] = self._visit(expression, expression.tree, bound, sign)
         return self._known[expression, sign]
 
@@ -236,6 +242,9 @@ class Wholeness:
         return made if loop.yields == "entries" else _held(made)
 
     def _note(self, at: Expression, node: Node, sign: int, use: _Use) -> None:
+        if node.name != "@in" or sign == 1:
+            # A rule over the entries that the model is to be shown has all that it needs.
+            use = replace(use, lists=tuple(part for part in use.lists if not part.is_own))
         texts = tuple(part for part in use.texts if part.is_cut and part.may_be("string"))
         lists = tuple(part for part in use.lists if _may_lack(part, use.within))
         if texts or lists:
