@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 
 import pytest
+from pydantic import SecretStr
 
 from tests.agent.test_telemetry import Traces
 from tests.hosts.till import BY_HISTORY, CONFIRMING, POLICY, Till
@@ -193,3 +194,13 @@ async def test_a_commit_is_a_span_around_its_queries(host):
         "episem.receipt.id": receipt.id,
         "gen_ai.conversation.id": receipt.thread_id,
     }.items() <= dict(commit.attributes).items()
+
+
+async def test_a_call_that_fails_validation_leaves_no_secret_in_a_receipt(host):
+    def pay(amount: float, token: SecretStr) -> str:
+        raise AssertionError
+
+    driver = host("version: 2\nname: till\ncommits: {pay: {}}", [pay])
+    result = await driver.call("pay", {"amount": "lots", "token": "hunter2222"})
+    assert result.status != "ran"
+    assert "hunter2222" not in repr(driver.receipts())

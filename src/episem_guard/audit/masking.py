@@ -127,7 +127,8 @@ class Masker:
 
     def question(self, question: Question) -> Question:
         """Only its `args`, `description`, `missing`, `rules` and ids are masked."""
-        masking = _Masking(question.tool, self._marks[question.policy], self.scrub)
+        own, marks = Secrets(question.hidden()), self._marks[question.policy]
+        masking = _Masking(question.tool, marks, lambda value: self.scrub(own.scrub(value)))
         return question if self._shows else masking.asked(question, *_IDS)
 
 

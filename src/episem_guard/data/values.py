@@ -5,11 +5,12 @@ import json
 import math
 import sqlite3
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal, InvalidOperation
 from enum import Enum
 from fractions import Fraction
-from typing import Any, get_args
+from typing import Any, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
 from pydantic.fields import FieldInfo
@@ -53,6 +54,8 @@ class NotStored(Unusable):
 
 # A union in `isinstance` would be built anew for every value.
 _HOLDERS, _APART = (dict, list), (bool, Unusable)
+_SECRETS = SecretStr, SecretBytes, Secret
+HIDDEN = Hidden("**********")
 NOT_STORED = NotStored("<not stored>")
 PLACEHOLDER = Blank("<placeholder>")
 DISPUTED = Blank("<disputed>")
@@ -75,6 +78,28 @@ def plain_arguments(args: Mapping[str, Any]) -> dict[str, Any]:
     """Like `plain`. A tool gets a model's attributes, whatever the model would serialize as."""
     copied: dict[str, Any] = _Copier(_attributes).copy(args, MAX_DEPTH)
     return copied
+
+
+def holds_a_secret(*annotations: Any) -> bool:
+    """Whether a value of one of these types may be a pydantic secret, or have one inside."""
+    waiting, seen = list(annotations), set()
+    while waiting:
+        kind = get_origin(annotation := waiting.pop()) or annotation
+        waiting += get_args(annotation)
+        if id(kind) in seen:
+            continue
+        seen.add(id(kind))
+        if isinstance(kind, type) and issubclass(kind, _SECRETS):
+            return True
+        if isinstance(kind, type) and issubclass(kind, BaseModel):
+            waiting += (field.annotation for field in kind.model_fields.values())
+        elif isinstance(kind, type):
+            with suppress(Exception):
+                waiting += get_type_hints(kind).values()
+        elif hasattr(kind, "__value__"):
+            # A name that a `type` statement gave.
+            waiting.append(kind.__value__)
+    return False
 
 
 def exact(number: Decimal | str) -> float | Decimal | Unusable:
@@ -196,8 +221,8 @@ def _is_numpy(value: Any) -> bool:
 def _simpler(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, SecretStr | SecretBytes | Secret):
-        return Hidden("**********")
+    if isinstance(value, _SECRETS):
+        return HIDDEN
     if isinstance(value, Enum):
         return value.value
     # pandas' NaT passes for a datetime, but is not equal to itself.

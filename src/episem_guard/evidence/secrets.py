@@ -138,6 +138,15 @@ def masked_arguments(rulebook: Rulebook, tool: str, names: Iterable[str]) -> set
     return {name for name in secret if name in marked or not rulebook.reads_argument(tool, name)}
 
 
+def hidden_in(shown: Any, given: Any) -> list[Any]:
+    """The values that were given where the validated arguments have a pydantic secret."""
+    if isinstance(shown, dict) and isinstance(given, dict):
+        return [each for key in shown for each in hidden_in(shown[key], given.get(key))]
+    if isinstance(shown, list) and isinstance(given, list):
+        return [each for pair in zip(shown, given, strict=False) for each in hidden_in(*pair)]
+    return [given] if type(shown) is Hidden else []
+
+
 def _subject_arguments(fact: Fact, source: Source) -> Iterable[str]:
     if source.args is None:
         return fact.parameters
@@ -155,10 +164,12 @@ class Redactor:
         args: Mapping[str, Any],
         facts: Iterable[FactRecord],
         kind: Kind = "commit",
+        secrets: Any = None,
     ) -> None:
+        """`secrets` are further values to mask, which `args` no longer show."""
         self._rulebook, self._commit, self._args = rulebook, rulebook.guarded(tool, kind), args
         self._hidden = masked_arguments(rulebook, tool, args)
-        marked = [args.get(name) for name in self._commit.spec.sensitive]
+        marked = [secrets, *(args.get(name) for name in self._commit.spec.sensitive)]
         self.scrub = Secrets(marked + [f.value for f in facts if self._is_sensitive(f.name)]).scrub
 
     def args(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from jsonschema import ValidationError
 
 from episem_guard.data.validation import Schema, UncheckableError, defaults_of, likeliest
-from episem_guard.data.values import plain_arguments
+from episem_guard.data.values import leaves, plain_arguments
 from episem_guard.evidence.returned import STRUCTURED, Problem, Returned
 from episem_guard.guard.invocation import Parameters
 
@@ -23,7 +23,11 @@ def parameters_of(schema: Mapping[str, Any]) -> Parameters:
     named = named if isinstance(named, dict) else {}
     required = required if isinstance(required, list) else []
     defaults = defaults_of({"properties": named})
-    return Parameters(frozenset(named), frozenset(required), defaults, takes_any(schema))
+    # Pydantic gives a secret the format `password`.
+    has_secret = "password" in leaves(dict(schema))
+    return Parameters(
+        frozenset(named), frozenset(required), defaults, takes_any(schema), has_secret
+    )
 
 
 def takes_any(schema: Mapping[str, Any]) -> bool:

@@ -121,7 +121,7 @@ def review(attempt: Attempt) -> Steps[Review]:
 
     now = attempt.now()
     current = [each for each in (*others, *own) if each.id not in spent]
-    usable = [*filter(_is_in_time, current), *_agreed(attempt, invocation)]
+    usable = [*filter(_is_in_time, current), *agreed_to(attempt, invocation)]
     waiting = next(
         (
             e.question
@@ -321,7 +321,7 @@ def _is_in_time(exchange: Exchange) -> bool:
     return ruling.decision in ("approve", "edit") and not question.is_expired(ruling.at)
 
 
-def _agreed(attempt: Attempt, invocation: Invocation) -> Iterator[Exchange]:
+def agreed_to(attempt: Attempt, invocation: Invocation) -> Iterator[Exchange]:
     """The calls like this one that the user's latest message said yes to."""
     host = attempt.host
     for question, ruling in chat.agreed(host.thread):
@@ -427,9 +427,9 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
     is_in_chat = by == "user" and not host.elicits
     texts = [text for text in dict.fromkeys(entry.text for entry in entries) if text]
     if by == "user":
-        shown = attempt.redactor(decision).args()
+        shown = (redactor := attempt.redactor(decision)).args()
         chosen = {name: shown[name] for name in attempt.invocation.given if name in shown}
-        description = messages.for_user(attempt.tool, texts, chosen | shown)
+        description = messages.for_user(attempt.tool, redactor.scrub(texts), chosen | shown)
         description += messages.MADE_BEFORE * _was_made(attempt)
     else:
         description = messages.for_reviewer(thread.rulebook, attempt.rules, decision, texts)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -22,7 +21,7 @@ from episem_guard.evidence.decision import (
 from episem_guard.evidence.events import key_of
 from episem_guard.evidence.records import Decision, Verdict
 from episem_guard.evidence.replies import Moment, Reply, tick
-from episem_guard.evidence.secrets import Redactor, Storable
+from episem_guard.evidence.secrets import Redactor, Storable, hidden_in
 from episem_guard.expression.unknown import Unknown
 from episem_guard.guard import messages
 from episem_guard.guard.arguments import ArgumentsError
@@ -164,13 +163,21 @@ class Attempt:
 
     def redactor(self, decision: Decision) -> Redactor:
         rulebook = self.host.shared.rulebook
-        return Redactor(rulebook, self.tool, self.args, decision.facts, self.rules.kind)
+        versions = [self.args, *self._as_given()]
+        marked = [args.get(name) for args in versions for name in self.rules.spec.sensitive]
+        secrets = [marked, *(hidden_in(self.args, args) for args in versions)]
+        return Redactor(rulebook, self.tool, self.args, decision.facts, self.rules.kind, secrets)
 
     def storable(self, *more: dict[str, Any] | None, evidence: Any = None) -> Storable:
-        versions = [self.args, *more]
-        with suppress(UnreadableError):
-            versions += [plain(each.given) for each in {self.invocation, self.sent}]
+        versions = [self.args, *more, *self._as_given()]
         return Storable(self.host.shared.rulebook, self.tool, *versions, evidence=evidence)
+
+    def _as_given(self) -> list[dict[str, Any]]:
+        """The arguments before validation, with and without a reviewer's edit."""
+        try:
+            return [plain(each.given) for each in {self.invocation, self.sent}]
+        except UnreadableError:
+            return []
 
     def inputs(self, judgement: Judgement) -> Inputs:
         context, fields = self.host.thread.context.data, self.rules.context_read
@@ -303,7 +310,7 @@ def _read_arguments(host: Host, invocation: Invocation) -> tuple[dict[str, Any],
     except Exception as error:
         problem = refused(ARGUMENTS_RULE, "deny", argument_problem(error))
         try:
-            given, taken = plain(invocation.given), invocation.parameters.taken
+            given, taken = invocation.unvalidated(), invocation.parameters.taken
         except UnreadableError:
             return {}, problem
         if taken is not None and host.shared.rulebook.marked_arguments(invocation.tool):

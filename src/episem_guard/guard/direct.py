@@ -157,7 +157,10 @@ def _storable(shared: Shared, call: Invocation, dropped: list[str] | None = None
     versions = []
     with suppress(Exception):
         versions.append(_whole(plain_arguments(call.given)))
-        versions.append(call.args())
+        try:
+            versions.append(call.args())
+        except Exception:
+            versions.append(call.unvalidated())
     return Storable(shared.rulebook, call.tool, *versions, dropped=dropped)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
+from episem_guard.data.values import HIDDEN, plain
 from episem_guard.evidence.returned import Returned, capture
 from episem_guard.guard.effects import Effect
 
@@ -16,6 +17,8 @@ class Parameters(NamedTuple):
     required: frozenset[str]
     defaults: Mapping[str, Any]
     takes_any: bool = False
+    has_secret: bool = False
+    """Whether the type of one is, or holds, a secret."""
 
     @property
     def taken(self) -> frozenset[str] | None:
@@ -44,6 +47,11 @@ class Invocation(ABC):
     @abstractmethod
     def args(self) -> dict[str, Any]:
         """Validated, with defaults, as plain values. Raises if the tool would not accept them."""
+
+    def unvalidated(self) -> dict[str, Any]:
+        """The arguments of a call that fails validation, which alone could tell its secrets."""
+        given: dict[str, Any] = plain(self.given)
+        return dict.fromkeys(given, HIDDEN) if self.parameters.has_secret else given
 
     @abstractmethod
     def edited(self, args: Mapping[str, Any]) -> "Invocation":

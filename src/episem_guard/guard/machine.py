@@ -237,7 +237,8 @@ def withhold(state: State) -> Steps[Next]:
             entry = asking.rejection_entry(attempt, review.rejection, judgement)
             note = review.rejection.approval(attempt.args).message
             message = messages.rejected(attempt.tool, attempt.redactor(decision).scrub(note))
-            yield from asking.withdraw(attempt, [*review.own, review.rejection])
+            yes = asking.agreed_to(attempt, attempt.invocation)
+            yield from asking.withdraw(attempt, [*review.own, review.rejection, *yes])
         elif excuse is not None:
             message = excuse.message
         else:

@@ -58,6 +58,9 @@ def _received(invocation: Invocation) -> tuple[dict[str, Any], dict[str, Any] | 
     try:
         args = invocation.args()
     except Exception:
+        if invocation.parameters.has_secret and not invocation.has_begun:
+            # Its error quotes them, and it cannot be told which is the secret.
+            raise UnreadableError("the tool does not accept its arguments") from None
         return asked, None
     return args, asked if asked.keys() - args.keys() <= invocation.parameters.names else None
 

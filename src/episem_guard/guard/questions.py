@@ -13,7 +13,7 @@ from episem_guard.data.text import printable
 from episem_guard.data.values import UnreadableError, plain
 from episem_guard.evidence.events import Event, NewEvent
 from episem_guard.evidence.records import Confirmation, Decision, Frozen, MissingFact
-from episem_guard.evidence.secrets import MASK, Secrets
+from episem_guard.evidence.secrets import MASK, Secrets, hidden_in
 from episem_guard.guard import messages
 from episem_guard.guard.edited import LostSecretError, as_given, has_secret
 from episem_guard.guard.invocation import Invocation
@@ -138,9 +138,9 @@ class Question(Frozen):
     rules: list[str]
     """The rules that were undecided."""
     missing: list[MissingFact]
-    sent: dict[str, Any]
+    sent: dict[str, Any] = Field(repr=False, exclude=True)
     """The arguments as the model chose them."""
-    given: dict[str, Any]
+    given: dict[str, Any] = Field(repr=False, exclude=True)
     """The same, after any edit."""
     is_edited: bool = False
     sensitive: list[str]
@@ -160,6 +160,10 @@ class Question(Frozen):
     @property
     def expires_at(self) -> datetime | None:
         return None if self.expires is None else self.asked_at + self.expires
+
+    def hidden(self) -> list[Any]:
+        """The values of its arguments that are secrets by their type."""
+        return [*hidden_in(self.args, self.given), *hidden_in(self.args, self.sent)]
 
     def is_expired(self, now: datetime) -> bool:
         return self.expires_at is not None and now > self.expires_at

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, validate_call
 
-from episem_guard.data.values import is_usable, plain, plain_arguments
+from episem_guard.data.values import holds_a_secret, is_usable, plain, plain_arguments
 from episem_guard.evidence.returned import Returned
 from episem_guard.guard.arguments import ToolSchema
 from episem_guard.guard.effects import Effect, in_a_thread, on_a_loop
@@ -108,11 +108,13 @@ def _function_tool(function: Any, option: str) -> Tool:
 
     bind.__name__ = bind.__qualname__ = name
     bind.__dict__["__signature__"] = inspect.Signature(declared)
-    bind.__annotations__ = {p.name: p.annotation for p in declared if p.annotation is not p.empty}
+    annotations = {p.name: p.annotation for p in declared if p.annotation is not p.empty}
+    bind.__annotations__ = annotations
     validated = validate_call(config=_ANY_TYPE)(bind)
     required = frozenset(p.name for p in named if p.default is p.empty)
     takes_any = len(named) < len(declared)
-    parameters = Parameters(frozenset(p.name for p in named), required, defaults, takes_any)
+    names, has_secret = frozenset(p.name for p in named), holds_a_secret(*annotations.values())
+    parameters = Parameters(names, required, defaults, takes_any, has_secret)
     is_blocking = not inspect.iscoroutinefunction(function)
     make = partial(_Call, name, parameters, lambda args: validated(**args), is_blocking, False)
     return Tool(name, parameters, make)

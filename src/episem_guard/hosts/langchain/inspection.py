@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.pydantic import get_fields
 
-from episem_guard.data.values import is_usable, plain_arguments
+from episem_guard.data.values import holds_a_secret, is_usable, plain_arguments
 from episem_guard.guard.arguments import parameters_of
 from episem_guard.guard.invocation import Parameters
 from episem_guard.guard.tools import declared_signature
@@ -58,8 +58,8 @@ def _examine(tool: BaseTool, schema: Any, function: Any) -> _Kind:
     required = {p.name for p in declared if p.default is p.empty}
     defaults = {p.name: p.default for p in declared if p.default is not p.empty}
     names = {p.name for p in declared} - {"run_manager", "callbacks", "config"}
+    fields = getattr(schema, "model_fields", {})
     if schema is not None:
-        fields = getattr(schema, "model_fields", {})
         names = set(get_fields(schema))
         required = {n for n, f in fields.items() if f.is_required() and not f.validation_alias}
         static = {n: f for n, f in fields.items() if not f.is_required() and not f.default_factory}
@@ -71,7 +71,8 @@ def _examine(tool: BaseTool, schema: Any, function: Any) -> _Kind:
     # Without a schema, a single-input tool takes its argument under any name.
     takes_any = schema is None and len(chosen) < 2
     takes_any |= getattr(schema, "model_config", {}).get("extra") == "allow"
-    return _Kind(Parameters(chosen, chosen & required, usable, takes_any), injected)
+    has_secret = holds_a_secret(*(fields[name].annotation for name in chosen & fields.keys()))
+    return _Kind(Parameters(chosen, chosen & required, usable, takes_any, has_secret), injected)
 
 
 def _named_parameters(function: Any) -> list[inspect.Parameter]:
