@@ -113,7 +113,7 @@ BREAKS = {
         "review",
     ),
     "caller-reviews-their-own-call": Break(
-        [("guard.questions:require_four_eyes", "== _person(question.caller)", "is None")],
+        [("guard.questions:refuse_the_caller", "== _person(caller)", "is None")],
         "review",
     ),
     "reload-keeps-the-old-policy": Break(

@@ -213,6 +213,9 @@ class Run(ExitStack):
         """The user has not seen this question, so their message can answer only the last one."""
         thread = self.model.threads[call[0]]
         seen = thread.asked
+        for answer in thread.answers:
+            # The message may be in the log already, and so have ended an earlier yes.
+            answer.sure &= answer.call is not None
         self._send(self._new([call]), worker, None)
         self.workers.ask(worker, call[0])
         self._proposed.clear()

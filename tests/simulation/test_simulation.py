@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.simulation.breaks import BREAKS, find
-from tests.simulation.run import JOURNALS
+from tests.simulation.run import JOURNALS, Run
 from tests.simulation.search import try_seed
 from tests.simulation.workers import HOSTS
 
@@ -25,3 +25,25 @@ def test_a_deliberate_break_is_found(name):
     """The seeds after its own leave room for a race, or a change to the steps."""
     each = BREAKS[name]
     assert find(each, range(each.seed, each.seed + 200))
+
+
+def test_a_callers_own_edit_stays_refused_once_its_question_is_pruned():
+    with Run("langchain", "sqlite") as run:
+        run.deploy("caller")
+        run.call("t", "c", "pay", {"account": "f", "amount": 65})
+        run.answer("c", 5, by="acme")
+        run.prune()
+        run.answer("c", "approve")
+        assert run.notes[-1] == "paused"
+        run.answer("c", "approve")
+        assert run.model.world["balance f"] == 135
+
+
+def test_another_workers_later_read_stands_though_the_clock_jumps_ahead():
+    with Run("langchain", "sqlite") as run:
+        run.call("t", "c1", "read_note", {}, worker=2)
+        run.change("note")
+        run.call("t", "c2", "read_note", {})
+        run.clock(1)
+        run.call("t", "c3", "write_note", {}, worker=2)
+        assert run.notes[-1] == "ran"

@@ -61,7 +61,9 @@ class PastRead(NamedTuple):
     turn: str | None
 
 
-class CommitEnd(NamedTuple):
+class EndTime(NamedTuple):
+    """Of a commit, or of a read."""
+
     at: datetime
     """By the journal's clock."""
     tick: int
@@ -166,17 +168,22 @@ class Log:
     def latest_said(self) -> Event | None:
         return next((e for e, _ in reversed(self._entries.values()) if e.kind == "said"), None)
 
-    def put_after(self, ends: Sequence[CommitEnd]) -> None:
-        """Move another worker's replies after the commits that the journal saw end before them.
+    def put_after(self, ends: Sequence[EndTime]) -> None:
+        """Move another worker's replies after the commits and reads that ended before them.
 
         Only where a clock is plainly off, since the journal times a read a little late.
         """
+        latest: list[EndTime] = []
         for event, reply in self._entries.values():
-            if reply and event.body and event.kind == "shown" and is_anothers_reply(event):
-                before = (end.tick for end in ends if end.precedes(event, event.body))
+            if not (reply and event.body and event.kind == "shown"):
+                continue
+            if is_anothers_reply(event):
+                before = (end.tick for end in (*ends, *latest) if end.precedes(event, event.body))
                 ended = max(before, default=reply.began.tick)
                 if ended - reply.began.tick > _PLAINLY_OFF:
                     reply.began = Moment(reply.began.at, ended + 1)
+            if not latest or latest[0].tick < reply.began.tick:
+                latest = [EndTime(event.at, reply.began.tick, False)]
 
     def overtaken(self, policy: str, taken: Mapping[str, int]) -> Iterator[tuple[Changes, int]]:
         """What each commit changed, with the latest tick among the replies that come before it.

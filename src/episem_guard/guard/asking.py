@@ -33,6 +33,7 @@ from episem_guard.guard.questions import (
     body_of,
     ending,
     question_in,
+    refuse_the_caller,
     require_four_eyes,
     ruling_in,
     understand,
@@ -213,6 +214,9 @@ def _take_answers(
             elif question is None or ruling.question_id in (None, question.id):
                 if question is not None:
                     require_four_eyes(question, ruling)
+                else:
+                    # A host that keeps answers gives a refused one again once its question is gone.
+                    refuse_the_caller(attempt.caller, ruling)
                 rulings.append(ruling)
         except AnswerError as error:
             note = messages.not_taken(str(error))

@@ -289,7 +289,11 @@ def require_four_eyes(question: Question, ruling: Ruling) -> None:
         return
     if not _person(ruling.reviewer or ""):
         raise AnswerError("this call has a caller, so the answer must name its `reviewer`")
-    if _person(ruling.reviewer or "") == _person(question.caller):
+    refuse_the_caller(question.caller, ruling)
+
+
+def refuse_the_caller(caller: str | None, ruling: Ruling) -> None:
+    if caller is not None and _person(ruling.reviewer or "") == _person(caller):
         raise AnswerError("the caller cannot review their own call; somebody else must answer")
 
 

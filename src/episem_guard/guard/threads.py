@@ -12,7 +12,7 @@ from typing import TypeVar
 from episem_guard.evidence.context import Context
 from episem_guard.evidence.events import Event, NewEvent, is_anothers_reply, this_process
 from episem_guard.evidence.knowledge import Conflicts, Evidence
-from episem_guard.evidence.memory import CommitEnd
+from episem_guard.evidence.memory import EndTime
 from episem_guard.evidence.replies import Moment, tick
 from episem_guard.evidence.thread import Thread
 from episem_guard.guard.effects import Steps, to_its_end
@@ -57,7 +57,7 @@ class LiveThread(Thread):
         """The guarded reads of which the log is known to say that they were not all counted."""
         self._positions: dict[str, int] = {}
         self._taken: dict[str, int] = {}
-        self._ends: deque[CommitEnd] = deque(maxlen=_MAX_ENDS)
+        self._ends: deque[EndTime] = deque(maxlen=_MAX_ENDS)
 
     def apart(self) -> "LiveThread":
         """The same conversation with no evidence, for a reply that no other call may rest on."""
@@ -148,7 +148,7 @@ class LiveThread(Thread):
             facts = change.changes if change.policy_digest == self.rulebook.digest else None
             if self.rulebook.shown_tools and change.at and change.ended is not None:
                 is_shared = change.is_local and scope == self.scope
-                self._ends.append(CommitEnd(change.at, change.ended, is_shared))
+                self._ends.append(EndTime(change.at, change.ended, is_shared))
             if change.lingers:
                 lingering[change.receipt_id] = facts
                 self.own_receipts.discard(change.receipt_id)
