@@ -47,3 +47,12 @@ def test_another_workers_later_read_stands_though_the_clock_jumps_ahead():
         run.clock(1)
         run.call("t", "c3", "write_note", {}, worker=2)
         assert run.notes[-1] == "ran"
+
+
+def test_a_renamed_commit_still_counts_when_the_journal_is_lost():
+    with Run("langchain", "memory") as run:
+        run.call("t", "c1", "pay", {"account": "c", "amount": 60})
+        run.deploy("pay renamed")
+        run.lose_journal()
+        run.call("t", "c2", "pay", {"account": "c", "amount": 60})
+        assert run.notes[-1] == "withheld"

@@ -218,9 +218,12 @@ class LangChainHost(Place, Host):
         return not commit.is_read({**defaults, **args}, self.thread.context.data, now)
 
     def shown_commits(self) -> dict[str, Counter[str | None]]:
+        def is_gone(tool: str) -> bool:
+            return self.shared.rulebook.role(tool) == "unclassified"
+
         shown: dict[str, Counter[str | None]] = defaultdict(Counter)
         for messages in self._transcripts:
-            begun = transcript.begun_calls(messages, self.is_commit_call, self._journal_id)
+            begun = transcript.begun_calls(messages, self.is_commit_call, is_gone, self._journal_id)
             for tool, ids in begun.items():
                 # A sub-agent may have been given its parent's messages.
                 shown[tool] |= ids

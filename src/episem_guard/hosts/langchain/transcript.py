@@ -82,12 +82,16 @@ def run_key(origin: str, message: AIMessage | None, call: ToolCall, task: str) -
 
 
 def begun_calls(
-    messages: Sequence[Any], is_commit: Callable[[str, dict[str, Any]], bool], journal: str | None
+    messages: Sequence[Any],
+    is_commit: Callable[[str, dict[str, Any]], bool],
+    is_gone: Callable[[str], bool],
+    journal: str | None,
 ) -> dict[str, Counter[str | None]]:
     """For each commit, the ids of the calls that the conversation shows may have taken effect.
 
     An error, or no answer at all, does not say that nothing happened. The `journal` does say so,
-    if it was the guard's when the call was made and has no record of it.
+    if it was the guard's when the call was made and has no record of it. A tool that
+    `is_gone` from the policy may have been renamed, which only its own journal could have told.
     """
     turns: list[tuple[AIMessage, dict[str | None, ToolMessage]]] = [(_NO_CALLS, {})]
     for message in messages:
@@ -97,7 +101,11 @@ def begun_calls(
             turns[-1][1][message.tool_call_id] = message
     ids: dict[str, Counter[str | None]] = defaultdict(Counter)
     for message, answers in turns:
-        is_on_record = journal is not None and message.response_metadata.get(JOURNAL) == journal
+        stamp = message.response_metadata.get(JOURNAL)
+        is_on_record, is_lost = (
+            journal is not None and stamp == journal,
+            stamp not in (None, journal),
+        )
         calls = {call["id"]: call for call in message.tool_calls}
         is_over = message is not turns[-1][0]
         for call_id in answers.keys() | (calls.keys() if is_over else ()):
@@ -106,7 +114,8 @@ def begun_calls(
             name = (answer and answer.name) or call["name"]
             if is_on_record and (answer is None or answer.status == "error"):
                 continue
-            if is_commit(name, call["args"]) and not (answer and says_not_run(name, answer)):
+            counts = is_commit(name, call["args"]) or (is_lost and is_gone(name))
+            if counts and not (answer and says_not_run(name, answer)):
                 ids[name][call_id] += 1
     return ids
 
