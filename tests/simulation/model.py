@@ -95,6 +95,8 @@ class Call:
     """The one that is open, as far as the application knows."""
     maybe_open: Question | None = None
     """One whose answer may not have arrived."""
+    may_have_paused: bool = False
+    """It met a fault while it needed somebody, so it may have a question that nobody saw."""
     is_rejected: bool = False
     is_settled: bool = False
     """The guard has turned it down for its rejection, which no pruning undoes."""
@@ -190,7 +192,7 @@ class Model:
             return None
         is_covered = all(self._covering(call, args, by, True) for by in self._people(call, args))
         is_open = call.question and not any(a.question is call.question for a in self._about(call))
-        is_unsure = any(not each.sure for each in self._about(call) if each.call)
+        is_unsure = call.may_have_paused or any(not a.sure for a in self._about(call) if a.call)
         return {"ran"} if is_covered and not is_open and not is_unsure else {"ran", "paused"}
 
     def name_of(self, tool):
@@ -462,6 +464,7 @@ class Model:
 
     def commit_meets_fault(self, call):
         thread, call.met_fault = self.threads[call.thread], True
+        call.may_have_paused |= any(self._people(call, call.args))
         if call.question:
             # If it had expired, it may have been asked anew.
             call.question.hours.append(self.hour)
