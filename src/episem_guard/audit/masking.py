@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from episem_guard.audit.verdicts import policy_of
 from episem_guard.data.values import leaves, with_leaves
 from episem_guard.evidence.records import FactRecord, MissingFact
-from episem_guard.evidence.secrets import MASK, Secrets, masked_arguments
+from episem_guard.evidence.secrets import MASK, Secrets, hidden_in, masked_arguments
 from episem_guard.guard.questions import Question
 from episem_guard.journal.receipt import Approval, PastCommit, PastCommits, Receipt
 from episem_guard.journal.sql.archive import Archive
@@ -127,7 +127,8 @@ class Masker:
 
     def question(self, question: Question) -> Question:
         """Only its `args`, `description`, `missing`, `rules` and ids are masked."""
-        own, marks = Secrets(question.hidden()), self._marks[question.policy]
+        own = Secrets([hidden_in(question.args, each) for each in (question.given, question.sent)])
+        marks = self._marks[question.policy]
         masking = _Masking(question.tool, marks, lambda value: self.scrub(own.scrub(value)))
         return question if self._shows else masking.asked(question, *_IDS)
 

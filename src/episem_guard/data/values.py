@@ -290,6 +290,10 @@ def is_usable(value: Any) -> bool:
     return Unusable not in map(type, leaves(value))
 
 
+def has_secret(value: Any) -> bool:
+    return Hidden in map(type, leaves(value))
+
+
 def frozen(value: Any) -> Hashable:
     """A key that is equal for equal plain values. Unlike in Python, `true` is not `1`."""
     if type(value) is str:

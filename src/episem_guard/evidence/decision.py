@@ -133,7 +133,7 @@ def judge(
                 fields.append(part)
         rules.append(_result(name, "unknown", error))
 
-    def is_withheld(finding: Finding) -> "Unknown | bool":
+    def is_withheld(finding: Finding) -> bool:
         """No read is made for a message, so a fact that no rule here reads is never waited for."""
         answer = _withholding(rulebook, frame, found, find, finding)
         if isinstance(answer, Unknown):

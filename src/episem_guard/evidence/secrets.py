@@ -8,7 +8,15 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from episem_guard.data.values import NOT_STORED, Hidden, NotStored, frozen, leaves, with_leaves
+from episem_guard.data.values import (
+    NOT_STORED,
+    Hidden,
+    NotStored,
+    frozen,
+    has_secret,
+    leaves,
+    with_leaves,
+)
 from episem_guard.evidence.reading import read
 from episem_guard.evidence.records import Decision, FactRecord, MissingFact
 from episem_guard.evidence.replies import Reply
@@ -213,7 +221,7 @@ class Storable:
         self._is_needed = needed or (lambda name: rulebook.reads_argument(tool, name))
         pairs = [pair for args in versions for pair in (args or {}).items()]
         secret = secret_arguments(rulebook, tool, dict(pairs))
-        secret |= {n for n, value in pairs if Hidden in map(type, leaves(value))}
+        secret |= {n for n, value in pairs if has_secret(value)}
         unread = (name for name in secret if not self._is_needed(name))
         self.dropped = set(unread if dropped is None else dropped)
         values = [value for name, value in pairs if name in self.dropped]

@@ -12,14 +12,14 @@ from itertools import count, takewhile
 from secrets import token_hex
 from typing import Any, Literal, NamedTuple
 
-from episem_guard.data.values import UnreadableError, frozen, plain
+from episem_guard.data.values import UnreadableError, frozen, has_secret, plain
 from episem_guard.evidence.decision import Judgement
 from episem_guard.evidence.events import NewEvent, key_of, this_process
 from episem_guard.evidence.records import Confirmation, Decision, MissingFact
 from episem_guard.expression.flow import fields_read
 from episem_guard.guard import chat, messages
 from episem_guard.guard.attempt import Attempt
-from episem_guard.guard.edited import has_secret, may_be_misread
+from episem_guard.guard.edited import may_be_misread
 from episem_guard.guard.effects import Steps
 from episem_guard.guard.host import Host
 from episem_guard.guard.invocation import Invocation

@@ -163,7 +163,7 @@ class Attempt:
 
     def redactor(self, decision: Decision) -> Redactor:
         rulebook = self.host.shared.rulebook
-        versions = [self.args, *self._as_given()]
+        versions = self._as_given()
         marked = [args.get(name) for args in versions for name in self.rules.spec.sensitive]
         secrets = [marked, *(hidden_in(self.args, args) for args in versions)]
         return Redactor(rulebook, self.tool, self.args, decision.facts, self.rules.kind, secrets)

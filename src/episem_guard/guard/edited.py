@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from episem_guard.data.stored import for_display
-from episem_guard.data.values import Hidden, frozen, leaves
+from episem_guard.data.values import Hidden, frozen, has_secret, leaves
 
 Fields = dict[str, Any]
 
@@ -64,10 +64,6 @@ def _restored_entries(edited: list[Any], shown: list[Any], given: list[Any]) -> 
         return sources[0] if len(set(map(frozen, sources))) == 1 else entry
 
     return list(map(original, edited))
-
-
-def has_secret(shown: Any) -> bool:
-    return Hidden in map(type, leaves(shown))
 
 
 def may_be_misread(

@@ -10,12 +10,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from episem_guard.data.text import printable
-from episem_guard.data.values import UnreadableError, plain
+from episem_guard.data.values import UnreadableError, has_secret, plain
 from episem_guard.evidence.events import Event, NewEvent
 from episem_guard.evidence.records import Confirmation, Decision, Frozen, MissingFact
-from episem_guard.evidence.secrets import MASK, Secrets, hidden_in
+from episem_guard.evidence.secrets import MASK, Secrets
 from episem_guard.guard import messages
-from episem_guard.guard.edited import LostSecretError, as_given, has_secret
+from episem_guard.guard.edited import LostSecretError, as_given
 from episem_guard.guard.invocation import Invocation
 from episem_guard.journal.base import Journal
 
@@ -160,10 +160,6 @@ class Question(Frozen):
     @property
     def expires_at(self) -> datetime | None:
         return None if self.expires is None else self.asked_at + self.expires
-
-    def hidden(self) -> list[Any]:
-        """The values of its arguments that are secrets by their type."""
-        return [*hidden_in(self.args, self.given), *hidden_in(self.args, self.sent)]
 
     def is_expired(self, now: datetime) -> bool:
         return self.expires_at is not None and now > self.expires_at

@@ -114,10 +114,8 @@ def _hear_input(place: Place, given: list[BaseMessage]) -> Steps[None]:
 
 def _has_unheard(place: Place, messages: Sequence[Any]) -> bool:
     """Whether the user may have spoken in a run that the guard did not hear, since its last."""
-    said, policy = (
-        [event.body or {} for event in place.thread.log.of("said")],
-        place.shared.rulebook,
-    )
+    policy = place.shared.rulebook
+    said = [event.body or {} for event in place.thread.log.of("said")]
     if not said:
         return any(map(transcript.may_hold_words, messages))
 

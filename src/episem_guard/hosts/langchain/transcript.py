@@ -102,10 +102,8 @@ def begun_calls(
     ids: dict[str, Counter[str | None]] = defaultdict(Counter)
     for message, answers in turns:
         stamp = message.response_metadata.get(JOURNAL)
-        is_on_record, is_lost = (
-            journal is not None and stamp == journal,
-            stamp not in (None, journal),
-        )
+        is_on_record = journal is not None and stamp == journal
+        is_lost = stamp not in (None, journal)
         calls = {call["id"]: call for call in message.tool_calls}
         is_over = message is not turns[-1][0]
         for call_id in answers.keys() | (calls.keys() if is_over else ()):
