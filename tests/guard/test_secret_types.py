@@ -3,7 +3,11 @@
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Annotated, Optional
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Optional
+from uuid import UUID
 
 import pytest
 from langchain.agents import create_agent
@@ -57,6 +61,18 @@ def stored(shop):
 def test_a_secret_is_found_inside_a_type(kind):
     assert holds_a_secret(int, kind)
     assert not holds_a_secret(int, str | None, Tree)
+
+
+def test_a_field_whose_type_cannot_be_read_may_be_a_secret():
+    class Pin(SecretStr):
+        pass
+
+    @dataclass
+    class Wallet:
+        pin: "Pin"
+
+    assert holds_a_secret(Wallet)
+    assert not holds_a_secret(Annotated[int, 1], Literal["a"], datetime, Decimal, Path, UUID, Any)
 
 
 @pytest.mark.parametrize("body", ["commits: {pay: {}}", "reads: {pay: {rules: {r: 'true'}}}"])

@@ -5,7 +5,6 @@ import json
 import math
 import sqlite3
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
-from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal, InvalidOperation
 from enum import Enum
@@ -94,8 +93,11 @@ def holds_a_secret(*annotations: Any) -> bool:
         if isinstance(kind, type) and issubclass(kind, BaseModel):
             waiting += (field.annotation for field in kind.model_fields.values())
         elif isinstance(kind, type):
-            with suppress(Exception):
+            try:
                 waiting += get_type_hints(kind).values()
+            except Exception:
+                # A field whose type cannot be read may be one.
+                return True
         elif hasattr(kind, "__value__"):
             # A name that a `type` statement gave.
             waiting.append(kind.__value__)
