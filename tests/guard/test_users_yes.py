@@ -9,6 +9,7 @@ from pydantic import Field
 from episem_guard import Approve, Edit
 from episem_guard.guard.chat import is_plain_yes
 from episem_guard.guard.messages import numbered
+from tests.agent.test_telemetry import Traces
 
 TEXT = "\"'Cancel %s and refund $%.2f?'.format([args.order_id, order(args.order_id).total])\""
 ASKS = f"commits: {{cancel: {{confirm: {{by: user, message_expression: {TEXT}}}}}}}"
@@ -212,3 +213,19 @@ def test_the_question_says_if_the_same_call_was_already_made(shop):
         questions.append(agree(chat))
         assert chat.call("cancel", {"order_id": order}).status == "ran"
     assert ["already made" in each for each in questions] == [False, False, True]
+
+
+def test_spans_say_who_is_asked_and_who_has_answered(shop):
+    traces, args = Traces(), {"amount": 500}
+    chat = shop.chat(BOTH, tracer_provider=traces.provider)
+    user = chat.call("pay", args)
+    chat.ask()
+    chat.hear("Yes")
+    reviewer = chat.call("pay", args, call_id="c")
+    assert chat.call("pay", args, call_id="c", answer=Approve()).status == "ran"
+    *paused, ran = (span.attributes for span in traces.exporter.get_finished_spans())
+    assert [(each["episem.question.by"], each["episem.question.id"]) for each in paused] == [
+        ("user", user.question_id),
+        ("reviewer", reviewer.question_id),
+    ]
+    assert ran["episem.approval.by"] == ("user", "reviewer")

@@ -52,6 +52,11 @@ async def graph():
 async def parsed():
     guard = EvidenceGuard(Policy.parse("{version: 2, name: parsed, commits: {pay: {}}}"))
     return create_agent(ScriptedModel(do_as_told), [pay], middleware=[guard])
+
+async def asking():
+    policy = Policy.parse("{version: 2, name: asking, commits: {pay: {confirm: {by: user}}}}")
+    guard = EvidenceGuard(policy, journal="sqlite:///asking.db")
+    return create_agent(ScriptedModel(do_as_told), [pay], middleware=[guard])
 '''
 
 
@@ -59,7 +64,11 @@ async def parsed():
 def server(tmp_path):
     if not PROGRAM.exists():
         pytest.skip("langgraph-cli[inmem] is not installed; .ci/run has it in a second environment")
-    graphs = {"agent": "./agent.py:graph", "parsed": "./agent.py:parsed"}
+    graphs = {
+        "agent": "./agent.py:graph",
+        "parsed": "./agent.py:parsed",
+        "asking": "./agent.py:asking",
+    }
     settings = {"dependencies": ["."], "graphs": graphs}
     (tmp_path / "langgraph.json").write_text(json.dumps(settings))
     (tmp_path / "policy.yaml").write_text(POLICY)
@@ -95,3 +104,18 @@ async def test_an_async_factory_parses_a_policy(server):
         given = {"messages": [{"role": "user", "content": "pay"}]}
         state = await client.runs.wait(None, "parsed", input=given)
     assert state["messages"][-2]["content"] == "paid"
+
+
+async def test_a_users_yes_runs_the_call_once(server):
+    await until(lambda: is_listening(server))
+    async with get_client(url=f"http://127.0.0.1:{server}", api_key=None) as client:
+        thread = (await client.threads.create())["thread_id"]
+
+        async def say(text):
+            given = {"messages": [{"role": "user", "content": text}]}
+            state = await client.runs.wait(thread, "asking", input=given)
+            return [message["content"] for message in state["messages"]]
+
+        asked = await say("pay")
+        assert "amount: 60" in asked[-1] and "paid" not in asked
+        assert [(await say("Yes")).count("paid") for _ in range(2)] == [1, 1]
