@@ -266,20 +266,22 @@ def _applying(validator: Any, value: Any) -> Iterator[Any]:
 
 
 def _completed(value: Any, described_by: list[Any]) -> Any:
-    if isinstance(value, str | bool) or value is None or not described_by:
+    if not described_by:
         return value
     parts = [part for validator in described_by for part in _applying(validator, value)]
 
-    def at(key: str | int) -> list[Any]:
+    def entry(key: str | int, item: Any) -> Any:
+        if isinstance(item, str | bool) or item is None:
+            return item
         inner = ((part, each) for part in parts for each in _describing(part.schema, key))
-        return [_within(part, each) for part, each in inner if isinstance(each, dict)]
+        return _completed(item, [_within(p, each) for p, each in inner if isinstance(each, dict)])
 
     if isinstance(value, list):
-        return [_completed(item, at(position)) for position, item in enumerate(value)]
+        return [entry(position, item) for position, item in enumerate(value)]
     if not isinstance(value, dict):
         return with_number_types(value, {"anyOf": [part.schema for part in parts]})
     defaults = {k: v for part in reversed(parts) for k, v in defaults_of(part.schema).items()}
-    given = {key: _completed(item, at(key)) for key, item in value.items()}
+    given = {key: entry(key, item) for key, item in value.items()}
     # A default is taken as it is written: filling it in too need never end.
     typed = {"allOf": [part.schema for part in parts]}
     return with_number_types(defaults, typed) | given

@@ -2,10 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -71,8 +70,7 @@ def argument_problem(error: Exception) -> str:
     return f"the tool does not accept these arguments ({cause})"
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(NamedTuple):
     """A commit, or a read that has rules. A stage that learns something makes a new one."""
 
     host: Host
@@ -91,7 +89,7 @@ class Attempt:
     began: Moment
     """With `max_age: 0s`, only later reads count."""
     run_key: str | None = None
-    history: History | Unknown | None = field(default_factory=dict)
+    history: History | Unknown | None = {}  # noqa: RUF012
     log_position: int = 0
     """How far the thread's log was known when the scopes were taken."""
 
@@ -127,10 +125,10 @@ class Attempt:
 
     def edited(self, invocation: Invocation) -> "Attempt":
         args, problem = _read_arguments(self.host, invocation)
-        return replace(self, invocation=invocation, args=args, refusal=problem)
+        return self._replace(invocation=invocation, args=args, refusal=problem)
 
     def refusing(self, judgement: Judgement) -> "Attempt":
-        return replace(self, refusal=self.refusal or judgement)
+        return self._replace(refusal=self.refusal or judgement)
 
     @property
     def tool(self) -> str:

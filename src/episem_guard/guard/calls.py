@@ -19,7 +19,7 @@ def admit(host: Host, invocation: Invocation) -> Steps[Outcome]:
     """Run the call or withhold it, as the policy says. The tool's exception passes through."""
     rulebook, tool, enforce = host.shared.rulebook, invocation.tool, host.shared.options.enforce
     role = rulebook.role(tool, writes=invocation.declares_writes)
-    if not (yield from arrive(host, tool)) and enforce:
+    if rulebook.asks_user and not (yield from arrive(host, tool)) and enforce:
         return withheld(messages.unrecorded(tool))
     if tool in host.shared.sources:
         return withheld(messages.guard_only(tool))

@@ -202,12 +202,12 @@ def _take(attempt: Attempt, scopes: Scopes) -> Steps[tuple[Attempt, Recorded | N
     )
     hold = yield from attempt.lease.acquire(claim, options.lock_timeout)
     yield from thread.learn(hold.events, hold.changes, hold.now())
-    attempt = replace(attempt, run_key=claim.run_key)
+    attempt = attempt._replace(run_key=claim.run_key)
     attempt, recorded = yield from _earlier_run(attempt, hold.recorded)
     if recorded:
         return attempt, recorded
     history, position = _history(attempt, hold, shown), thread.log.position
-    return replace(attempt, history=history, began=Moment.now(), log_position=position), None
+    return attempt._replace(history=history, began=Moment.now(), log_position=position), None
 
 
 def _history(
@@ -237,5 +237,5 @@ def _earlier_run(
     keys = _run_keys(attempt)
     while recorded is not None and recorded.reply == NOT_BEGUN:
         keys = [key_of(key, recorded.receipt.id) for key in keys]
-        attempt, recorded = replace(attempt, run_key=keys[0]), (yield from _recall(attempt, keys))
+        attempt, recorded = attempt._replace(run_key=keys[0]), (yield from _recall(attempt, keys))
     return attempt, recorded

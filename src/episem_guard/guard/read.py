@@ -1,6 +1,7 @@
 """A read of the model's. If the policy has rules for it, the model gets the reply only on allow."""
 
 from copy import copy
+from functools import partial
 
 from episem_guard.evidence.decision import Judgement
 from episem_guard.guard import locks, messages
@@ -47,22 +48,22 @@ def judge_read(attempt: Attempt) -> Steps[tuple[Attempt, Judgement, Observed | N
     if attempt.refusal is not None:
         return attempt, attempt.refusal, None
     host, recovery = attempt.host, attempt.recovery
-    own = recovery.own_call = host.thread.evidence.store.call(attempt.tool, attempt.args)
+    recovery.own_args = attempt.args
     judgement = yield from recovery.pursue(attempt.judge, attempt.span.context)
-    if not _turns_on_its_reply(attempt, judgement, recovery.would_repeat(judgement, own)):
+    if not _turns_on_its_reply(attempt, judgement):
         return attempt, judgement, None
     # Its reply may yet change the verdict, so the client must not see it stream.
     invocation = attempt.invocation.quiet() if host.shared.options.enforce else attempt.invocation
     observed = yield from run_source(host, invocation)
     reply = observed.reply
-    judgement = yield from recovery.pursue(lambda: attempt.judge(reply), attempt.span.context)
+    judgement = yield from recovery.pursue(partial(attempt.judge, reply), attempt.span.context)
     return attempt, judgement, observed
 
 
-def _turns_on_its_reply(attempt: Attempt, judgement: Judgement, is_old: bool) -> bool:
+def _turns_on_its_reply(attempt: Attempt, judgement: Judgement) -> bool:
     rules = attempt.rules
     if judgement.verdict == "deny" or not judgement.frame:
-        return is_old
+        return attempt.recovery.would_repeat_itself(judgement)
     told = attempt.host.shared.rulebook.facts_from.get(attempt.tool, frozenset())
     if judgement.verdict == "allow":
         return rules.reads_result or not told.isdisjoint(rules.facts_read)

@@ -75,8 +75,8 @@ class Recovery:
         self._tries: dict[Hashable, int] = defaultdict(int)
         self._deadline: float | None = None
         self._began = Moment.now()
-        self.own_call: Call | None = None
-        """A guarded read's own call, which is never made as a query."""
+        self.own_args: dict[str, Any] | None = None
+        """Those of a guarded read, whose own call is never made as a query."""
         self.replies: list[Reply] = []
         defaults = self._evidence.store.defaults
         for name in self._rulebook.readers.keys() - defaults.keys():
@@ -105,8 +105,7 @@ class Recovery:
             ours = [lead for lead in finding.leads if self._is_ours(fact, lead)]
             for lead in _choose(ours, self._is_promising, self._is_last_resort):
                 calls.setdefault(lead.call.key, lead.call)
-        if self.own_call is not None:
-            calls.pop(self.own_call.key, None)
+        calls.pop(self._own_key(), None)
         room = min(MAX_CONCURRENT, self._limits.max_queries - sum(self._tries.values()))
         return list(calls.values())[:room]
 
@@ -132,8 +131,13 @@ class Recovery:
         with self._evidence.lock:
             self._evidence.read_again()
 
-    def would_repeat(self, judgement: Judgement, call: Call) -> bool:
-        return call.key in self._old_grounds(judgement)
+    def would_repeat_itself(self, judgement: Judgement) -> bool:
+        """Whether a guarded read's deny rests on an old reply to that very call."""
+        return self._own_key() in self._old_grounds(judgement)
+
+    def _own_key(self) -> Hashable:
+        args = self.own_args
+        return None if args is None else self._evidence.store.call(self._rules.name, args).key
 
     def _old_grounds(self, judgement: Judgement) -> dict[Hashable, Call]:
         """The reads to repeat before a deny. None are, if a false rule rests on nothing old."""

@@ -108,6 +108,11 @@ class Shared:
     daemons: defaultdict[str, Daemons] = field(default_factory=lambda: defaultdict(Daemons))
     """For each source, so that one that hangs does not hold up the others."""
 
+    @property
+    def marks_restarts(self) -> bool:
+        """In the default file, a new conversation's id may be one that an earlier run used."""
+        return self.journal.is_default and self.rulebook.remembers
+
     def caller_in(self, context: Context) -> str | None:
         return self.rulebook.caller_in(context.data)
 

@@ -91,12 +91,11 @@ class LiveThread(Thread):
             yield from self.learn((yield from using(self._journal, read)), {})
 
     def begin(self) -> Steps[None]:
-        """Start a conversation. In the default file, its id may be one that an earlier run used."""
-        if self._journal.is_default:
+        """Start a conversation, under an id that an earlier run may have used."""
+        yield from self.refresh()
+        if self.log.has_foreign(process := this_process()):
+            yield from self.write([("restarted", process, {"process": process})], replace=True)
             yield from self.refresh()
-            if self.log.has_foreign(process := this_process()):
-                yield from self.write([("restarted", process, {"process": process})], replace=True)
-                yield from self.refresh()
 
     def watching(self, scopes: set[str]) -> tuple[dict[str, int], float]:
         """How far each scope's commits are known, and how many seconds back one can matter."""
@@ -195,8 +194,9 @@ class Threads:
                 scope = f"thread:{thread_id}"
                 thread = LiveThread(thread_id, scope, context, evidence, self._journal)
                 self._threads[key] = thread
-            self._threads.move_to_end(key)
-            self._make_room()
+                self._make_room()
+            else:
+                self._threads.move_to_end(key)
         return thread
 
     def passing(self, token: str, context: Context) -> LiveThread:

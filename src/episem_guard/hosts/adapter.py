@@ -218,7 +218,7 @@ class Place:
         if self._name in list(_busy.values()):
             # It is the user cutting in, or a sub-agent that a tool started in a bare thread.
             return (yield from self.miss())
-        if not has_turn:
+        if shared.marks_restarts and not has_turn:
             yield from thread.begin()
         if shared.rulebook.hears or shared.rulebook.asks_user:
             yield from thread.refresh()

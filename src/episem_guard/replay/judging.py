@@ -187,7 +187,7 @@ class _Judge:
     ) -> Recovery:
         thread = self._conversation.thread
         recovery = Recovery(thread, rules, _Limits(), parameters, (), self._ask_sources)
-        recovery.own_call = own and thread.evidence.store.call(own.tool, own.args)
+        recovery.own_args = None if own is None else own.args
         return recovery
 
     def _ask_sources(self, calls: list[Call], seconds: float) -> Steps[list[Reply]]:

@@ -47,11 +47,11 @@ def begin(place: Place) -> Steps[None]:
 
 def has_more_to_hear(shared: Shared, config: RunnableConfig) -> bool:
     """Whether `listen` may have anything left to do in this run."""
-    if not (rulebook := shared.rulebook).remembers:
+    is_listening = shared.rulebook.hears or shared.rulebook.asks_user
+    if not (is_listening or shared.marks_restarts):
         return False
-    deed = "listened" if rulebook.hears or rulebook.asks_user else "begun"
     run = run_of(internals.task_of(config))
-    return run is None or (shared.journal, deed) not in run.done
+    return run is None or (shared.journal, "listened" if is_listening else "begun") not in run.done
 
 
 def listen(place: Place) -> Steps[None]:
@@ -61,7 +61,8 @@ def listen(place: Place) -> Steps[None]:
         return
     if place.is_in_a_tool or place.has("listened"):
         return
-    yield from begin(place)
+    if shared.marks_restarts:
+        yield from begin(place)
     if not (shared.rulebook.hears or shared.rulebook.asks_user):
         return
     yield from thread.refresh()

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from operator import is_
 from os import PathLike
 from typing import Any, Unpack
 
@@ -252,7 +253,8 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         tools, (checked_for, checked) = request.runtime.tools, self._fitted
         if request.tool is not None and id(request.tool) not in map(id, tools):
             tools = [*tools, request.tool]
-        if checked_for is not shared or not checked or [*map(id, tools)] != [*map(id, checked)]:
+        is_same = len(tools) == len(checked) and all(map(is_, tools, checked))
+        if checked_for is not shared or not checked or not is_same:
             _require_fit(shared, tools)
             self._fitted = shared, tuple(tools)
         name, rulebook, journal_id = request.tool_call["name"], shared.rulebook, self._identity

@@ -41,7 +41,7 @@ def receive(host: LangChainHost, request: ToolCallRequest) -> Steps[Any]:
             return _error(call, name, unclassified(shared, name))
         if request.tool is None and (name in rulebook.commits or name in rulebook.reads):
             return _error(call, name, messages.unregistered(name))
-    if rulebook.remembers:
+    if shared.marks_restarts:
         # A graph of the user's own has no other hook.
         yield from chat.begin(host)
     passes: list[str | None] = []
@@ -76,11 +76,12 @@ def _at_the_gate(
     passes.append("")
     role = shared.rulebook.role(tool.name, writes=declares_writes(tool.metadata))
     try:
-        if role == "unguarded" and tool.name not in shared.sources and not host.is_resumed:
+        is_resumed = host.is_resumed
+        if role == "unguarded" and tool.name not in shared.sources and not is_resumed:
             passes.append(None)
             return (yield unwatched(tool, call, config, host))
         invocation = ToolInvocation(tool, call, config, host)
-        outcome = yield from _admit(host, invocation)
+        outcome = yield from (_readmit if is_resumed else admit)(host, invocation)
     except Exception as error:
         passes.append(None)
         if isinstance(error, UnguardedError):
@@ -101,9 +102,9 @@ def _at_the_gate(
     return _rendered(outcome, call, tool.name)
 
 
-def _admit(host: LangChainHost, invocation: Invocation) -> Steps[Outcome]:
+def _readmit(host: LangChainHost, invocation: Invocation) -> Steps[Outcome]:
     """A reviewer's refusal or edit binds, even if a deploy has since made the tool no commit."""
-    if host.is_resumed and host.shared.options.enforce and not host.is_commit(invocation):
+    if host.shared.options.enforce and not host.is_commit(invocation):
         ruling = yield from objection(host, invocation)
         if ruling is not None and ruling.edited_args is None:
             return withheld(messages.rejected(invocation.tool, ruling.message))

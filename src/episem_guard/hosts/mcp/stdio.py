@@ -36,7 +36,7 @@ async def serve(setup: Setup) -> None:
 
     async def talk() -> None:
         incoming: Any = _until_none(lines)
-        async with stdio_server(incoming, anyio.wrap_file(_claim_stdout())) as streams:
+        async with stdio_server(incoming, _Lines(_claim_stdout())) as streams:
             await serve_dual_era_loop(proxy.server, *streams, lifespan_state=None)
 
     stopping, talking = asyncio.create_task(stop_when_told()), asyncio.create_task(talk())
@@ -77,9 +77,14 @@ def _standing_of(opening: RequestContext) -> Standing:
     return Standing(is_modern, declared.elicitation, roots, (declared.extensions or {}).get(APPS))
 
 
+class _Lines(anyio.AsyncFile[str]):
+    async def flush(self) -> None:
+        """Each line was flushed as it was written, which saves a second trip to a thread."""
+
+
 def _claim_stdout() -> TextIO:
     """The only way left to standard output. Whatever else is printed goes to standard error."""
-    protocol = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n")
+    protocol = os.fdopen(os.dup(1), "w", buffering=1, encoding="utf-8", newline="\n")
     os.dup2(2, 1)
     return protocol
 
