@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from episem_guard.data.values import (
     DISPUTED,
@@ -51,8 +51,7 @@ _EMPTY_ARTIFACT = Problem(
 _UNDATED = Problem("stale", "the source's `as_of` gave no time with a zone, so the age is unknown")
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(NamedTuple):
     value: Any = None
     problem: Problem | None = None
     unusable: bool = False
@@ -117,7 +116,7 @@ def _declared(fact: Fact, key: str, value: Any) -> Reading:
     return Reading(value)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Reader:
     fact: Fact
     source: Source

@@ -117,7 +117,8 @@ def _succeeding(earlier: Reply, reply: Reply) -> Reply:
     """What stands once `reply` has come to the same call as `earlier`."""
     old, new = earlier.returned, reply.returned
     # Python alone would take `true` for `1`.
-    same = old == new and frozen([old.content, old.artifact]) == frozen([new.content, new.artifact])
+    same = old == new and frozen(old.content) == frozen(new.content)
+    same = same and (old.artifact is None or frozen(old.artifact) == frozen(new.artifact))
     if not same and reply.began.tick < earlier.began.tick:
         # Neither is known to be the later one.
         return replace(reply, returned=NO_REPLY if old.failed else _OVERLAPPED, readings={})

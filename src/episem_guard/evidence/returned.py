@@ -4,7 +4,6 @@ Envelopes are known by their shape, so that neither LangChain nor an MCP library
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -33,8 +32,7 @@ class Problem(NamedTuple):
     detail: str
 
 
-@dataclass(frozen=True, slots=True)
-class Returned:
+class Returned(NamedTuple):
     content: Any = None
     artifact: Any = None
     error: dict[str, str] | None = None
@@ -120,6 +118,9 @@ def _capture(result: Any, call_id: str | None) -> Returned:
         return Returned(
             error={"type": type(result).__name__, "message": message}, size=len(message)
         )
+    if type(result) is dict and "content" not in result:
+        # Every envelope has one.
+        return _copied(result, None)
     if _is_mcp_result(result):
         structured = _field(result, STRUCTURED, "structuredContent")
         return capture_message(
@@ -141,7 +142,7 @@ def _capture(result: Any, call_id: str | None) -> Returned:
 def _copied(content: Any, artifact: Any) -> Returned:
     content, size = plain_with_size(content)
     artifact, artifact_size = (None, 0) if artifact is None else plain_with_size(artifact)
-    texts = texts_in(content)
+    texts = () if type(content) is dict else texts_in(content)
     if sum(map(len, texts)) > MAX_TEXT:
         raise UnreadableError(f"it is longer than the limit of {MAX_TEXT:,} characters")
     for block in content if texts and type(content) is list else ():
@@ -149,7 +150,8 @@ def _copied(content: Any, artifact: Any) -> Returned:
         if str(block.get("id")).startswith("lc_"):
             del block["id"]
     # Text may yet be parsed into about one value for each comma, and reading makes two copies.
-    size += sum(text.count(",") for text in texts) * BYTES_PER_VALUE
+    for text in texts:
+        size += text.count(",") * BYTES_PER_VALUE
     return Returned(content, artifact, size=3 * (size + artifact_size))
 
 

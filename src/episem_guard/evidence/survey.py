@@ -13,7 +13,7 @@ from episem_guard.evidence.replies import Call, Moment, Reply, ReplyStore
 from episem_guard.evidence.returned import Problem
 from episem_guard.expression.unknown import Need, unknown_among
 from episem_guard.policy.loopholes import unpaged
-from episem_guard.policy.model import Fact, Source, is_read
+from episem_guard.policy.model import Expression, Fact, Source, is_read
 
 MAX_PAGES = 100
 BEGINNING = Moment(datetime.min.replace(tzinfo=UTC), -(2**127))
@@ -119,14 +119,13 @@ class Survey:
             self.errors.append(f"the `args` for {source.tool} have no value here{why}")
             return
         taken = self._store.defaults.get(source.tool, ())
-        if not source.is_commit and (pages := unpaged(source, taken)):
+        if source.complete and not source.is_commit and (pages := unpaged(source, taken)):
             self.reasons.setdefault("partial", f"{pages.cause}. {pages.fix}")
             return
         call = self._store.call(source.tool, args)
-        own = None if source.is_commit else self._store.get(call)
         # A later page looks like a whole list, so paged sources count only from their first.
         if source.subset and source.next is None:
-            self._search(source, args, own)
+            self._search(source, args, None if source.is_commit else self._store.get(call))
         if not source.is_commit:
             self._follow(source, call)
 
@@ -157,7 +156,7 @@ class Survey:
         values: list[Sighting] = []
         previous: Reply | None = None
         while True:
-            if not self._only_reads(source, call):
+            if source.read_when and not self._only_reads(source.read_when, call):
                 self.errors.append(f"the call to {source.tool} does not meet its `read_when`")
                 return None
             reply = self._store.get(call)
@@ -190,26 +189,25 @@ class Survey:
             call, previous = following, reply
             seen.add(call.key)
 
-    def _only_reads(self, source: Source, call: Call) -> bool:
+    def _only_reads(self, read_when: Expression, call: Call) -> bool:
         """A subject can shape the arguments, and must not turn the guard's query into a write."""
-        if source.read_when is None:
-            return True
         args, frame = self._store.filled(call.tool, call.args), self._frame
-        return is_read(source.read_when, args, frame["context"], frame["now"])
+        return is_read(read_when, args, frame["context"], frame["now"])
 
     def _join(self, pages: list[Sighting], call: Call) -> None:
-        source, reply = pages[0].source, pages[0].reply
-        values = [page.value for page in pages]
-        try:
-            if len(pages) > 1 and self._fact.is_list:
-                value = [entry for page in values for entry in page]
-            else:
-                value = merged(values, self._fact.spec.value_schema)
-        except (DisagreementError, TypeError):
-            return self._lead(source, call, _PAGES_DIFFER, reply)
-        self.sightings.append(Sighting(value, source, reply))
+        whole = pages[0]
+        if len(pages) > 1:
+            values = [page.value for page in pages]
+            try:
+                if self._fact.is_list:
+                    whole.value = [entry for page in values for entry in page]
+                else:
+                    whole.value = merged(values, self._fact.spec.value_schema)
+            except (DisagreementError, TypeError):
+                return self._lead(whole.source, call, _PAGES_DIFFER, whole.reply)
+        self.sightings.append(whole)
         # A rule may yet find a field missing from it.
-        return self.leads.append(Lead(source, call, "omitted", reply))
+        return self.leads.append(Lead(whole.source, call, "omitted", whole.reply))
 
     def _lead(
         self, source: Source, call: Call, why: Problem, reply: Reply | None = None, **marks: bool

@@ -62,7 +62,9 @@ class Finding:
 
 def found(fact: Fact, need: Need, sightings: list[Sighting], leads: list[Lead]) -> Finding:
     """Raises `ConflictError` if the sightings disagree."""
-    value = merged([sighting.value for sighting in sightings], fact.spec.value_schema)
+    value = sightings[0].value
+    if len(sightings) > 1:
+        value = merged([sighting.value for sighting in sightings], fact.spec.value_schema)
 
     def report() -> Report:
         records = [_record(fact, need, sighting) for sighting in _contributors(sightings)]

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -83,7 +82,7 @@ class ToolSchema:
                 why = str(error)
         detail = f"the reply does not meet its tool's `outputSchema`: {why}; mend the server"
         is_broken = not (returned.problem and returned.problem.reason == "invalid")
-        return replace(returned, problem=Problem("invalid", detail)) if is_broken else returned
+        return returned._replace(problem=Problem("invalid", detail)) if is_broken else returned
 
 
 def _unmet(fault: ValidationError) -> str:

@@ -95,7 +95,7 @@ class Attempt(NamedTuple):
 
     @classmethod
     def at(cls, host: Host, invocation: Invocation, rules: Commit) -> "Attempt":
-        shared, caller = host.shared, host.caller
+        shared, caller, began = host.shared, host.caller, Moment.now()
         args, problem = _read_arguments(host, invocation)
         if caller is None and (nobody := without_caller(shared.rulebook, host.thread.context.data)):
             problem = Judgement.of(nobody)
@@ -106,6 +106,7 @@ class Attempt(NamedTuple):
             host.parameters_of_source,
             shared.sources,
             partial(make_queries, host),
+            began,
         )
         return cls(
             host,
@@ -120,7 +121,7 @@ class Attempt(NamedTuple):
             Span(
                 shared.telemetry, f"episem.{rules.kind}", rules.name, invocation.id, host.thread.id
             ),
-            Moment.now(),
+            began,
         )
 
     def edited(self, invocation: Invocation) -> "Attempt":

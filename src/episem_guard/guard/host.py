@@ -101,7 +101,7 @@ class Host(ABC):
 
     def _unlogged_reads(self) -> frozenset[str]:
         rulebook, log = self.shared.rulebook, self.thread.log
-        if not rulebook.counted_reads or (self.thread.id is None and self.has_earlier_turn):
+        if self.thread.id is None and self.has_earlier_turn:
             return frozenset(rulebook.counted_reads)
         shown, reads = self.shown_reads(), rulebook.counted_reads - rulebook.commits.keys()
         return frozenset(tool for tool in reads if shown[tool] > len(log.of(f"read:{tool}")))
@@ -121,7 +121,7 @@ class Host(ABC):
             self.hears,
             is_latest=not said or "missed" in said or self.is_latest(said["id"], said["text"]),
             is_whole=first is None or self.is_first(first),
-            unlogged=self._unlogged_reads(),
+            unlogged=self._unlogged_reads() if rulebook.counted_reads else frozenset(),
         )
 
     def parameters_of_source(self, tool: str) -> Parameters | None:

@@ -68,13 +68,14 @@ class Recovery:
         parameters: Callable[[str], Parameters | None],
         hidden: Container[str],
         read: Callable[[list[Call], float], Steps[list[Reply]]],
+        began: Moment,
     ) -> None:
         self._evidence, self._rulebook, self._rules = thread.evidence, thread.rulebook, rules
         self._limits, self._parameters, self._hidden, self._read = limits, parameters, hidden, read
         self._reads_all = limits.recovery == "auto"
         self._tries: dict[Hashable, int] = defaultdict(int)
         self._deadline: float | None = None
-        self._began = Moment.now()
+        self._began = began
         self.own_args: dict[str, Any] | None = None
         """Those of a guarded read, whose own call is never made as a query."""
         self.replies: list[Reply] = []

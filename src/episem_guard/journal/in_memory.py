@@ -121,8 +121,12 @@ class MemoryJournal(Journal):
 
     def events(self, thread_id: str, after: int = 0) -> list[Event]:
         with self._lock:
-            newest_first = reversed(self._logs.get(thread_id, {}).values())
-            return [*map(_copied, takewhile(lambda e: e.position > after, newest_first))][::-1]
+            newer = []
+            for event in reversed(self._logs.get(thread_id, {}).values()):
+                if event.position <= after:
+                    break
+                newer.append(_copied(event))
+            return newer[::-1]
 
     def now(self) -> datetime:
         return datetime.now(UTC)

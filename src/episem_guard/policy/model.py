@@ -119,13 +119,17 @@ class Fact:
         has_rivals = len(self.sources) > 1 or any(source.subset for source in self.sources)
         return has_rivals and not (self.spec.keep or self.spec.read_by)
 
+    @cached_property
+    def _completes(self) -> bool:
+        return "x-complete" in repr(self.spec.value_schema)
+
     def subject(self, values: tuple[Any, ...]) -> dict[str, Any]:
         return dict(zip(self.parameters, values, strict=True))
 
     def for_rules(self, value: Any, need: Need) -> Any:
         """A plain value of this fact, as expressions read it."""
         marked = as_evidence(value, need, exact=self.is_exact)
-        for record in complete_objects(marked, self.spec.value_schema):
+        for record in complete_objects(marked, self.spec.value_schema) if self._completes else ():
             record.has_all_keys = True
         _mark_parts(marked, self.spec.value_schema, need)
         return marked

@@ -18,7 +18,7 @@ from episem_guard.evidence.decision import (
 )
 from episem_guard.evidence.recording import FinishedCall, OpenCall, Recording
 from episem_guard.evidence.records import Decision
-from episem_guard.evidence.replies import Call, Reply
+from episem_guard.evidence.replies import Call, Moment, Reply
 from episem_guard.evidence.returned import NO_REPLY, Returned, capture, capture_message
 from episem_guard.expression.operators import as_doubt
 from episem_guard.expression.unknown import IN_REPLY, Need, Unknown
@@ -186,7 +186,7 @@ class _Judge:
         parameters: Callable[[str], Parameters | None],
     ) -> Recovery:
         thread = self._conversation.thread
-        recovery = Recovery(thread, rules, _Limits(), parameters, (), self._ask_sources)
+        recovery = Recovery(thread, rules, _Limits(), parameters, (), self._ask_sources, Moment.now())
         recovery.own_args = None if own is None else own.args
         return recovery
 

@@ -49,7 +49,7 @@ class Omitter:
         async def arun(*args: Any, **kwargs: Any) -> Any:
             return self._returned(await tool._arun(*args, **kwargs), omitted)
 
-        return with_methods(tool, _run=run, _arun=arun)
+        return with_methods(tool, {"_run": run, "_arun": arun})
 
     def _returned(self, returned: Any, omitted: Collection[str]) -> Any:
         self.has_replied = True

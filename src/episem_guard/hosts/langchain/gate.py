@@ -18,8 +18,7 @@ from episem_guard.hosts.langchain.runs import UnguardedError
 
 Admit = Callable[[BaseTool, ToolCall, RunnableConfig | None], Steps[Any]]
 """Takes the place of the tool's `invoke`."""
-_MARK = "_episem_gate"
-_METHODS = ("invoke", "ainvoke", "run", "arun")
+_OURS = ("_episem_gate", "invoke", "ainvoke", "run", "arun")
 
 
 @dataclass(init=False)
@@ -39,13 +38,14 @@ class GatedRequest(ToolCallRequest):
 
 
 def _gated(tool: BaseTool, admit: Admit, call_id: str | None) -> BaseTool:
-    earlier = tool.__dict__.get(_MARK)
+    earlier = tool.__dict__.get("_episem_gate")
     if earlier is not None and earlier.admit is admit:
         # It may be somebody's changed copy of our gate: keep their changes, under a new one.
-        fields = {k: v for k, v in tool.__dict__.items() if k != _MARK and k not in _METHODS}
-        tool = with_methods(earlier.tool, **fields)
+        fields = {k: v for k, v in tool.__dict__.items() if k not in _OURS}
+        tool = with_methods(earlier.tool, fields)
     gate = _Gate(tool, admit, call_id)
-    return with_methods(tool, **{_MARK: gate}, **{name: getattr(gate, name) for name in _METHODS})
+    ours = gate, gate.invoke, gate.ainvoke, gate.run, gate.run
+    return with_methods(tool, dict(zip(_OURS, ours, strict=True)))
 
 
 @dataclass(slots=True)
@@ -66,11 +66,12 @@ class _Gate:
             " `invoke`, or list EvidenceGuard after it"
         )
 
-    arun = run
-
     def _pass(self, given: Any, config: RunnableConfig | None) -> Steps[Any]:
-        is_call = isinstance(given, dict) and given.get("type") == "tool_call"
-        if not is_call:
-            given = ToolCall(name=self.tool.name, args=given, id=self.call_id, type="tool_call")
-        output = yield from self.admit(self.tool, given, config)
-        return output.content if isinstance(output, ToolMessage) and not is_call else output
+        if isinstance(given, dict) and given.get("type") == "tool_call":
+            return self.admit(self.tool, given, config)
+        return self._pass_arguments(given, config)
+
+    def _pass_arguments(self, args: Any, config: RunnableConfig | None) -> Steps[Any]:
+        call = ToolCall(name=self.tool.name, args=args, id=self.call_id, type="tool_call")
+        output = yield from self.admit(self.tool, call, config)
+        return output.content if isinstance(output, ToolMessage) else output

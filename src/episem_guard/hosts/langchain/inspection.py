@@ -1,7 +1,7 @@
 """What the guard needs to know of a LangChain tool."""
 
 import inspect
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from types import FunctionType
 from typing import Any, NamedTuple, get_type_hints
@@ -17,6 +17,7 @@ from episem_guard.guard.tools import declared_signature
 from episem_guard.hosts.langchain import internals
 
 _MAX_KINDS = 1024
+_SUPPLIED = {"run_manager", "callbacks", "config"}
 
 
 class _Kind(NamedTuple):
@@ -25,6 +26,8 @@ class _Kind(NamedTuple):
     """The arguments that LangGraph supplies, and not the caller."""
 
     def chosen(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        if not self.injected:
+            return dict(args)
         return {name: value for name, value in args.items() if name not in self.injected}
 
 
@@ -43,7 +46,7 @@ def kind_of(tool: BaseTool) -> _Kind:
     """Worked out once: LangChain takes longer over it than the guard over a whole read."""
     schema = tool.args_schema if isinstance(tool.args_schema, type) else None
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    key = type(tool), schema, function if isinstance(function, Hashable) else id(function)
+    key = type(tool), schema, function if type(function).__hash__ else id(function)
     if (kind := _kinds.get(key)) is None:
         if len(_kinds) >= _MAX_KINDS:
             _kinds.clear()
@@ -57,7 +60,7 @@ def _examine(tool: BaseTool, schema: Any, function: Any) -> _Kind:
     declared = _named_parameters(internals.functions_of(tool)[0])
     required = {p.name for p in declared if p.default is p.empty}
     defaults = {p.name: p.default for p in declared if p.default is not p.empty}
-    names = {p.name for p in declared} - {"run_manager", "callbacks", "config"}
+    names = {p.name for p in declared} - _SUPPLIED
     fields = getattr(schema, "model_fields", {})
     if schema is not None:
         names = set(get_fields(schema))
@@ -94,18 +97,18 @@ class Signed:
         return bound
 
 
-def with_known_functions(tool: BaseTool) -> BaseTool:
-    """A stock tool inspects its function on every call. This copy finds the answers ready."""
-    if type(tool) is not StructuredTool:
-        return tool
-    given = {"func": tool.func, "coroutine": tool.coroutine}
-    known = {name: _known(each) for name, each in given.items() if type(each) is FunctionType}
-    return internals.with_methods(tool, **known)
+def body_of(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A tool's method, or the function that it would only inspect and then call."""
+    function = internals.function_behind(method)
+    return function if type(function) is FunctionType and _is_plain(function) else method
 
 
 @lru_cache(maxsize=_MAX_KINDS)
-def _known(function: Callable[..., Any]) -> Callable[..., Any]:
-    return standing_in_for(function, lambda *args, **kwargs: function(*args, **kwargs))
+def _is_plain(function: Callable[..., Any]) -> bool:
+    """Whether it takes nothing that LangChain would add to the arguments, or keep back."""
+    signature, hints = _declaration(function)
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
+    return not (hints or takes_any or _SUPPLIED & signature.parameters.keys())
 
 
 def standing_in_for(method: Any, replacement: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.tools.base import FILTERED_ARGS
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import interrupt
@@ -19,6 +19,8 @@ from episem_guard.guard.effects import Effect
 _VALIDATE = "_to_args_and_kwargs"
 # Nothing public says which arguments LangGraph put in, and not the model.
 _NOT_INJECTED = "_filter_injected_args"
+# These call the tool's function, with no more than the callbacks and config that it asks for.
+_CALLS: dict[Any, str] = {StructuredTool._run: "func", StructuredTool._arun: "coroutine"}
 _CONSTANTS = {
     # Nothing public says whether a graph can pause, or whether a call has been saved.
     "CONFIG_KEY_CHECKPOINTER": (_SAVER := "__pregel_checkpointer"),
@@ -79,7 +81,7 @@ def _missing() -> str:
     )
 
 
-def with_methods(tool: BaseTool, /, **methods: Any) -> BaseTool:
+def with_methods(tool: BaseTool, methods: dict[str, Any]) -> BaseTool:
     """A copy of a tool of any class, with some of its methods replaced."""
     # Not `model_copy`, which would part the copy from the tool's private state.
     changed = object.__new__(type(tool))
@@ -105,6 +107,12 @@ def functions_of(tool: BaseTool) -> tuple[Callable[..., Any], Callable[..., Any]
     return tool._run, tool._arun
 
 
+def function_behind(method: Any) -> Any:
+    """The user's function, if one of those is a `StructuredTool`'s own."""
+    field = _CALLS.get(getattr(method, "__func__", None))
+    return field and getattr(method.__self__, field)
+
+
 def with_hooks(
     tool: BaseTool,
     given: dict[str, Any],
@@ -113,7 +121,7 @@ def with_hooks(
     arun: Callable[..., Any],
 ) -> BaseTool:
     hooks = {_VALIDATE: validated, _NOT_INJECTED: lambda _: given, "_run": run, "_arun": arun}
-    return with_methods(tool, **hooks)
+    return with_methods(tool, hooks)
 
 
 @cache

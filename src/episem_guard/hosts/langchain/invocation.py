@@ -23,7 +23,7 @@ from langgraph.runtime import Runtime
 from episem_guard.data.values import plain, plain_arguments
 from episem_guard.evidence.returned import Returned, capture, capture_message
 from episem_guard.guard.arguments import ToolSchema
-from episem_guard.guard.effects import Effect, Steps
+from episem_guard.guard.effects import Effect
 from episem_guard.guard.invocation import Invocation
 from episem_guard.hosts.langchain import inspection, internals
 from episem_guard.hosts.langchain.runs import CallView, enter, has_other_handlers, running
@@ -73,7 +73,7 @@ class ToolInvocation(Invocation):
         caller: CallView | None = None,
     ) -> None:
         self._tool, self._call, self._config, self._caller = tool, call, config, caller
-        self._held: list[Callable[[], None]] | None = None
+        self.held: list[Callable[[], None]] | None = None
         """If it ran quietly, what it would have written to the client's stream."""
         self.tool, self.id = tool.name, call["id"]
         self._kind = kind = inspection.kind_of(tool)
@@ -112,7 +112,7 @@ class ToolInvocation(Invocation):
         if config and not (has_other_handlers(config) or internals.may_stream_writes(config)):
             return self
         is_guarded = self._caller is not None and self.tool in self._caller.shared.rulebook.reads
-        self._held = held = list[Callable[[], None]]()
+        self.held = held = list[Callable[[], None]]()
         quiet = copy(self)
         quiet._config = config = quiet_config(self._config, is_guarded, held)
         quiet._input = _muted(self._call["args"], held, config)
@@ -121,18 +121,16 @@ class ToolInvocation(Invocation):
             quiet._validated = self._validated[0], _muted(self._validated[1], held, config)
         return quiet
 
-    def announce(self, output: Any) -> Steps[None]:
+    def announce(self, output: Any) -> Effect:
         """Show the client a read that ran quietly, now that it has been allowed."""
-        if (held := self._held) is None:
-            return
 
         def again(**_: Any) -> Any:
-            for write in held:
+            for write in self.held or ():
                 write()
             return output
 
         echo = StructuredTool(name=self.tool, func=again, args_schema={})
-        yield unwatched(echo, {**self._call, "args": self.given}, self._config, None)
+        return unwatched(echo, {**self._call, "args": self.given}, self._config, None)
 
     def run(self) -> Effect:
         return unwatched(self._hooked(), self._call, self._config, self._caller)
@@ -164,7 +162,7 @@ class ToolInvocation(Invocation):
 
     def _hooked(self) -> BaseTool:
         tool = self._tool
-        run, arun = internals.functions_of(inspection.with_known_functions(tool))
+        run, arun = map(inspection.body_of, internals.functions_of(tool))
         # A tool with an entrance of its own may act without ever reaching its function.
         self.has_begun = _overrides_entrance(type(tool)) or not _ENTRANCES.isdisjoint(vars(tool))
 

@@ -34,8 +34,16 @@ class CheckedRequest(ModelRequest[Any]):
 
 
 def _refuse_offers(request: CheckedRequest) -> None:
+    model = vars(request.model)
+    bound = vars(model["bound"]) if "bound" in model else model
+    settings = []
+    for each in request.model_settings, model.get("kwargs"), model.get("model_kwargs"), bound:
+        if each and ("tools" in each or "mcp_servers" in each):
+            settings.append(each)
+    if described := [tool for tool in request.tools if BaseTool not in type(tool).__mro__]:
+        settings.append({"tools": described})
     rulebook = request.shared.rulebook
-    for label, offered in _offers(request):
+    for label, offered in _offers(settings) if settings else ():
         for kind, guarded in (("commits", rulebook.commits), ("reads", rulebook.reads)):
             for name in (name for name in guarded if offered is None or name in offered):
                 cause = (
@@ -49,16 +57,8 @@ def _refuse_offers(request: CheckedRequest) -> None:
                 _logger.error(cause)
 
 
-def _offers(request: ModelRequest[Any]) -> Iterator[tuple[Any, list[Any] | None]]:
+def _offers(settings: list[Any]) -> Iterator[tuple[Any, list[Any] | None]]:
     """Each provider-run tool or server, with the names that it offers. None stands for any."""
-    model = vars(request.model)
-    places = [request.model_settings, model.get("kwargs"), model.get("model_kwargs")]
-    places.append(vars(model["bound"]) if "bound" in model else model)
-    settings = [each for each in places if each and ("tools" in each or "mcp_servers" in each)]
-    if described := [tool for tool in request.tools if BaseTool not in type(tool).__mro__]:
-        settings.append({"tools": described})
-    if not settings:
-        return
     specs = [spec for each in settings for spec in _listed(each, "tools")]
     servers = [server for each in (*settings, *specs) for server in _listed(each, "mcp_servers")]
     for spec in specs:

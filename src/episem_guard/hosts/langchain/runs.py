@@ -148,7 +148,7 @@ def has_other_handlers(config: RunnableConfig) -> bool:
     given = config.get("callbacks") or ()
     if isinstance(given, BaseCallbackManager):
         given = [*given.handlers, *given.inheritable_handlers]
-    return any(handler is not _watcher for handler in given)
+    return given.count(_watcher) < len(given)
 
 
 def watch() -> None:

@@ -89,7 +89,8 @@ def _at_the_gate(
         raise
     passes.append(outcome._instead)
     if outcome.status == "ran":
-        yield from invocation.announce(outcome.result)
+        if invocation.held is not None:
+            yield invocation.announce(outcome.result)
     elif outcome.by == "user":
         yield from chat.note_delegation(host, str(outcome.question_id))
     elif outcome.status == "paused":
