@@ -12,6 +12,7 @@ from timing import Row, compare
 from workload import EPISODE, POLICY, READS, REQUEST, agent, must_have_paid
 
 from episem_guard import EvidenceGuard, Policy
+from episem_guard.scripted import Turn, call
 
 _RULES_ON_A_READ = """
 version: 2
@@ -27,6 +28,8 @@ reads:
     rules: {the_rule: %s}
 """
 
+_ON_ITS_REPLY = "invoice(args.invoice_id).amount <= limit()"
+
 _guard = partial(EvidenceGuard, journal="memory://")
 
 
@@ -40,7 +43,8 @@ def measure() -> Iterator[Row]:
         goal=1.1,
     )
     yield _guarded_reads("a fact at hand", "limit() > 0")
-    yield _guarded_reads("their own reply too", "invoice(args.invoice_id).amount <= limit()")
+    yield _guarded_reads("their own reply too", _ON_ITS_REPLY)
+    yield _first_reads()
     yield _episodes("an episode, guarded against bare", [_guard(POLICY)], [], goal=1.4)
     provider = TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(InMemorySpanExporter()))
@@ -52,16 +56,25 @@ def measure() -> Iterator[Row]:
 
 
 def _guarded_reads(about: str, rule: str) -> Row:
-    script = [READS[2], *[READS[0]] * 11]
+    name = f"eleven reads with a rule on {about}, against bare"
+    return _reads(name, rule, [READS[0]] * 11, {"configurable": {"thread_id": "1"}}, goal=1.2)
+
+
+def _first_reads() -> Row:
+    """A reply that equals the last one to its call is not parsed again. These are all new."""
+    reads = [call("get_invoice", invoice_id=f"INV-{number}") for number in range(11)]
+    return _reads("the same, each on a reply not seen before", _ON_ITS_REPLY, reads, None)
+
+
+def _reads(name: str, rule: str, reads: list[Turn], config: Any, goal: float | None = None) -> Row:
     guard = _guard(Policy.parse(_RULES_ON_A_READ % rule))
-    thread = {"configurable": {"thread_id": "1"}}
-    guarded, bare = agent(script, guard), agent(script)
+    guarded, bare = agent([READS[2], *reads], guard), agent([READS[2], *reads])
     row = compare(
-        f"eleven reads with a rule on {about}, against bare",
-        lambda: guarded.invoke(REQUEST, thread),
-        lambda: bare.invoke(REQUEST, thread),
+        name,
+        lambda: guarded.invoke(REQUEST, config),
+        lambda: bare.invoke(REQUEST, config),
         rounds=150,
-        goal=1.2,
+        goal=goal,
     )
     if guard.receipts():
         raise RuntimeError("a read was withheld, which would look fast")

@@ -114,6 +114,9 @@ class Secrets:
                 yield at
 
 
+_NO_SECRETS = Secrets()
+
+
 def _digits(number: int | float | Decimal | str) -> str:
     """The same for 1200, -1200.0 and "1200.00"."""
     text = format(Decimal(str(number)).copy_abs(), "f")
@@ -224,10 +227,13 @@ class Storable:
         secret |= {n for n, value in pairs if has_secret(value)}
         unread = (name for name in secret if not self._is_needed(name))
         self.dropped = set(unread if dropped is None else dropped)
+        if not self.dropped:
+            self._echoes = self._copies = _NO_SECRETS
+            return
         values = [value for name, value in pairs if name in self.dropped]
         self._echoes = Secrets(values)
         self._copies = Secrets([v for v in leaves(values) if len(str(v)) >= _HEAD])
-        if self.dropped and evidence is not None:
+        if evidence is not None:
             # What a rule has read is stored. Only its argument could then have it masked in print.
             kept = [self.evidence(evidence), [v for n, v in pairs if self._is_needed(n)]]
             marked = rulebook.marked_arguments(tool)

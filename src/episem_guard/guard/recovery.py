@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from contextvars import Context
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from episem_guard.data.values import leaves
 from episem_guard.evidence.decision import Judgement

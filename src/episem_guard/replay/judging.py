@@ -186,7 +186,9 @@ class _Judge:
         parameters: Callable[[str], Parameters | None],
     ) -> Recovery:
         thread = self._conversation.thread
-        recovery = Recovery(thread, rules, _Limits(), parameters, (), self._ask_sources, Moment.now())
+        recovery = Recovery(
+            thread, rules, _Limits(), parameters, (), self._ask_sources, Moment.now()
+        )
         recovery.own_args = None if own is None else own.args
         return recovery
 

@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any, NamedTuple, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import BaseTool
 from langchain_core.utils.pydantic import get_fields
 
 from episem_guard.data.values import holds_a_secret, is_usable, plain_arguments

@@ -213,12 +213,14 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[..., Any]
     ) -> Steps[ModelResponse[Any]]:
         shared = self._shared
+        rulebook = shared.rulebook
         fields = vars(request) | {"shared": shared}
-        if chat.has_more_to_hear(shared, config := get_config()):
+        is_listening = rulebook.hears or rulebook.asks_user
+        if is_listening or shared.marks_restarts:
+            place = Place(shared, request.state, request.runtime.context, get_config())
             # A reload may have brought a policy that needs hooks which this agent lacks.
-            yield from chat.listen(Place(shared, request.state, request.runtime.context, config))
-        if shared.rulebook.asks_user:
-            place = Place(shared, request.state, request.runtime.context, config)
+            yield from chat.listen(place)
+        if rulebook.asks_user:
             lacks_hooks = type(self).before_model is AgentMiddleware.before_model
             if lacks_hooks and (spoken := (yield from self._in_the_models_place(place))):
                 return ModelResponse([spoken])
@@ -226,8 +228,8 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
                 fields["system_message"] = _with_note(request.system_message, note)
         send = partial(handler, CheckedRequest(**fields))
         response: ModelResponse[Any] = yield Effect(send, send)
-        if shared.rulebook.hears or shared.rulebook.asks_user:
-            chat.mark_heard(shared, config, response.result)
+        if is_listening:
+            chat.mark_heard(shared, place.config, response.result)
         for message in response.result:
             yield from self._stamp(message)
         return response
