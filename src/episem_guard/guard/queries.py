@@ -4,6 +4,7 @@ import asyncio
 import logging
 from concurrent.futures import wait
 from functools import partial
+from operator import is_
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -50,18 +51,21 @@ def observe(invocation: Invocation) -> Steps[Observed]:
 
 
 def _received(invocation: Invocation) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    """The arguments that the tool got, and their spelling before validation.
+    """The arguments that the tool got, and their spelling before validation, if that differs.
 
     There is no such spelling if the tool ignored an argument: its reply is not about that.
     """
-    asked = plain(invocation.given)
+    given = invocation.given
     try:
         args = invocation.args()
     except Exception:
         if invocation.parameters.has_secret and not invocation.has_begun:
             # Its error quotes them, and it cannot be told which is the secret.
             raise UnreadableError("the tool does not accept its arguments") from None
-        return asked, None
+        return plain(given), None
+    if given.keys() == args.keys() and all(map(is_, given.values(), map(args.get, given))):
+        return args, None
+    asked = plain(given)
     return args, asked if asked.keys() - args.keys() <= invocation.parameters.names else None
 
 

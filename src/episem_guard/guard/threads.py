@@ -210,7 +210,8 @@ class Threads:
             if self._threads.get((thread.id, thread.context.key)) is thread:
                 size = thread.evidence.size + thread.log.size
                 self._size, thread.weight = self._size + size - thread.weight, size
-                self._make_room()
+                if self._size > MAX_BYTES:
+                    self._make_room()
 
     def _make_room(self) -> None:
         while len(self._threads) > ((self.limit or MAX_THREADS) if self._size <= MAX_BYTES else 1):

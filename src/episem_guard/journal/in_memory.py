@@ -134,7 +134,8 @@ class MemoryJournal(Journal):
     def catch_up(
         self, thread_id: str | None, after: int, watched: Mapping[str, int], within: float
     ) -> tuple[list[Event], Mapping[str, list[Change]]]:
-        since = tick() - within * 1e9
+        # The caller counted `within` from a moment ago.
+        since = tick() - (within + 1) * 1e9
         with self._lock:
             changes = {scope: self._changes(scope, seen, since) for scope, seen in watched.items()}
             return [] if thread_id is None else self.events(thread_id, after), changes
