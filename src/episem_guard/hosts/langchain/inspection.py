@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, get_type_hints
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langchain_core.utils.pydantic import get_fields
+from pydantic import BaseModel
 
 from episem_guard.data.values import holds_a_secret, is_usable, plain_arguments
 from episem_guard.guard.arguments import parameters_of
@@ -24,6 +25,15 @@ class _Kind(NamedTuple):
     parameters: Parameters
     injected: frozenset[str]
     """The arguments that LangGraph supplies, and not the caller."""
+    model: Any = None
+    """Its schema, if the function gets each of that model's fields and nothing else."""
+
+    def validate(self, tool: BaseTool, given: Any, call_id: str | None) -> internals.Arguments:
+        """For such a schema, LangChain would search on every call for something to inject."""
+        if self.model and type(given) is dict and internals.validates_as_usual(tool):
+            fields = vars(self.model.model_validate(given))
+            return (), {name: fields[name] for name in fields if name in self.parameters.names}
+        return internals.validate(tool, given, call_id)
 
     def chosen(self, args: Mapping[str, Any]) -> dict[str, Any]:
         if not self.injected:
@@ -75,7 +85,18 @@ def _examine(tool: BaseTool, schema: Any, function: Any) -> _Kind:
     takes_any = schema is None and len(chosen) < 2
     takes_any |= getattr(schema, "model_config", {}).get("extra") == "allow"
     has_secret = holds_a_secret(*(fields[name].annotation for name in chosen & fields.keys()))
-    return _Kind(Parameters(chosen, chosen & required, usable, takes_any, has_secret), injected)
+    parameters = Parameters(chosen, chosen & required, usable, takes_any, has_secret)
+    is_direct = not (injected or takes_any) and _is_dumped_whole(schema)
+    is_direct = is_direct and names == {p.name for p in _named_parameters(function)}
+    return _Kind(parameters, injected, schema if is_direct else None)
+
+
+def _is_dumped_whole(schema: Any) -> bool:
+    """LangChain passes on only the fields that a model's dump has."""
+    if not (schema and issubclass(schema, BaseModel) and schema.model_fields):
+        return False
+    is_left_out = any(f.exclude or f.exclude_if for f in schema.model_fields.values())
+    return not (is_left_out or schema.__pydantic_decorators__.model_serializers)
 
 
 def _named_parameters(function: Any) -> list[inspect.Parameter]:

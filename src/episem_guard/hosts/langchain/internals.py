@@ -17,6 +17,7 @@ from episem_guard.guard.effects import Effect
 
 # Middleware sees arguments before validation. Rules need them as the function gets them.
 _VALIDATE = "_to_args_and_kwargs"
+_VALIDATORS = getattr(BaseTool, _VALIDATE, None), getattr(BaseTool, "_parse_input", None)
 # Nothing public says which arguments LangGraph put in, and not the model.
 _NOT_INJECTED = "_filter_injected_args"
 # These call the tool's function, with no more than the callbacks and config that it asks for.
@@ -94,6 +95,12 @@ def with_methods(tool: BaseTool, methods: dict[str, Any]) -> BaseTool:
 def validate(tool: BaseTool, given: Any, call_id: str | None) -> Arguments:
     validated: Arguments = getattr(tool, _VALIDATE)(given, call_id)
     return validated
+
+
+def validates_as_usual(tool: BaseTool) -> bool:
+    """Whether it leaves its arguments to `BaseTool`, which holds them to `args_schema`."""
+    validate, parse = getattr(tool, _VALIDATE), tool._parse_input
+    return (getattr(validate, "__func__", None), getattr(parse, "__func__", None)) == _VALIDATORS
 
 
 def injected(tool: BaseTool, names: set[str]) -> frozenset[str]:

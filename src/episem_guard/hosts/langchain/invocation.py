@@ -99,7 +99,7 @@ class ToolInvocation(Invocation):
 
     def _validate(self) -> internals.Arguments:
         if self._validated is None:
-            self._validated = internals.validate(self._tool, copy(self._input), self.id)
+            self._validated = self._kind.validate(self._tool, copy(self._input), self.id)
         return self._validated
 
     def edited(self, args: Mapping[str, Any]) -> Invocation:
