@@ -394,7 +394,7 @@ def _without_echo(
             break
         # The old size would tell how long the secret is.
         size = capture_message(content, artifact).size
-        returned = replace(old, content=content, artifact=artifact, error=error, size=size)
+        returned = old._replace(content=content, artifact=artifact, error=error, size=size)
         new = replace(reply, returned=returned, readings={})
         if list(told(new)) == list(told(reply)):
             return new

@@ -61,7 +61,7 @@ class Finding:
 
 
 def found(fact: Fact, need: Need, sightings: list[Sighting], leads: list[Lead]) -> Finding:
-    """Raises `ConflictError` if the sightings disagree."""
+    """Raises `DisagreementError` if the sightings disagree."""
     value = sightings[0].value
     if len(sightings) > 1:
         value = merged([sighting.value for sighting in sightings], fact.spec.value_schema)

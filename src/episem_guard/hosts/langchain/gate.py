@@ -67,11 +67,10 @@ class _Gate:
         )
 
     def _pass(self, given: Any, config: RunnableConfig | None) -> Steps[Any]:
-        if isinstance(given, dict) and given.get("type") == "tool_call":
-            return self.admit(self.tool, given, config)
-        return self._pass_arguments(given, config)
+        is_call = isinstance(given, dict) and given.get("type") == "tool_call"
+        return self.admit(self.tool, given, config) if is_call else self._pass_bare(given, config)
 
-    def _pass_arguments(self, args: Any, config: RunnableConfig | None) -> Steps[Any]:
+    def _pass_bare(self, args: Any, config: RunnableConfig | None) -> Steps[Any]:
         call = ToolCall(name=self.tool.name, args=args, id=self.call_id, type="tool_call")
         output = yield from self.admit(self.tool, call, config)
         return output.content if isinstance(output, ToolMessage) else output

@@ -1,7 +1,7 @@
 """What the guard needs to know of a LangChain tool."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache, partial
 from types import FunctionType
 from typing import Any, NamedTuple, get_type_hints
@@ -56,7 +56,7 @@ def kind_of(tool: BaseTool) -> _Kind:
     """Worked out once: LangChain takes longer over it than the guard over a whole read."""
     schema = tool.args_schema if isinstance(tool.args_schema, type) else None
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    key = type(tool), schema, function if type(function).__hash__ else id(function)
+    key = type(tool), schema, function if isinstance(function, Hashable) else id(function)
     if (kind := _kinds.get(key)) is None:
         if len(_kinds) >= _MAX_KINDS:
             _kinds.clear()

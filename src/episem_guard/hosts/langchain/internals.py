@@ -17,7 +17,9 @@ from episem_guard.guard.effects import Effect
 
 # Middleware sees arguments before validation. Rules need them as the function gets them.
 _VALIDATE = "_to_args_and_kwargs"
-_VALIDATORS = getattr(BaseTool, _VALIDATE, None), getattr(BaseTool, "_parse_input", None)
+# Nothing public says whether a tool validates in a way of its own.
+_PARSE = "_parse_input"
+_VALIDATORS = getattr(BaseTool, _VALIDATE, None), getattr(BaseTool, _PARSE, None)
 # Nothing public says which arguments LangGraph put in, and not the model.
 _NOT_INJECTED = "_filter_injected_args"
 # These call the tool's function, with no more than the callbacks and config that it asks for.
@@ -75,7 +77,7 @@ def _missing() -> str:
         from langgraph._internal import _constants
     except ImportError:
         return "langgraph._internal._constants"
-    methods = (_VALIDATE, _NOT_INJECTED, "_run", "_arun")
+    methods = (_VALIDATE, _PARSE, _NOT_INJECTED, "_run", "_arun")
     return ", ".join(
         [f"BaseTool.{name}" for name in methods if not hasattr(BaseTool, name)]
         + [name for name, value in _CONSTANTS.items() if getattr(_constants, name, None) != value]
@@ -99,7 +101,7 @@ def validate(tool: BaseTool, given: Any, call_id: str | None) -> Arguments:
 
 def validates_as_usual(tool: BaseTool) -> bool:
     """Whether it leaves its arguments to `BaseTool`, which holds them to `args_schema`."""
-    validate, parse = getattr(tool, _VALIDATE), tool._parse_input
+    validate, parse = getattr(tool, _VALIDATE), getattr(tool, _PARSE)
     return (getattr(validate, "__func__", None), getattr(parse, "__func__", None)) == _VALIDATORS
 
 
