@@ -1,5 +1,7 @@
 """With other middleware, in either order, what runs is what was judged."""
 
+from functools import partial
+
 import pytest
 from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
@@ -10,6 +12,7 @@ from langchain.agents.middleware import (
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
+from episem_guard import EvidenceGuard
 from episem_guard.scripted import ScriptedModel, call
 from tests.agent.bank import READS, Bank, answers, guard, pay, payments
 
@@ -132,3 +135,24 @@ async def test_a_stream_shows_the_outcome_and_none_of_the_guards_queries(limit, 
         assert len(bank.paid) == payments_made
         assert ("within_limit" in str(parts)) is (not payments_made)
         assert "audit" not in str(parts) and "evaluate" not in str(parts)
+
+
+def test_a_second_guard_is_refused_before_anything_runs(bank):
+    class Second(EvidenceGuard):
+        pass
+
+    first, second = guard(), Second(payments(), journal="memory://")
+    with pytest.raises(RuntimeError, match="takes one EvidenceGuard"):
+        bank.run([*READS, pay()], first, second)
+
+    def both(request, handler):
+        return first.wrap_tool_call(request, lambda inner: second.wrap_tool_call(inner, handler))
+
+    async def aboth(request, handler):
+        inside = partial(second.awrap_tool_call, handler=handler)
+        return await first.awrap_tool_call(request, inside)
+
+    stacked = wrap_tool_call(aboth if bank.is_async else both)
+    with pytest.raises(RuntimeError, match="takes one EvidenceGuard"):
+        bank.run([pay()], stacked)
+    assert (bank.paid, first.receipts(), second.receipts()) == ([], [], [])

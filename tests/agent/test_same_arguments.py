@@ -1,4 +1,4 @@
-"""Under the guard, a tool's function gets exactly what LangChain alone would give it."""
+"""A tool's function gets what LangChain alone would give it, and that is what is judged."""
 
 import asyncio
 from functools import wraps
@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import pytest
 from langchain.agents import create_agent
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import InjectedToolCallId, StructuredTool
+from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool
 from pydantic import BaseModel, ConfigDict, Field, computed_field, model_serializer
 
 from episem_guard import EvidenceGuard, Policy
@@ -17,7 +17,7 @@ POLICY = Policy.parse("""
 version: 2
 name: same
 commits:
-  send: {rules: {is_small: args.size < 10}}
+  send: {rules: {is_small: "!has(args.size) || args.size < 10"}}
 """)
 
 
@@ -137,3 +137,42 @@ def test_the_function_gets_what_it_would_get_without_the_guard(case, is_async):
     bare, guarded = reply(*CASES[case], is_async), reply(*CASES[case], is_async, guard)
     assert (bare.status, guarded.content) == ("success", bare.content)
     assert [receipt.outcome for receipt in guard.receipts()] == ["executed"]
+
+
+class TwoForms(BaseTool):
+    name: str = "send"
+    description: str = "Send."
+
+    def _run(self, size: int = 1):
+        return f"sent {size}"
+
+    async def _arun(self, size: int = 999):
+        return f"sent {size}"
+
+
+def with_json_schema(own, **declared):
+    def send(size=own):
+        return f"sent {size}"
+
+    schema = {"type": "object", "properties": {"size": {"type": "integer", **declared}}}
+    return StructuredTool(name="send", description="Send.", func=send, args_schema=schema)
+
+
+@pytest.mark.parametrize(
+    ("send", "args", "answer"),
+    [
+        (TwoForms(), {}, "two defaults for size"),
+        (TwoForms(), {"size": 2}, "sent 2"),
+        (with_json_schema(999, default=1), {}, "two defaults for size"),
+        (with_json_schema(999, default=1), {"size": 2}, "sent 2"),
+        (with_json_schema(999), {}, "Broken rule: is_small"),
+        (with_json_schema(2), {}, "sent 2"),
+        (with_json_schema(2, default=2), {}, "sent 2"),
+        (with_json_schema(None, default=2), {}, "sent None"),
+    ],
+)
+def test_the_default_that_is_judged_is_the_functions(send, args, answer):
+    guard = EvidenceGuard(POLICY, journal="memory://")
+    agent = create_agent(ScriptedModel([call("send", **args)]), [send], middleware=[guard])
+    state = asyncio.run(agent.ainvoke({"messages": [("user", "Send it.")]}))
+    assert answer in state["messages"][-2].text

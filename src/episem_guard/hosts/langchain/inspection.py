@@ -1,7 +1,7 @@
 """What the guard needs to know of a LangChain tool."""
 
 import inspect
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from functools import lru_cache, partial
 from types import FunctionType
 from typing import Any, NamedTuple, get_type_hints
@@ -11,8 +11,8 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.pydantic import get_fields
 from pydantic import BaseModel
 
-from episem_guard.data.values import holds_a_secret, is_usable, plain_arguments
-from episem_guard.guard.arguments import parameters_of
+from episem_guard.data.values import frozen, holds_a_secret, is_usable, plain_arguments
+from episem_guard.guard.arguments import ArgumentsError, parameters_of
 from episem_guard.guard.invocation import Parameters
 from episem_guard.guard.tools import declared_signature
 from episem_guard.hosts.langchain import internals
@@ -25,6 +25,8 @@ class _Kind(NamedTuple):
     parameters: Parameters
     injected: frozenset[str]
     """The arguments that LangGraph supplies, and not the caller."""
+    own_defaults: Sequence[tuple[str, Any]]
+    """Those that its functions declare, whatever its schema says."""
     model: Any = None
     """Its schema, if the function gets each of that model's fields and nothing else."""
 
@@ -34,6 +36,16 @@ class _Kind(NamedTuple):
             fields = vars(self.model.model_validate(given))
             return (), {name: fields[name] for name in fields if name in self.parameters.names}
         return internals.validate(tool, given, call_id)
+
+    def completed(self, args: dict[str, Any], passed: Container[str]) -> dict[str, Any]:
+        """Add what the function takes for each argument that is not `passed` to it."""
+        for name, declared in self.own_defaults:
+            if name in passed or name not in self.parameters.names:
+                continue
+            default = plain_arguments({name: declared})[name]
+            if is_usable(default) and frozen(args.setdefault(name, default)) != frozen(default):
+                raise ArgumentsError(f"it declares two defaults for {name}; give a value")
+        return args
 
     def chosen(self, args: Mapping[str, Any]) -> dict[str, Any]:
         if not self.injected:
@@ -62,7 +74,7 @@ def kind_of(tool: BaseTool) -> _Kind:
             _kinds.clear()
         kind = _kinds[key] = _examine(tool, schema, function)
     if isinstance(tool.args_schema, dict):
-        return _Kind(parameters_of(tool.args_schema), kind.injected)
+        return kind._replace(parameters=parameters_of(tool.args_schema))
     return kind
 
 
@@ -88,7 +100,15 @@ def _examine(tool: BaseTool, schema: Any, function: Any) -> _Kind:
     parameters = Parameters(chosen, chosen & required, usable, takes_any, has_secret)
     is_direct = not (injected or takes_any) and _is_dumped_whole(schema)
     is_direct = is_direct and names == {p.name for p in _named_parameters(function)}
-    return _Kind(parameters, injected, schema if is_direct else None)
+    return _Kind(parameters, injected, _own_defaults(tool), schema if is_direct else None)
+
+
+def _own_defaults(tool: BaseTool) -> list[tuple[str, Any]]:
+    """Without None, which may stand for a default that the function works out."""
+    given = getattr(tool, "func", None), getattr(tool, "coroutine", None)
+    bodies = *given, *internals.functions_of(tool)
+    declared = (p for body in bodies for p in _named_parameters(body) if p.default is not None)
+    return [(p.name, p.default) for p in declared if p.default is not p.empty]
 
 
 def _is_dumped_whole(schema: Any) -> bool:

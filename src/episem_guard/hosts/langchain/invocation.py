@@ -88,13 +88,14 @@ class ToolInvocation(Invocation):
     def args(self) -> dict[str, Any]:
         if self._args is None:
             positional, named = self._validate()
-            args = dict(zip(self.given, positional, strict=False)) | self._kind.chosen(named)
+            passed = dict(zip(self.given, positional, strict=False)) | self._kind.chosen(named)
             if isinstance(schema := self._tool.args_schema, dict):
                 # LangChain checks nothing here, and leaves the defaults to the server.
-                self._args = ToolSchema(schema).hold(args)
+                args = ToolSchema(schema).hold(passed)
             else:
                 defaults = self.parameters.defaults if schema is None else {}
-                self._args = {**defaults, **plain_arguments(args)}
+                args = {**defaults, **plain_arguments(passed)}
+            self._args = self._kind.completed(args, passed)
         return self._args
 
     def _validate(self) -> internals.Arguments:

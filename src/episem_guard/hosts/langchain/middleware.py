@@ -23,6 +23,7 @@ from episem_guard.guard.settings import BaseGuard, GuardOptions, Options, Shared
 from episem_guard.guard.threads import LiveThread, using
 from episem_guard.guard.tools import tools_of
 from episem_guard.hosts.langchain import chat, inspection, internals, runs, transcript
+from episem_guard.hosts.langchain.gate import GatedRequest
 from episem_guard.hosts.langchain.host import LangChainHost, Place
 from episem_guard.hosts.langchain.providers import CheckedRequest
 from episem_guard.hosts.langchain.standalone import as_tool
@@ -31,6 +32,7 @@ from episem_guard.policy.fit import require_fit
 
 Output = ToolMessage | Command[Any]
 Update = dict[str, Any] | None
+_ONE_GUARD = "an agent takes one EvidenceGuard; to combine policies, list them under `extends`"
 runs.watch()
 
 
@@ -212,6 +214,8 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
     def _consult(
         self, request: ModelRequest[Any], handler: Callable[..., Any]
     ) -> Steps[ModelResponse[Any]]:
+        if type(request) is CheckedRequest:
+            raise runs.UnguardedError(_ONE_GUARD)
         shared = self._shared
         rulebook = shared.rulebook
         fields = vars(request) | {"shared": shared}
@@ -251,6 +255,8 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         return self._identity
 
     def _receive(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Steps[Output]:
+        if type(request) is GatedRequest:
+            raise runs.UnguardedError(_ONE_GUARD)
         shared = self._shared
         tools, (checked_for, checked) = request.runtime.tools, self._fitted
         if request.tool is not None and id(request.tool) not in map(id, tools):
