@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -446,3 +447,45 @@ def test_another_workers_reads_keep_their_order_though_the_clock_steps_back(
         assert statuses == ["ran", "withheld"]
     for guard in shop.guards:
         guard.close()
+
+
+@pytest.mark.parametrize("before_the_step", [1, 2])
+def test_reads_on_both_sides_of_a_step_back_do_not_seem_to_overlap(
+    durable_url, monkeypatch, before_the_step
+):
+    policy = Policy.parse("""
+    version: 2
+    name: notes
+    facts:
+      revision:
+        schema: {type: integer}
+        read_by: agent
+        max_age: 3h
+        from: [{tool: read_note, value: result.revision}]
+    commits:
+      write_note: {rules: {is_latest: args.revision == revision()}}
+    """)
+    revisions = []
+
+    def read_note():
+        # Each takes longer than the last, so only the log tells their order.
+        time.sleep(0.03 * len(revisions))
+        revisions.append(len(revisions))
+        return {"revision": revisions[-1]}
+
+    def write_note(revision: int):
+        return "written"
+
+    tools = [read_note, write_note]
+    with (
+        time_machine.travel(datetime.now(UTC)) as clock,
+        closing(Guard(policy, tools, journal=durable_url)) as first,
+        closing(Guard(policy, tools, journal=durable_url)) as second,
+    ):
+        for turn in range(before_the_step + 1):
+            clock.shift(timedelta(hours=-1 if turn == before_the_step else 0))
+            first.conversation("t").call("read_note", {}, turn=turn)
+        monkeypatch.setattr(events, "_IMPORT", "another process")
+        chat = second.conversation("t")
+        outcomes = [chat.call("write_note", {"revision": each}, turn=9) for each in revisions]
+    assert [each.receipt.verdict for each in outcomes] == [*["deny"] * before_the_step, "allow"]

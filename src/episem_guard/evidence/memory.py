@@ -234,11 +234,16 @@ class Log:
 
 
 def _in_time_order(events: Sequence[Event]) -> list[Event]:
-    """Where the journal's clock has stepped back, a reply is as old as the events after it."""
-    timed: list[Event] = []
-    for event in reversed(events):
-        is_off = timed and (event.at - timed[-1].at).total_seconds() * 1e9 > _PLAINLY_OFF
-        timed.append(event._replace(at=timed[-1].at) if is_off else event)
+    """Where the journal's clock has stepped back, move the events before the step back with it."""
+    timed, step, off = [events[-1]], timedelta(), timedelta(seconds=_PLAINLY_OFF / 1e9)
+    for event in reversed(events[:-1]):
+        later = timed[-1]
+        if event.at - later.at <= off:
+            step = timedelta()
+        elif event.at - later.at - step > off:
+            # To well before the later read began, or the two would seem to overlap.
+            step = event.at - later.at + timedelta(seconds=(later.body or {}).get("took", 0)) + off
+        timed.append(event._replace(at=event.at - step))
     return timed[::-1]
 
 
