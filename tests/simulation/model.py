@@ -11,6 +11,7 @@ questions about a call.
 Time is in whole hours. `shop.py` states the same rules as a policy.
 """
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -133,6 +134,8 @@ class Thread:
     """The questions that the user's next message answers."""
     drafts: defaultdict = field(default_factory=lambda: defaultdict(list))
     readings: defaultdict = field(default_factory=lambda: defaultdict(list))
+    written: float = -math.inf
+    """The latest hour that any of its commits has."""
     lacks_start: bool = False
     """The guard may have lost a login or a message that came before any that it has."""
     lacks_claim: bool = False
@@ -366,6 +369,12 @@ class Model:
             call.is_rejected |= decision == "reject"
         return answer
 
+    def edit_comes_second(self, call, question, edited):
+        """A used answer is blanked for its secrets. An edit then binds, and approves nothing."""
+        answers = self.threads[call.thread].answers
+        if any(each.question is question and not each.is_usable for each in answers):
+            answers.append(Answer(question, "edit", edited, call, self.step, False, False))
+
     def answer_may_be_lost(self, answer):
         answer.sure, answer.call.maybe_open = False, answer.question
         if answer.decision != "approve":
@@ -429,7 +438,8 @@ class Model:
         elif call.tool == "read_note":
             # A guard that is cut off cannot tell whether its last reply arrived.
             maybe = self.world["note"] if value is None and under_fault else value
-            sure = not under_fault and self.last_commit < self.step
+            # Nor can a worker place a commit that the clock, having stepped back, has not reached.
+            sure = not under_fault and self.last_commit < self.step and self.hour >= thread.written
             thread.seen.append(Record(maybe, self.hour, self.step, sure, turn=call.turn))
         elif call.tool == "get_order":
             thread.lacks_reads |= "read limit" not in self.release
@@ -475,6 +485,7 @@ class Model:
 
     def _changed_by(self, call, args, *, counts):
         thread, self.last_commit = self.threads[call.thread], self.step
+        thread.written = max(thread.written, self.hour)
         if call.tool == "pay":
             account = args["account"]
             self.payments.append(

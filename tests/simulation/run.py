@@ -286,6 +286,8 @@ class Run(ExitStack):
         if kind == "reject" or ((is_first or not question.sure) and by != question.caller):
             answer = model.person_answers(call.thread, call, question, kind, edited)
             call.question = None
+        elif kind == "edit" and by != question.caller:
+            model.edit_comes_second(call, question, edited)
         calls = self._turn_of(call) * (1 + (twice and bool(question_id)))
         struck = self._send(calls, worker, fault, {call_id: given})
         is_cut_off = struck.has_struck and struck.kind in faults.OF_JOURNAL
