@@ -176,3 +176,23 @@ def test_the_default_that_is_judged_is_the_functions(send, args, answer):
     agent = create_agent(ScriptedModel([call("send", **args)]), [send], middleware=[guard])
     state = asyncio.run(agent.ainvoke({"messages": [("user", "Send it.")]}))
     assert answer in state["messages"][-2].text
+
+
+def test_tools_that_share_a_function_each_have_their_own_async_default():
+    def send(size: int = 1):
+        return f"sent {size}"
+
+    def answer_with(default):
+        async def asend(size: int = default):
+            return f"sent {size}"
+
+        schema = {"type": "object", "properties": {"size": {"type": "integer"}}}
+        tool = StructuredTool(
+            name="send", description="Send.", func=send, coroutine=asend, args_schema=schema
+        )
+        guard = EvidenceGuard(POLICY, journal="memory://")
+        agent = create_agent(ScriptedModel([call("send")]), [tool], middleware=[guard])
+        return asyncio.run(agent.ainvoke({"messages": [("user", "Send it.")]}))["messages"][-2].text
+
+    assert answer_with(1) == "sent 1"
+    assert "two defaults for size" in answer_with(999)

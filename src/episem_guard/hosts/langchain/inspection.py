@@ -67,15 +67,19 @@ def parameters(tool: BaseTool) -> Parameters:
 def kind_of(tool: BaseTool) -> _Kind:
     """Worked out once: LangChain takes longer over it than the guard over a whole read."""
     schema = tool.args_schema if isinstance(tool.args_schema, type) else None
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    key = type(tool), schema, function if isinstance(function, Hashable) else id(function)
+    func, coroutine = getattr(tool, "func", None), getattr(tool, "coroutine", None)
+    key = type(tool), schema, _as_key(func), _as_key(coroutine)
     if (kind := _kinds.get(key)) is None:
         if len(_kinds) >= _MAX_KINDS:
             _kinds.clear()
-        kind = _kinds[key] = _examine(tool, schema, function)
+        kind = _kinds[key] = _examine(tool, schema, func or coroutine)
     if isinstance(tool.args_schema, dict):
         return kind._replace(parameters=parameters_of(tool.args_schema))
     return kind
+
+
+def _as_key(function: Any) -> Hashable:
+    return function if isinstance(function, Hashable) else id(function)
 
 
 def _examine(tool: BaseTool, schema: Any, function: Any) -> _Kind:
