@@ -177,9 +177,9 @@ class Span:
         self._span.set_attribute("error.type", kind)
         self._span.set_status(trace.StatusCode.ERROR)
 
+    @_harmless
     def end(self) -> None:
-        if self._span is not trace.INVALID_SPAN:
-            _harmless(self._span.end)()
+        self._span.end()
 
     def mark(self, verdict: str, outcome: str, receipt_id: str | None = None) -> None:
         """For a call that leaves no new receipt, such as one that is paused or repeated."""

@@ -45,6 +45,15 @@ def begin(place: Place) -> Steps[None]:
     place.note("begun")
 
 
+def has_more_to_hear(shared: Shared, config: RunnableConfig) -> bool:
+    """Whether `listen` may have anything left to do in this run."""
+    is_listening = shared.rulebook.hears or shared.rulebook.asks_user
+    if not (is_listening or shared.marks_restarts):
+        return False
+    run = run_of(internals.task_of(config))
+    return run is None or (shared.journal, "listened" if is_listening else "begun") not in run.done
+
+
 def listen(place: Place) -> Steps[None]:
     """Hear the input of a top-level agent, once in each run."""
     shared, thread = place.shared, place.thread

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from operator import is_
 from os import PathLike
 from typing import Any, Unpack
 
@@ -217,14 +216,12 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         if type(request) is CheckedRequest:
             raise runs.UnguardedError(_ONE_GUARD)
         shared = self._shared
-        rulebook = shared.rulebook
         fields = vars(request) | {"shared": shared}
-        is_listening = rulebook.hears or rulebook.asks_user
-        if is_listening or shared.marks_restarts:
-            place = Place(shared, request.state, request.runtime.context, get_config())
+        if chat.has_more_to_hear(shared, config := get_config()):
             # A reload may have brought a policy that needs hooks which this agent lacks.
-            yield from chat.listen(place)
-        if rulebook.asks_user:
+            yield from chat.listen(Place(shared, request.state, request.runtime.context, config))
+        if shared.rulebook.asks_user:
+            place = Place(shared, request.state, request.runtime.context, config)
             lacks_hooks = type(self).before_model is AgentMiddleware.before_model
             if lacks_hooks and (spoken := (yield from self._in_the_models_place(place))):
                 return ModelResponse([spoken])
@@ -232,8 +229,8 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
                 fields["system_message"] = _with_note(request.system_message, note)
         send = partial(handler, CheckedRequest(**fields))
         response: ModelResponse[Any] = yield Effect(send, send)
-        if is_listening:
-            chat.mark_heard(shared, place.config, response.result)
+        if shared.rulebook.hears or shared.rulebook.asks_user:
+            chat.mark_heard(shared, config, response.result)
         for message in response.result:
             yield from self._stamp(message)
         return response
@@ -261,8 +258,7 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
         tools, (checked_for, checked) = request.runtime.tools, self._fitted
         if request.tool is not None and id(request.tool) not in map(id, tools):
             tools = [*tools, request.tool]
-        is_same = len(tools) == len(checked) and all(map(is_, tools, checked))
-        if checked_for is not shared or not checked or not is_same:
+        if checked_for is not shared or not checked or [*map(id, tools)] != [*map(id, checked)]:
             _require_fit(shared, tools)
             self._fitted = shared, tuple(tools)
         name, rulebook, journal_id = request.tool_call["name"], shared.rulebook, self._identity

@@ -148,7 +148,7 @@ def has_other_handlers(config: RunnableConfig) -> bool:
     given = config.get("callbacks") or ()
     if isinstance(given, BaseCallbackManager):
         given = [*given.handlers, *given.inheritable_handlers]
-    return given.count(_watcher) < len(given)
+    return any(handler is not _watcher for handler in given)
 
 
 def watch() -> None:
