@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from types import FunctionType
 from typing import Any, NamedTuple, get_type_hints
 
@@ -126,20 +126,6 @@ def _is_dumped_whole(schema: Any) -> bool:
 def _named_parameters(function: Any) -> list[inspect.Parameter]:
     declared = declared_signature(function).parameters.values() if function else ()
     return [p for p in declared if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-
-
-class Signed:
-    """A method that keeps its signature, which LangChain's tracing reads at every step."""
-
-    def __init__(self, method: Callable[..., Any]) -> None:
-        self._method, self._signature = method, inspect.signature(partial(method, None))
-
-    def __get__(self, owner: Any, kind: Any = None) -> Callable[..., Any]:
-        if owner is None:
-            return self._method
-        bound = partial(self._method, owner)
-        vars(bound)["__signature__"] = self._signature
-        return bound
 
 
 def body_of(method: Callable[..., Any]) -> Callable[..., Any]:

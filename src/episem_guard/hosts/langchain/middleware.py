@@ -23,6 +23,7 @@ from episem_guard.guard.threads import LiveThread, using
 from episem_guard.guard.tools import tools_of
 from episem_guard.hosts.langchain import chat, inspection, internals, runs, transcript
 from episem_guard.hosts.langchain.gate import GatedRequest
+from episem_guard.hosts.langchain.hooks import Hook
 from episem_guard.hosts.langchain.host import LangChainHost, Place
 from episem_guard.hosts.langchain.providers import CheckedRequest
 from episem_guard.hosts.langchain.standalone import as_tool
@@ -271,7 +272,7 @@ class EvidenceGuard(BaseGuard, AgentMiddleware[Any, Any, Any]):
 
 
 for _hook in ("wrap_tool_call", "awrap_tool_call", "wrap_model_call", "awrap_model_call"):
-    setattr(EvidenceGuard, _hook, inspection.Signed(vars(EvidenceGuard)[_hook]))
+    setattr(EvidenceGuard, _hook, Hook(vars(EvidenceGuard)[_hook]))
 
 
 def _require_fit(shared: Shared, tools: Sequence[BaseTool]) -> None:

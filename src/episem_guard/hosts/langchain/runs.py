@@ -76,9 +76,10 @@ def enter(tool: str, config: RunnableConfig | None, caller: CallView | None) -> 
 
 def calls_around(task: str) -> list[CallView]:
     """The guarded calls inside whose tools this task runs."""
-    return [each.caller for each in running.get() if each.caller] or [
-        each for each in list(under_way) if internals.is_below(task, each.task)
-    ]
+    around = [each.caller for each in running.get() if each.caller]
+    if around or not internals.graph_of(task):
+        return around
+    return [each for each in list(under_way) if internals.is_below(task, each.task)]
 
 
 def is_busy(shared: Shared, thread_id: str | None, run: Run | None) -> bool:
