@@ -123,7 +123,8 @@ def reply_to(request):
         body = {"result": result_of(request["method"], request.get("params") or {})}
     except RefusalError as refusal:
         body = {"error": refusal.args[0]}
-    return {"jsonrpc": "2.0", "id": request["id"], **body}
+    name = str(request["id"]) if setting("ids as text") else request["id"]
+    return {"jsonrpc": "2.0", "id": name, **body}
 
 
 class Web(BaseHTTPRequestHandler):

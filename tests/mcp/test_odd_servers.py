@@ -238,6 +238,20 @@ async def test_an_odd_tool_costs_no_other(front, odd, caplog, mode):
     assert "'tool_broken' of the MCP server 'odd' is left out" in caplog.text
 
 
+async def test_a_reply_whose_id_is_text_ends_its_request(front, odd):
+    odd.set("ids as text", True)
+    async with front() as client:
+        assert [await said(client, "pay", amount=10) for _ in range(2)] == ["paid", "paid"]
+    assert front.outcomes == ["executed", "executed"]
+
+
+async def test_an_odd_tool_is_left_out_of_a_reply_whose_id_is_text(front, odd):
+    odd.set("ids as text", True)
+    odd.set("tools", [{"name": "tool_broken", "inputSchema": {"type": "string"}}])
+    async with front() as client:
+        assert {"pay", "tool_broken"} & set(await names(client)) == {"pay"}
+
+
 @pytest.mark.parametrize(("second", "third"), [("", None), ("next", "next"), ("next", "")])
 async def test_every_page_is_read_once(front, odd, second, third):
     first = {"tools": [{"name": "get_balance", **TOOL}], "nextCursor": second}

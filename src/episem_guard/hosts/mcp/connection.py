@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from http.client import responses
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ import anyio
 import httpx2
 from mcp import Client, MCPError, types
 from mcp.client import advertise
+from mcp.shared.dispatcher import coerce_request_id
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.shared.subscriptions import ServerEvent, ToolsListChanged, event_from_wire
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
@@ -82,6 +84,7 @@ class Delivery:
     lingering: Future[None] | None = None
     """Set if it was given up with no reply. Done once the server is known to have ended it."""
     sent: int = 0
+    method: str = ""
     awaited: types.RequestId | None = None
     status: int | None = None
     """The HTTP status with which it was refused."""
@@ -120,6 +123,7 @@ class Connection:
         self._watches: dict[str | None, asyncio.Task[None]] = {}
         self._running = anyio.CancelScope()
         self._task: asyncio.Task[None]
+        self._version = ""
         self._quiet_until = 0.0
         self._last_status: int | None = None
 
@@ -153,7 +157,8 @@ class Connection:
                     self.client = client = await self._connect(stack, self._standing.is_modern)
                     self.capabilities = client.server_capabilities
                     self.instructions = client.instructions
-                    self.is_modern = client.protocol_version in MODERN_PROTOCOL_VERSIONS
+                    self._version = client.protocol_version
+                    self.is_modern = self._version in MODERN_PROTOCOL_VERSIONS
                     self.is_open = True
                     await self._watch_lists()
                     starting.deadline = math.inf
@@ -190,7 +195,6 @@ class Connection:
             list_roots_callback=self._give_roots if standing.roots else None,
             extensions=None if standing.apps is None else [advertise(APPS, standing.apps)],
             message_handler=self._hear,
-            middleware=[self._sift],
             # The guard's reads must be fresh, and it checks replies for itself.
             cache=None,
             validate_tool_results=False,
@@ -293,6 +297,7 @@ class Connection:
             assert delivery is not None
             self._stop_awaiting(delivery)
             delivery.sent, delivery.has_begun = delivery.sent + 1, True
+            delivery.method = item.message.method
             delivery.awaited, delivery.status = item.message.id, None
             self._awaited[item.message.id] = delivery
 
@@ -304,11 +309,22 @@ class Connection:
                 self._running.cancel()
         # An error does not count: servers answer a cancellation with one, and go on working.
         message = getattr(item, "message", None)
-        if isinstance(message, types.JSONRPCResponse) and message.id in self._awaited:
-            self._stop_awaiting(delivery := self._awaited[message.id])
+        if not isinstance(message, types.JSONRPCResponse):
+            return
+        if delivery := self._awaited.get(coerce_request_id(message.id)):
+            self._stop_awaiting(delivery)
             if delivery.lingering:
                 loop = asyncio.get_running_loop()
                 loop.run_in_executor(None, delivery.lingering.set_result, None)
+            # Not in a middleware of the client, which would slow every call.
+            message.result = sifted(
+                delivery.method, self._version, message.result, partial(self._leave_out, delivery)
+            )
+
+    def _leave_out(self, delivery: Delivery, name: str, fault: str) -> None:
+        logger.warning("'%s' of the MCP server '%s' is left out: %s", name, self._name, fault)
+        if delivery.method == "tools/list":
+            self.malformed[name] = fault
 
     async def _see_response(self, response: httpx2.Response) -> None:
         """The SDK does not say which status a request was refused with."""
@@ -323,15 +339,6 @@ class Connection:
             self.retire()
             if delivery:
                 delivery.silence.cancel()
-
-    async def _sift(self, message: Any, send: Callable[[Any], Awaitable[Any]]) -> Any:
-        def leave_out(name: str, fault: str) -> None:
-            logger.warning("'%s' of the MCP server '%s' is left out: %s", name, self._name, fault)
-            if message.method == "tools/list":
-                self.malformed[name] = fault
-
-        result = await send(message)
-        return sifted(message.method, message.context.protocol_version, result, leave_out)
 
     async def watch(self, uri: str) -> None:
         """From now on, changes to this resource are announced."""
