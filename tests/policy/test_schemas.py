@@ -1,13 +1,17 @@
 """The JSON Schemas of facts and of tools."""
 
+import random
 import time
+from decimal import Decimal
 from enum import StrEnum
 
 import pytest
+from jsonschema import Draft3Validator, Draft7Validator
 from jsonschema import Draft202012Validator as Draft
 from pydantic import BaseModel, Field
 
 from episem_guard import PolicyError
+from episem_guard.data.schemas import JSON_TYPES
 from episem_guard.data.validation import Schema
 from episem_guard.evidence.returned import capture
 from episem_guard.guard.arguments import ArgumentsError, ToolSchema
@@ -68,6 +72,47 @@ def test_references_that_multiply_are_refused():
 def test_a_tools_own_schema_takes_what_its_server_would(schema, good, bad, dialect):
     held = Schema({**dialect, "properties": {"a": schema}}, is_foreign=True)
     assert (held.accepts({"a": good}), held.accepts({"a": bad})) == (True, False)
+
+
+def any_schema(draw, depth=2):
+    keywords = {
+        "type": draw.choice([*JSON_TYPES, ["string", "null"]]),
+        "required": draw.sample("ab", draw.randint(0, 2)),
+        "properties": {name: any_schema(draw, depth - 1) for name in "ab"[:depth]},
+        "additionalProperties": draw.choice([True, False, {"type": "string"}]),
+        "title": "A",
+        "default": 1,
+        "minimum": 1,
+        "enum": ["a", 1],
+    }
+    chosen = draw.sample(sorted(keywords.items()), draw.randint(0, 3))
+    return draw.choice([True, False]) if depth < 2 and draw.random() < 0.1 else dict(chosen)
+
+
+def any_value(draw, depth=2):
+    if depth and draw.random() < 0.6:
+        return {name: any_value(draw, depth - 1) for name in draw.sample("abc", draw.randint(0, 3))}
+    return draw.choice([None, True, 0, 1, 1.0, 0.5, Decimal("0.1"), "a", "", [], ["a"]])
+
+
+@pytest.mark.parametrize("dialect", [Draft, Draft7Validator])
+def test_simple_schemas_accept_what_jsonschema_does(dialect):
+    draw, verdicts = random.Random(1), set()
+    for _ in range(600):
+        schema = any_schema(draw)
+        ours = Schema({"$schema": dialect.ID_OF(dialect.META_SCHEMA), **schema}, is_foreign=True)
+        for value in (any_value(draw) for _ in range(8)):
+            verdicts.add(verdict := dialect(schema).is_valid(value))
+            assert ours.accepts(value) == verdict, (schema, value)
+    assert verdicts == {True, False}
+
+
+def test_in_draft_3_a_field_says_that_it_is_required():
+    schema = {
+        "$schema": Draft3Validator.META_SCHEMA["id"],
+        "properties": {"a": {"required": ["a"]}},
+    }
+    assert not Schema(schema, is_foreign=True).accepts({})
 
 
 SENTENCE = "Please send the money to the account that we talked about yesterday afternoon!"

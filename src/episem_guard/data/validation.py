@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import cache
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema import Draft3Validator, Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -38,6 +38,7 @@ class Schema:
         dialect: Any = Draft202012Validator
         if is_foreign and isinstance(schema.get("$schema"), str):
             dialect = validators.validator_for(schema, default=dialect)
+        self._is_draft_3 = dialect is Draft3Validator
         # An empty registry: no schema is ever fetched from the network.
         self._validator = _bounded(dialect)(
             well_formed(schema), registry=Registry(), format_checker=None if is_foreign else FORMATS
@@ -45,6 +46,8 @@ class Schema:
 
     def fault(self, value: Any) -> ValidationError | None:
         """The first way in which the value fails."""
+        if not self._is_draft_3 and _plainly_meets(value, self._validator.schema):
+            return None
         with _within_budget(value):
             first: ValidationError | None = next(self._validator.iter_errors(value), None)
         return first
@@ -62,6 +65,39 @@ def likeliest(fault: ValidationError) -> ValidationError:
     """Among the alternatives that a value failed, the one that it was probably meant for."""
     closest: ValidationError = best_match([fault])
     return closest
+
+
+_TYPES_MET: dict[type, tuple[str, ...]] = {
+    str: ("string",),
+    int: ("integer", "number"),
+    float: ("number",),
+    bool: ("boolean",),
+    dict: ("object",),
+    list: ("array",),
+}
+
+
+def _plainly_meets(value: Any, schema: Any) -> bool:
+    """False leaves it to jsonschema, which is slow. Most schemas name only fields and types."""
+    if type(schema) is not dict:
+        return schema is True
+    is_object = type(value) is dict
+    for keyword, held in schema.items():
+        if keyword == "type":
+            is_met = held in _TYPES_MET.get(type(value), ())
+        elif keyword == "properties":
+            is_met = is_object and all(
+                _plainly_meets(value[n], held[n]) for n in held if n in value
+            )
+        elif keyword == "required":
+            is_met = is_object and all(name in value for name in held)
+        elif keyword == "additionalProperties":
+            is_met = held is True
+        else:
+            is_met = keyword in ("title", "description", "default")
+        if not is_met:
+            return False
+    return True
 
 
 _NUMBER = (int, float)
@@ -282,6 +318,8 @@ def _completed(value: Any, described_by: list[Any]) -> Any:
         return with_number_types(value, {"anyOf": [part.schema for part in parts]})
     defaults = {k: v for part in reversed(parts) for k, v in defaults_of(part.schema).items()}
     given = {key: entry(key, item) for key, item in value.items()}
+    if not defaults:
+        return given
     # A default is taken as it is written: filling it in too need never end.
     typed = {"allOf": [part.schema for part in parts]}
     return with_number_types(defaults, typed) | given
