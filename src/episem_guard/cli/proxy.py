@@ -1,5 +1,6 @@
 """`episem-guard proxy`."""
 
+import gc
 import logging
 import math
 import os
@@ -115,6 +116,9 @@ def proxy(
         except (ServerError, JournalError, TypeError, ValueError) as error:
             refuse(printable(str(error)))
         outer.callback(shared.journal.close)
+        # Or the collector would run in every request, and now and then go through all libraries.
+        gc.freeze()
+        gc.set_threshold(2_000)
         try:
             asyncio.run(serve(Setup(shared, servers, timeout, given, thread)))
         except (ServerError, ValueError) as error:

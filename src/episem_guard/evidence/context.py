@@ -46,6 +46,8 @@ def _class_attributes(kind: type) -> list[str]:
 
 
 def _read(value: Any, opaque: list[Any], depth: int, *, is_root: bool = False) -> Any:
+    if depth and type(value) is str:
+        return value
     fields = _fields(value, is_root) if depth else None
     if fields is not None:
         return {str(name): _read(part, opaque, depth - 1) for name, part in fields.items()}

@@ -163,7 +163,10 @@ def _unreadable(error: Exception) -> Returned:
 
 def _field(holder: Any, *names: str) -> Any:
     fields = holder if isinstance(holder, dict) else vars(holder)
-    return next((fields[name] for name in names if fields.get(name) is not None), None)
+    for name in names:
+        if fields.get(name) is not None:
+            return fields[name]
+    return None
 
 
 def _is_instance(value: Any, *class_names: str) -> bool:
