@@ -19,6 +19,7 @@ from episem_guard.evidence.context import read_context
 from episem_guard.guard.questions import open_questions, record_answer
 from episem_guard.guard.settings import Options, set_up
 from episem_guard.hosts.mcp.config import ServerConfig
+from episem_guard.hosts.mcp.listings import sifted
 from episem_guard.hosts.mcp.proxy import Setup
 from episem_guard.hosts.mcp.requester import CALL_ID
 from tests.mcp.clients import PROXY, Person, said, until
@@ -236,6 +237,23 @@ async def test_an_odd_tool_costs_no_other(front, odd, caplog, mode):
         assert "describes it wrongly (inputSchema.type" in await said(client, "tool_broken")
         assert "disabled" in await said(client, "tool_off")
     assert "'tool_broken' of the MCP server 'odd' is left out" in caplog.text
+
+
+@pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28"])
+@pytest.mark.parametrize("execution", [5, {"taskSupport": "never"}])
+def test_a_tool_with_an_odd_field_of_any_protocol_is_left_out(version, execution):
+    good, left_out = {"name": "good", **TOOL}, {}
+    page = {"tools": [good, {"name": "odd", **TOOL, "execution": execution}]}
+    page |= {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+    assert sifted("tools/list", version, page, left_out.__setitem__)["tools"] == [good]
+    assert left_out["odd"].startswith("execution")
+
+
+async def test_a_page_that_is_null_is_empty(front, odd):
+    tools = [{"name": name, **TOOL} for name in ("get_balance", "pay")]
+    odd.set("pages", {"first": {"tools": tools, "nextCursor": "next"}, "next": {"tools": None}})
+    async with front() as client:
+        assert await names(client) == ["get_balance", "pay"]
 
 
 async def test_a_reply_whose_id_is_text_ends_its_request(front, odd):

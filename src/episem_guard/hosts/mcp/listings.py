@@ -13,11 +13,11 @@ logger = logging.getLogger(__name__)
 ListKind = Literal["tools", "prompts", "resources", "resource_templates"]
 
 _MAX_PAGES = 1_000
-_KEYS = {
-    "tools/list": "tools",
-    "prompts/list": "prompts",
-    "resources/list": "resources",
-    "resources/templates/list": "resourceTemplates",
+_LISTS: dict[str, tuple[str, type[types.Result]]] = {
+    "tools/list": ("tools", types.ListToolsResult),
+    "prompts/list": ("prompts", types.ListPromptsResult),
+    "resources/list": ("resources", types.ListResourcesResult),
+    "resources/templates/list": ("resourceTemplates", types.ListResourceTemplatesResult),
 }
 
 
@@ -55,8 +55,13 @@ def sifted(
 
     `leave_out` gets the name of each, and what is wrong with it.
     """
-    key = _KEYS.get(method)
-    if key is None or not isinstance(page.get(key), list) or not _fault(method, version, page):
+    if method not in _LISTS:
+        return page
+    key, _ = _LISTS[method]
+    if page.get(key, ()) is None:
+        # As Go writes an empty list.
+        return page | {key: []}
+    if not isinstance(page.get(key), list) or not _fault(method, version, page):
         return page
     if _fault(method, version, page | {key: []}):
         return page
@@ -79,8 +84,11 @@ def _forms_of(tool: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _fault(method: str, version: str, page: dict[str, Any]) -> str:
+    key, result = _LISTS[method]
     try:
         validate_server_result(method, version, page)
+        # The SDK then holds each entry to the fields of every version.
+        result.model_validate({key: page[key]})
     except ValidationError as error:
         first = error.errors()[0]
         return f"{'.'.join(map(str, first['loc'][2:]))}: {first['msg']}"
