@@ -49,6 +49,16 @@ def test_another_workers_later_read_stands_though_the_clock_jumps_ahead():
         assert run.notes[-1] == "ran"
 
 
+def test_a_question_whose_write_gets_no_reply_is_still_shown():
+    with Run("guard", "sqlite") as run:
+        run.deploy("user confirms")
+        run.call("t", "c1", "pay", {"account": "e", "amount": 10})
+        run.ask("t", fault="reply lost 1")
+        run.speak("t", "Yes")
+        run.call("t", "c2", "pay", {"account": "e", "amount": 10})
+        assert run.notes[-1] == "ran"
+
+
 def test_a_renamed_commit_still_counts_when_the_journal_is_lost():
     with Run("langchain", "memory") as run:
         run.call("t", "c1", "pay", {"account": "c", "amount": 60})

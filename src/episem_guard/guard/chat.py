@@ -162,7 +162,12 @@ def put(shared: Shared, thread: LiveThread, *, caller: str | None = None) -> Ste
         "at": shared.options.now().isoformat(),
         "process": events.this_process(),
     }
-    yield from thread.write([("put", str(body["id"]), body)])
+    asked = [("put", str(body["id"]), body)]
+    try:
+        yield from thread.write(asked)
+    except Exception:
+        # It may have been written. Unless the user is shown it, a stray yes would answer it.
+        yield from thread.write(asked)
     return Put(str(body["id"]), text)
 
 
