@@ -406,7 +406,10 @@ class Run(ExitStack):
             ids, model = self.workers.ids, self.model
             if turn[0]["id"] not in ids:
                 ids |= {call["id"]: f"y{len(ids) + at}" for at, call in enumerate(turn)}
-                self._new([(thread, ids[c["id"]], "pay", c["args"]) for c in turn], caller)
+                new = self._new([(thread, ids[c["id"]], "pay", c["args"]) for c in turn], caller)
+                for call, made in zip(new, turn, strict=False):
+                    # A deploy may have renamed the tool since the user was asked.
+                    call.name = made["name"]
             self._expect(filter(None, (model.calls.get(ids[call["id"]]) for call in turn)))
 
     def _judge(self, owed, fault):

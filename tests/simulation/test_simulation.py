@@ -59,6 +59,15 @@ def test_a_question_whose_write_gets_no_reply_is_still_shown():
         assert run.notes[-1] == "ran"
 
 
+def test_a_yes_does_not_carry_over_to_a_renamed_commit():
+    with Run("langchain", "sqlite") as run:
+        run.deploy("user confirms")
+        run.call("t", "c1", "pay", {"account": "f", "amount": 15})
+        run.deploy("pay renamed")
+        run.speak("t", "Yes")
+        assert run.notes[-1] == "withheld"
+
+
 def test_a_renamed_commit_still_counts_when_the_journal_is_lost():
     with Run("langchain", "memory") as run:
         run.call("t", "c1", "pay", {"account": "c", "amount": 60})
