@@ -39,6 +39,25 @@ def test_a_callers_own_edit_stays_refused_once_its_question_is_pruned():
         assert run.model.world["balance f"] == 135
 
 
+@pytest.mark.parametrize("host", ["guard", "langchain"])
+@pytest.mark.parametrize("had_a_caller", [False, True])
+@pytest.mark.parametrize("answer", [75, "reject"])
+def test_a_pruned_answer_is_asked_for_again_whoever_the_caller_is_now(host, had_a_caller, answer):
+    with Run(host, "sqlite") as run:
+        if had_a_caller:
+            run.deploy("caller")
+        run.call("t", "c", "pay", {"account": "f", "amount": 65})
+        run.look()
+        run.review("c", answer)
+        run.deploy("caller")
+        run.deploy("confirm")
+        run.prune()
+        run.retry("c")
+        assert run.notes[-1] == "paused"
+        run.answer("c", "approve")
+        assert run.notes[-1] == "ran"
+
+
 def test_another_workers_later_read_stands_though_the_clock_jumps_ahead():
     with Run("langchain", "sqlite") as run:
         run.call("t", "c1", "read_note", {}, worker=2)

@@ -135,7 +135,7 @@ def review(attempt: Attempt) -> Steps[Review]:
     invocation = next(filter(None, shown), invocation)
     if frozen(plainly(invocation.given)) == frozen(plainly(attempt.invocation.given)):
         invocation = attempt.invocation
-    is_in_doubt = bool(own) and own[-1].question is None and _lost_answer(own)
+    is_in_doubt = _may_have_lost_an_answer(attempt, own, former)
     return Review(invocation, own, usable, None, waiting, note, edit, is_in_doubt)
 
 
@@ -167,8 +167,14 @@ def _ids_for_any_caller(host: Host, tool: str) -> list[str]:
     return ids
 
 
-def _lost_answer(own: Sequence[Exchange]) -> bool:
-    return any(each.is_ended and each.ruling is None for each in own)
+def _may_have_lost_an_answer(attempt: Attempt, own: list[Exchange], former: list[Exchange]) -> bool:
+    if own and own[-1].question:
+        return False
+    if any(each.is_ended and each.ruling is None for each in (*own, *former)):
+        return True
+    # Once a question is gone, so is its caller, without whom its id cannot be made.
+    was_asked = attempt.host.thread.get("reviewed", attempt.host.run_keys[0])
+    return was_asked is not None and not any(each.question for each in former)
 
 
 def id_for(attempt: Attempt, run_key: str, number: int) -> str:
@@ -478,6 +484,8 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
         )
         return question
     replaced = [e for e in (*review.own, *review.usable) if e.question and e.question.by == by]
+    if by == "reviewer" and attempt.caller is not None:
+        yield from thread.write([("reviewed", host.run_keys[0], {})])
     yield from thread.write([("asked", question.id, body_of(question))])
     yield from withdraw(attempt, replaced)
     return question
