@@ -58,6 +58,17 @@ def test_a_pruned_answer_is_asked_for_again_whoever_the_caller_is_now(host, had_
         assert run.notes[-1] == "ran"
 
 
+def test_a_refusal_counts_at_once_in_a_fork_of_the_thread():
+    with Run("langchain", "sqlite") as run:
+        run.call("t", "c1", "pay", {"account": "c", "amount": 65})
+        run.clock(2)
+        run.answer("c1", "approve")
+        run.call("t", "c2", "pay", {"account": "c", "amount": 10})
+        run.retry("c1")
+        run.answer("c1", "reject")
+        assert run.notes[-1] == "withheld"
+
+
 def test_another_workers_later_read_stands_though_the_clock_jumps_ahead():
     with Run("langchain", "sqlite") as run:
         run.call("t", "c1", "read_note", {}, worker=2)

@@ -211,13 +211,15 @@ def _take_answers(
     last = own[-1] if own else None
     question = last.question if last else None
     rulings, note = [], ""
-    for answer in given[question.answers_before if question else 0 :]:
+    for number, answer in enumerate(given):
+        # A fork of the thread counts its answers anew, so a refusal binds wherever it stands.
+        is_new = question is None or number >= question.answers_before
         try:
             ruling = understand(answer, attempt.tool, attempt.rules.spec.sensitive, attempt.now())
             ruling = answering(question, ruling) if question else binding(attempt.sent, ruling)
             if ruling.decision == "reject":
                 rulings.append(ruling)
-            elif question is None or ruling.question_id in (None, question.id):
+            elif question is None or (is_new and ruling.question_id in (None, question.id)):
                 if question is not None:
                     require_four_eyes(question, ruling)
                 else:
@@ -225,7 +227,7 @@ def _take_answers(
                     refuse_the_caller(attempt.caller, ruling)
                 rulings.append(ruling)
         except AnswerError as error:
-            note = messages.not_taken(str(error))
+            note = messages.not_taken(str(error)) if is_new else note
     events = []
     edit = next((each for each in rulings[::-1] if each.decision == "edit"), None)
     if last and question and not last.is_ended and rulings:
