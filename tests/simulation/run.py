@@ -124,6 +124,7 @@ class Run(ExitStack):
         self._proposed, self._has_stepped = {}, False
         self._inbox, self._answered, self._question_ids = {}, set(), {}
         self._forked, self._abandoned, self._disturbed, self._heard = (set() for _ in range(4))
+        self._resumed, self._miscounted = set(), set()
 
     def __enter__(self):
         release = shop.FIRST_RELEASE - (_NOT_REMOTE if HOSTS[self.host].is_remote else set())
@@ -266,6 +267,7 @@ class Run(ExitStack):
             if self.workers.would_fork(call):
                 self.model.fork(call.thread)
                 self._forked.add(call.thread)
+                self._miscounted |= self._resumed & set(self._turn_of(call))
             self._send(self._turn_of(call) * (1 + twice), worker, fault)
 
     # The reviewers
@@ -290,7 +292,10 @@ class Run(ExitStack):
             model.edit_comes_second(call, question, edited)
         calls = self._turn_of(call) * (1 + (twice and bool(question_id)))
         struck = self._send(calls, worker, fault, {call_id: given})
+        self._resumed.add(call)
         is_cut_off = struck.has_struck and struck.kind in faults.OF_JOURNAL
+        # A fork drops the answers that a call was resumed with, and the next may pass for one.
+        is_cut_off |= call in self._miscounted and kind != "reject"
         if answer and (is_cut_off or call.name != model.name_of(call.tool)):
             if is_first:
                 model.answer_may_be_lost(answer)
@@ -388,7 +393,11 @@ class Run(ExitStack):
         is_cut_off = fault.has_struck and fault.kind in faults.OF_JOURNAL
         for thread, questions in asked.items():
             made = [c for c in calls if c.thread == thread and self.workers.was_made(c)]
-            if not made or (is_cut_off and not any(c.id in self.workers.replies for c in made)):
+            # Only an agent's messages show a call that the journal has missed.
+            is_shown = self.workers.resumes_turns and any(
+                c.id in self.workers.replies for c in made
+            )
+            if not made or (is_cut_off and not is_shown):
                 self.model.question_may_stand(thread, questions)
         self._judge(self._owed, self._end_fault(worker, fault))
         return fault
