@@ -377,6 +377,8 @@ class Model:
 
     def answer_may_be_lost(self, answer):
         answer.sure, answer.call.maybe_open = False, answer.question
+        if answer.call.question:
+            answer.call.question.hours += answer.question.hours
         if answer.decision != "approve":
             answer.call.is_rejected = answer.call.needs_approval = False
 
