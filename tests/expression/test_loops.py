@@ -21,6 +21,13 @@ from tests.expression.support import UNKNOWN, value
 @pytest.mark.parametrize(
     ("text", "reply", "expected"),
     [
+        ("x().all(i, v, false)", [], True),
+        ("x().exists(i, v, true)", [], False),
+        ("x().existsOne(i, v, true)", [], False),
+        ("x().transformList(i, v, v)", [], []),
+        ("x().transformMap(i, v, v)", [], {}),
+        ("x().all(k, v, false)", {}, UNKNOWN),
+        ("x().exists(k, v, true)", {}, UNKNOWN),
         ("x().all(i, v, v > i)", [1, 2], True),
         ("x().all(i, v, v > i)", [1, None], UNKNOWN),
         ("x().all(i, v, v > i)", [None, 1], False),

@@ -80,16 +80,11 @@ def compile_node(node: Node, names: Names) -> Program:
 def _compile(node: Node, names: Names) -> Program:
     match node.kind:
         case "constant":
-            return partial(_constant, node.value)
+            return _constant(node.value)
         case "name":
             return _name(node.name, names)
         case "select":
-            holder, name, select = (
-                _compile(node.children[0], names),
-                node.name,
-                operators.select,
-            )
-            return lambda frame: select(holder(frame), name)
+            return _select(_compile(node.children[0], names), node.name)
         case "has":
             test = partial(operators.has, field=node.name)
             return _strict(test, [_compile(node.children[0], names)])
@@ -100,8 +95,17 @@ def _compile(node: Node, names: Names) -> Program:
     return _call(node, names)
 
 
-def _constant(value: Any, frame: Frame) -> Any:
-    return value
+def _constant(value: Any) -> Program:
+    return lambda frame: value
+
+
+def _select(of: Program, name: str) -> Program:
+    def select(frame: Frame) -> Any:
+        holder = of(frame)
+        value = holder.get(name) if isinstance(holder, dict) else None
+        return operators.select(holder, name) if value is None else value
+
+    return select
 
 
 def _name(name: str, names: Names) -> Program:
@@ -120,7 +124,7 @@ def _name(name: str, names: Names) -> Program:
         return itemgetter(name)
     if name not in TYPES:
         raise ExpressionError(f"'{name}' is not a value")
-    return partial(_constant, TYPES[name])
+    return _constant(TYPES[name])
 
 
 def _strict(apply: Callable[..., Any], operands: list[Program]) -> Program:
@@ -168,7 +172,7 @@ def _call(node: Node, names: Names) -> Program:
         value = apply(node.children[0].value)
         if type(value) is Unknown:
             raise ExpressionError(f"this is not a valid {name}; write {_TIME_EXAMPLES[name]}")
-        return partial(_constant, value)
+        return _constant(value)
     is_literal_pattern = (
         name in ("matches", "regex.extractAll") and node.children[-1].kind == "constant"
     )
@@ -240,8 +244,8 @@ def _or_else(optional: Program, fallback: Program, name: str, frame: Frame) -> A
 
 
 def as_subject(fact: str, types: tuple[str, ...], values: list[Any]) -> Need | Unknown:
-    for position, (value, expected) in enumerate(zip(values, types, strict=True)):
-        if type(value) is _SUBJECT_TYPES[expected]:
+    for position, expected in enumerate(types):
+        if type(value := values[position]) is _SUBJECT_TYPES[expected]:
             continue
         if expected != "integer" or (whole := numbers.whole(value)) is None:
             return unknown_among(values) or mismatch(f"{fact}({', '.join(types)})", *values)

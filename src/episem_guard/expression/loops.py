@@ -73,6 +73,8 @@ def compile_loop(
             return mismatch("a loop", holder)
         if exhausted := spend(len(holder), frame):
             return exhausted
+        if not holder and type(holder) is list and yields in ("all", "exists", "list"):
+            return [] if yields == "list" else yields == "all"
         items = _items(holder, in_pairs)
         doubts = [unseen] if (unseen := other_keys(holder)) else []
         if test and yields in ("all", "exists"):
