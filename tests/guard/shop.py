@@ -60,8 +60,8 @@ class Shop:
     def wait(self, **period):
         self.now = (self.now or datetime.now(UTC)) + timedelta(**period)
 
-    def prune(self):
-        self._drop("prune", "--before", datetime.now(UTC).isoformat())
+    def prune(self, before=None):
+        self._drop("prune", "--before", (before or datetime.now(UTC)).isoformat())
 
     def erase(self):
         self._drop("erase", "--thread", "t")

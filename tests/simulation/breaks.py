@@ -29,6 +29,10 @@ BREAKS = {
         "review",
         seed=34,
     ),
+    "new-id-escapes-a-lost-answer": Break(
+        [("guard.asking:review", "or bool(doubts)", "")],
+        "review",
+    ),
     "pruning-changes-the-first-claim": Break(
         [
             ("guard.chat:_keep_words", "firsts.items()", "()"),

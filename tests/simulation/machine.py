@@ -159,6 +159,12 @@ class Agent:
         run.review(call.id, *decisions, **by, worker=self.worker())
         if self.chance(0.5):
             run.retry(call.id, **options)
+        elif self.chance(0.5):
+            # The answer lies in the inbox until the model makes the call anew.
+            self.pick(self.operate, self.deploy)()
+            self.deploy()
+            sent = {name: call.args[name] for name in ("account", "amount")}
+            run.call(*self.new_call(("pay", sent), call.thread), **options)
 
     def retry(self, fault=None):
         calls = list(self.run.model.calls.values())

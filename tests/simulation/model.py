@@ -73,6 +73,8 @@ class Answer:
     sure: bool
     is_usable: bool
     """It came in time, and no run has spent it."""
+    is_unheard: bool = False
+    """It was left in the inbox, and no call like its own has been made since."""
 
 
 @dataclass(eq=False)
@@ -96,6 +98,7 @@ class Call:
     """The one that is open, as far as the application knows."""
     maybe_open: Question | None = None
     """One whose answer may not have arrived."""
+    has_paused: bool = False
     may_have_paused: bool = False
     """It met a fault while it needed somebody, so it may have a question that nobody saw."""
     is_rejected: bool = False
@@ -142,6 +145,8 @@ class Thread:
     lacks_words: bool = False
     lacks_reads: bool = False
     lacks_commits: bool = False
+    lost_questions: list = field(default_factory=list)
+    """The arguments of calls whose question may be gone, or be about a caller who is."""
 
     def perishable(self):
         """What a commit can make stale, and the guard cannot read again."""
@@ -196,6 +201,7 @@ class Model:
         is_covered = all(self._covering(call, args, by, True) for by in self._people(call, args))
         is_open = call.question and not any(a.question is call.question for a in self._about(call))
         is_unsure = call.may_have_paused or any(not a.sure for a in self._about(call) if a.call)
+        is_unsure |= self.may_be_doubted(call) and not self._covering(call, args, "reviewer", True)
         return {"ran"} if is_covered and not is_open and not is_unsure else {"ran", "paused"}
 
     def name_of(self, tool):
@@ -305,8 +311,24 @@ class Model:
         if call.tool == "pay" and "user confirms" in self.release:
             yield "user"
         is_large = call.tool == "pay" and "confirm" in self.release and args["amount"] > LARGE
-        if is_large or (call.needs_approval and args == call.args):
+        is_objected_to = call.needs_approval or any(
+            each.is_unheard and (each.call.name, each.call.args) == (call.name, call.args)
+            for each in self._about(call, "reject", "edit")
+        )
+        if is_large or (is_objected_to and args == call.args):
             yield "reviewer"
+
+    def may_be_doubted(self, call):
+        return call.tool == "pay" and call.args in self.threads[call.thread].lost_questions
+
+    def _questions_may_be_lost(self, thread_id):
+        for call in self.calls.values():
+            if call.thread == thread_id and (call.has_paused or call.may_have_paused):
+                self.threads[thread_id].lost_questions += [call.args, *self.forms_of(call)]
+
+    def answers_may_be_heard(self, call):
+        for each in self._about(call):
+            each.is_unheard = False
 
     def _about(self, call, *decisions):
         """The answers about this call, or about one like it."""
@@ -356,7 +378,7 @@ class Model:
             new.step, new.sure = old.step, old.sure
         if call.maybe_open:
             new.hours += call.maybe_open.hours
-        call.question, call.maybe_open = new, None
+        call.question, call.maybe_open, call.has_paused = new, None, True
 
     def person_answers(self, thread_id, call, question, decision, edited=None):
         is_usable = decision != "reject" and question.is_in_time(self.hour, surely=False)
@@ -370,8 +392,11 @@ class Model:
         return answer
 
     def edit_comes_second(self, call, question, edited):
-        """A used answer is blanked for its secrets. An edit then binds, and approves nothing."""
+        """The call is asked about again, unless the first answer was used and blanked for its
+        secrets. The edit then binds, and approves nothing."""
         answers = self.threads[call.thread].answers
+        for each in answers:
+            each.sure &= each.question is not question or each.args == edited
         if any(each.question is question and not each.is_usable for each in answers):
             answers.append(Answer(question, "edit", edited, call, self.step, False, False))
 
@@ -522,6 +547,8 @@ class Model:
             for thread_id in self.threads:
                 for each in self._asking(thread_id):
                     each.sure = False
+                if "caller" in changed:
+                    self._questions_may_be_lost(thread_id)
 
     def accept_rename(self):
         self.knows_renames = True
@@ -558,6 +585,7 @@ class Model:
             each.sure &= each.step >= before
         for each in self._asking(thread_id):
             each.sure = False
+        self._questions_may_be_lost(thread_id)
         for call in calls:
             call.is_rejected &= call.is_settled
             call.may_have_begun |= call.met_fault
@@ -577,6 +605,8 @@ class Model:
             self.erase(thread_id)
             thread.lacks_commits = thread.lacks_words = thread.lacks_reads = True
             thread.orders_shown.clear()
+            for each in thread.answers:
+                each.is_unheard = False
         for each in self.payments:
             each.is_journalled = False
         self.calls.clear()

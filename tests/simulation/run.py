@@ -345,7 +345,7 @@ class Run(ExitStack):
             kind, edited, _ = _answer(call, decision, by)
             # It may have expired, and been asked anew, since it was listed.
             question.sure &= question is call.question
-            self.model.person_answers(call.thread, call, question, kind, edited)
+            self.model.person_answers(call.thread, call, question, kind, edited).is_unheard = True
             self._answered.add(call)
         self.notes[-1] = f"took {taken}"
 
@@ -435,6 +435,7 @@ class Run(ExitStack):
             judge = self._judge_read if call.tool in READS else self._judge_commit
             ends.append(end := judge(call, replies, is_faulty))
             self.tally[end] += 1
+            model.answers_may_be_heard(call)
             # An agent that is resumed after a fault may be past the call.
             is_awaited = is_alone and not (workers.resumes_turns and call in self._disturbed)
             if owed[call] and not is_faulty and (end != "no reply" or is_awaited):
@@ -508,6 +509,7 @@ class Run(ExitStack):
         if payee is None:
             # Only a call whose answer was lost is asked about with no `confirm` to word it.
             is_lost = any(each.call and not each.sure for each in self._answers_in(call))
+            is_lost |= self.model.may_be_doubted(call)
             self._require(is_lost, f"a question lacks its text: {call.id}, {reply.text}")
         self.model.call_pauses(call, by, args, payee)
         self._question_ids[call] = reply.question_id

@@ -42,7 +42,8 @@ def test_a_callers_own_edit_stays_refused_once_its_question_is_pruned():
 @pytest.mark.parametrize("host", ["guard", "langchain"])
 @pytest.mark.parametrize("had_a_caller", [False, True])
 @pytest.mark.parametrize("answer", [75, "reject"])
-def test_a_pruned_answer_is_asked_for_again_whoever_the_caller_is_now(host, had_a_caller, answer):
+@pytest.mark.parametrize("again", ["c", "d"])
+def test_a_pruned_answer_is_asked_for_again_whoever_calls(host, had_a_caller, answer, again):
     with Run(host, "sqlite") as run:
         if had_a_caller:
             run.deploy("caller")
@@ -52,9 +53,12 @@ def test_a_pruned_answer_is_asked_for_again_whoever_the_caller_is_now(host, had_
         run.deploy("caller")
         run.deploy("confirm")
         run.prune()
-        run.retry("c")
+        if again == "c":
+            run.retry("c")
+        else:
+            run.call("t", again, "pay", {"account": "f", "amount": 65})
         assert run.notes[-1] == "paused"
-        run.answer("c", "approve")
+        run.answer(again, "approve")
         assert run.notes[-1] == "ran"
 
 

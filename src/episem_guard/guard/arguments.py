@@ -8,13 +8,22 @@ from typing import Any
 from jsonschema import ValidationError
 
 from episem_guard.data.validation import Schema, UncheckableError, defaults_of, likeliest
-from episem_guard.data.values import leaves, plain_arguments
+from episem_guard.data.values import frozen, leaves, plain_arguments, with_leaves
 from episem_guard.evidence.returned import STRUCTURED, Problem, Returned
 from episem_guard.guard.invocation import Parameters
 
 
 class ArgumentsError(ValueError):
     """The tool would not take these arguments as they are. The message quotes none of them."""
+
+
+def in_whole_numbers(args: Mapping[str, Any]) -> Any:
+    """60.0 is 60."""
+    return with_leaves(dict(args), lambda v: int(v) if type(v) is float and v.is_integer() else v)
+
+
+def without_defaults(args: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in args.items() if k not in defaults or frozen(v) != frozen(defaults[k])}
 
 
 def parameters_of(schema: Mapping[str, Any]) -> Parameters:

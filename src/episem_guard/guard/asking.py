@@ -4,11 +4,10 @@ An approval covers one tool, its exact arguments and the exact question, for one
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import count, takewhile
+from datetime import datetime
 from secrets import token_hex
 from typing import Any, Literal, NamedTuple
 
@@ -17,7 +16,7 @@ from episem_guard.evidence.decision import Judgement
 from episem_guard.evidence.events import NewEvent, key_of, this_process
 from episem_guard.evidence.records import Confirmation, Decision, MissingFact
 from episem_guard.expression.flow import fields_read
-from episem_guard.guard import chat, messages
+from episem_guard.guard import chat, messages, stubs
 from episem_guard.guard.attempt import Attempt
 from episem_guard.guard.edited import may_be_misread
 from episem_guard.guard.effects import Steps
@@ -56,6 +55,9 @@ class Exchange(NamedTuple):
     is_ended: bool
     """It has had an answer, or was withdrawn."""
 
+    def is_open(self, now: datetime) -> bool:
+        return not (self.is_ended or self.question is None or self.question.is_expired(now))
+
     def approval(self, args: dict[str, Any]) -> Approval:
         """For a receipt. `args` stands in for those of a question that is gone."""
         question, ruling = self.question, self.ruling
@@ -92,7 +94,9 @@ class Review:
     edit: Exchange | None = None
     """What gave it other arguments."""
     is_in_doubt: bool = False
-    """It had an answer whose record is gone, and which may have been a refusal."""
+    """A reviewer may have objected to it, so one must approve it whatever the policy says."""
+    lost: Sequence[Exchange] = ()
+    """The questions about it or an equal call that are gone. Its run ends the doubt about them."""
 
     @property
     def is_edited(self) -> bool:
@@ -106,13 +110,12 @@ def review(attempt: Attempt) -> Steps[Review]:
     if not given and not thread.log.of("asked", "put"):
         return Review(attempt.invocation)
     own = list(own_questions(attempt))
-    own, refusals, note = yield from _take_answers(attempt, own, given)
+    own, refusals, note, is_disputed = yield from _take_answers(attempt, own, given)
     spent = chat.spent_answers(thread.log)
     others = [each for each in _equal_calls(attempt, own) if each.id not in spent]
 
     # A refusal or an edit binds, even without its question, and whoever the caller has become.
-    names = _ids_for_any_caller(host, attempt.tool)
-    former = list(filter(None, (_exchange(attempt, name) for name in names)))
+    former = _exchanges(attempt, stubs.of_this_call(host))
     answered = [each for each in (*own, *refusals, *others, *former) if each.ruling]
     if rejection := next((e for e in answered if e.ruling and e.ruling.decision == "reject"), None):
         return Review(attempt.invocation, own, rejection=rejection)
@@ -123,27 +126,33 @@ def review(attempt: Attempt) -> Steps[Review]:
     now = attempt.now()
     current = [each for each in (*others, *own) if each.id not in spent]
     usable = [*filter(_is_in_time, current), *agreed_to(attempt, invocation)]
-    waiting = next(
-        (
-            e.question
-            for e in current[::-1]
-            if e.question and not e.is_ended and not e.question.is_expired(now)
-        ),
-        None,
-    )
+    if is_disputed:
+        usable = [each for each in usable if each.question and each.question.by == "user"]
+    waiting = next((each.question for each in current[::-1] if each.is_open(now)), None)
     shown = (_as_in(each.question, invocation) for each in usable[::-1] if each.question)
     invocation = next(filter(None, shown), invocation)
     if frozen(plainly(invocation.given)) == frozen(plainly(attempt.invocation.given)):
         invocation = attempt.invocation
-    is_in_doubt = _may_have_lost_an_answer(attempt, own, former)
-    return Review(invocation, own, usable, None, waiting, note, edit, is_in_doubt)
+
+    # What cannot be told to be this caller's, or cannot be read, does not bind. It raises a doubt.
+    heeded = spent | {each.id for each in (*own, *others, *former) if each.question}
+    alike = (name for name in stubs.of_equal_calls(host, attempt.sent) if name not in heeded)
+    doubts = list(filter(_may_object, _exchanges(attempt, alike)))
+    is_in_doubt = (
+        is_disputed
+        or bool(doubts)
+        or _may_have_lost_an_answer(own, former)
+        or any(e.is_open(now) and e.question and e.question.by == "reviewer" for e in former)
+    )
+    lost = [Exchange(each.id, None, None, True) for each in doubts if each.question is None]
+    return Review(invocation, own, usable, None, waiting, note, edit, is_in_doubt, lost)
 
 
 def objection(host: Host, call: Invocation) -> Steps[Ruling | None]:
     """Find the refusal or edit of a call that was paused while its tool was still a commit."""
     thread, tool = host.thread, call.tool
     yield from thread.refresh()
-    ids = _ids_for_any_caller(host, tool)
+    ids = stubs.of_this_call(host)
     if not ids and not thread.get("question", f"{host.run_keys[0]}:{tool}"):
         return None
     rulings = [ruling_in(thread.get("answered", name)) for name in ids]
@@ -157,33 +166,24 @@ def objection(host: Host, call: Invocation) -> Steps[Ruling | None]:
     return next((each for each in bound if each.decision == "reject"), latest)
 
 
-def _ids_for_any_caller(host: Host, tool: str) -> list[str]:
-    """The call's questions. A deploy may have changed `caller`, or a resume may lack a context."""
-    callers = [(event.body or {}).get("caller") for event in host.thread.log.of("asked")]
-    ids: list[str] = []
-    for caller in dict.fromkeys([*callers, None, host.caller]):
-        names = (_id_of(host.run_keys[0], tool, caller, number) for number in count())
-        ids += takewhile(partial(host.thread.get, "asked"), names)
-    return ids
+def _may_have_lost_an_answer(own: list[Exchange], former: list[Exchange]) -> bool:
+    """Whether the call itself had one. A question that was put since then has made up for that."""
+    is_asked_again = bool(own) and own[-1].question is not None
+    return not is_asked_again and any(e.is_ended and e.ruling is None for e in (*own, *former))
 
 
-def _may_have_lost_an_answer(attempt: Attempt, own: list[Exchange], former: list[Exchange]) -> bool:
-    if own and own[-1].question:
-        return False
-    if any(each.is_ended and each.ruling is None for each in (*own, *former)):
-        return True
-    # Once a question is gone, so is its caller, without whom its id cannot be made.
-    was_asked = attempt.host.thread.get("reviewed", attempt.host.run_keys[0])
-    return was_asked is not None and not any(each.question for each in former)
+def _may_object(exchange: Exchange) -> bool:
+    is_refusal = exchange.ruling is not None and exchange.ruling.decision == "reject"
+    return is_refusal or exchange.question is None or _edit_in(exchange) is not None
 
 
 def id_for(attempt: Attempt, run_key: str, number: int) -> str:
-    return _id_of(run_key, attempt.tool, attempt.caller, number)
+    """Computed from the call, so that two workers ask one question."""
+    return key_of(run_key, attempt.tool, attempt.caller, number)[:16]
 
 
-def _id_of(run_key: str, tool: str, caller: str | None, number: int) -> str:
-    """Computed from the call, so that even a blank event shows that the call was asked about."""
-    return key_of(run_key, tool, caller, number)[:16]
+def _exchanges(attempt: Attempt, ids: Iterable[str]) -> list[Exchange]:
+    return list(filter(None, (_exchange(attempt, name) for name in ids)))
 
 
 def _exchange(attempt: Attempt, question_id: str) -> Exchange | None:
@@ -206,8 +206,11 @@ def own_questions(attempt: Attempt) -> Iterator[Exchange]:
 
 def _take_answers(
     attempt: Attempt, own: list[Exchange], given: Sequence[Any]
-) -> Steps[tuple[list[Exchange], list[Exchange], str]]:
-    """Log what came with the call. Gives its questions, any refusals, and why an answer failed."""
+) -> Steps[tuple[list[Exchange], list[Exchange], str, bool]]:
+    """Log what came with the call.
+
+    Gives its questions, any refusals, why an answer failed, and whether an edit came too late.
+    """
     last = own[-1] if own else None
     question = last.question if last else None
     rulings, note = [], ""
@@ -234,14 +237,22 @@ def _take_answers(
         events = [ending(question.id, rulings[0])]
     elif question is None and edit and not (last and _edit_in(last) == (edit.edited_args,)):
         name = id_for(attempt, attempt.host.run_keys[0], len(own))
-        events = [ending(name, edit), ("asked", name, {})]
+        events = [*stubs.leave(attempt, name), ending(name, edit), ("asked", name, {})]
     if events:
         yield from attempt.host.thread.write(events)
         yield from attempt.host.thread.refresh()
         own = list(own_questions(attempt))
     name = question.id if question else ""
     refusals = [Exchange(name, question, r, True) for r in rulings if r.decision == "reject"]
-    return own, refusals, note
+    first = next((each.ruling for each in own if each.id == name), None)
+    if edit and first and frozen(first.edited_args) != frozen(edit.edited_args):
+        return (
+            own,
+            refusals,
+            messages.not_taken("the question had ended before this edit came"),
+            True,
+        )
+    return own, refusals, note, False
 
 
 def _equal_calls(attempt: Attempt, own: Sequence[Exchange]) -> Iterator[Exchange]:
@@ -447,6 +458,7 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
         description = messages.for_reviewer(thread.rulebook, attempt.rules, decision, texts)
         # A client may make the call anew to bring its answer, and must then get the same form.
         if not host.elicits:
+            description += messages.MAY_BE_REFUSED * review.is_in_doubt
             description += _about_equal_calls(attempt, review)
     sent, given = plainly(attempt.sent.given), plainly(attempt.invocation.given)
     names_only = inputs.history and {tool: [] for tool in inputs.history}
@@ -486,8 +498,7 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
         )
         return question
     replaced = [e for e in (*review.own, *review.usable) if e.question and e.question.by == by]
-    if by == "reviewer" and attempt.caller is not None:
-        yield from thread.write([("reviewed", host.run_keys[0], {})])
+    yield from thread.write(stubs.leave(attempt, question.id, for_equal_calls=by == "reviewer"))
     yield from thread.write([("asked", question.id, body_of(question))])
     yield from withdraw(attempt, replaced)
     return question
@@ -509,12 +520,11 @@ def _about_equal_calls(attempt: Attempt, review: Review) -> str:
     asked = (event.body for event in log.of("asked") if event.body)
     alike = [b["id"] for b in asked if (b["tool"], b["by"]) == (attempt.tool, "reviewer")]
     spent, note = chat.spent_answers(log), ""
-    for each in filter(None, (_exchange(attempt, name) for name in dict.fromkeys([*alike, *own]))):
+    for each in _exchanges(attempt, dict.fromkeys([*alike, *own])):
         question, ruling = each.question, each.ruling
         if question and (question.by != "reviewer" or not _as_in(question, attempt.invocation)):
             continue
-        is_open = question and not each.is_ended and not question.is_expired(attempt.now())
-        if is_open and each.id not in own:
+        if each.is_open(attempt.now()) and each.id not in own:
             return messages.also_asked(each.id)
         if ruling and ruling.decision == "approve" and each.id in spent:
             note = messages.approved_before(each.id)

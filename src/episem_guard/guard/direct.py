@@ -10,10 +10,11 @@ from typing import Any
 from uuid import uuid4
 
 from episem_guard.data.spelling import hint
-from episem_guard.data.values import UnreadableError, frozen, plain, plain_arguments, with_leaves
+from episem_guard.data.values import UnreadableError, frozen, plain, plain_arguments
 from episem_guard.evidence.events import key_of
 from episem_guard.evidence.secrets import Storable
 from episem_guard.guard import messages
+from episem_guard.guard.arguments import in_whole_numbers, without_defaults
 from episem_guard.guard.asking import objection
 from episem_guard.guard.attempt import argument_problem
 from episem_guard.guard.calls import admit, arrive
@@ -156,7 +157,7 @@ class DirectHost(Host):
 def _storable(shared: Shared, call: Invocation, dropped: list[str] | None = None) -> Storable:
     versions = []
     with suppress(Exception):
-        versions.append(_whole(plain_arguments(call.given)))
+        versions.append(in_whole_numbers(plain_arguments(call.given)))
         try:
             versions.append(call.args())
         except Exception:
@@ -170,16 +171,11 @@ def _spellings(shared: Shared, invocation: Invocation, earlier: list[list[str]])
     It may have left out a default or spelt it out, and its policy may have had other secrets.
     """
     try:
-        sent = _whole(plain_arguments(invocation.given))
-        defaults = _whole(dict(invocation.parameters.defaults))
+        sent = in_whole_numbers(plain_arguments(invocation.given))
+        defaults = in_whole_numbers(invocation.parameters.defaults)
     except UnreadableError:
         return [None]
-    bare = {k: v for k, v in sent.items() if k not in defaults or frozen(v) != frozen(defaults[k])}
+    bare = without_defaults(sent, defaults)
     policies = [_storable(shared, invocation, dropped) for dropped in (None, [], *earlier)]
     forms = (each.args(args) for args in (sent, bare, defaults | sent) for each in policies)
     return list({frozen(form): form for form in forms}.values())
-
-
-def _whole(args: dict[str, Any]) -> Any:
-    """60.0 is 60."""
-    return with_leaves(args, lambda v: int(v) if type(v) is float and v.is_integer() else v)

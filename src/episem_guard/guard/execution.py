@@ -89,7 +89,8 @@ def record_bypass(attempt: Attempt) -> Steps[Outcome]:
 def _intent(attempt: Attempt, judgement: Judgement, answers: Sequence[Exchange]) -> Entry:
     """The receipt as it stands while the tool runs, with all that the run uses up."""
     thread, rulebook = attempt.host.thread, attempt.host.shared.rulebook
-    entry = attempt.entry(judgement, "in_doubt", [each.approval(attempt.args) for each in answers])
+    approvals = [each.approval(attempt.args) for each in answers if each.ruling]
+    entry = attempt.entry(judgement, "in_doubt", approvals)
     changed = rulebook.facts if entry.changes is None else [name for name, _ in entry.changes]
     is_logged = any(_is_in_the_log(rulebook.facts[name]) for name in changed)
     events: list[NewEvent] = []

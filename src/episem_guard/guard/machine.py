@@ -170,7 +170,7 @@ def evaluate(state: State) -> Steps[Next]:
         ):
             return then("withhold")
     answers, next_person = asking.settle(attempt, review, decision)
-    return then("ask", next_person) if next_person else then("act", answers)
+    return then("ask", next_person) if next_person else then("act", [*answers, *review.lost])
 
 
 def query(state: State) -> Steps[Next]:

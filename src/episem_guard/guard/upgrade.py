@@ -5,6 +5,7 @@ it in place once it was answered. Only the call's key can find it.
 """
 
 from episem_guard.evidence.records import Confirmation
+from episem_guard.guard import stubs
 from episem_guard.guard.asking import id_for, own_questions, plainly, secrets_in
 from episem_guard.guard.attempt import Attempt
 from episem_guard.guard.effects import Steps
@@ -44,6 +45,7 @@ def upgrade_question(attempt: Attempt) -> Steps[None]:
                 answers_before=len(earlier) if host.keeps_answers else 0,
                 **{name: old[name] for name in ("args", "description", "rules", "missing")},
             )
+            yield from thread.write(stubs.leave(attempt, question.id))
             yield from thread.write([("asked", question.id, body_of(question))])
             yield from thread.write([("question", key, {})], replace=True)
             yield from thread.refresh()
