@@ -27,11 +27,12 @@ BREAKS = {
     "rejection-needs-its-question": Break(
         [("guard.asking:_take_answers", 'if r.decision == "r', 'if question and r.decision == "r')],
         "review",
-        seed=34,
+        seed=50,
     ),
     "new-id-escapes-a-lost-answer": Break(
         [("guard.asking:review", "or bool(doubts)", "")],
         "review",
+        seed=97,
     ),
     "pruning-changes-the-first-claim": Break(
         [
@@ -99,7 +100,7 @@ BREAKS = {
     "intent-spends-no-answer": Break(
         [("guard.execution:_intent", "changes, [each.id for each in answers]", "changes")],
         "review",
-        seed=57,
+        seed=486,
     ),
     "late-answer-approves": Break(
         [("guard.asking:_is_in_time", "and not question.is_expired(ruling.at)", "")],
