@@ -137,3 +137,33 @@ def test_the_same_edit_by_both_ways_is_one_answer(shop):
     desk, edit = shop.worker(ASKS), Edit({"amount": 5})
     desk.answer(pay(desk.conversation("t"), call_id="c").question_id, edit)
     assert (pay(desk.conversation("t"), call_id="c", answer=edit).status, shop.done) == ("ran", [5])
+
+
+@pytest.mark.parametrize(("answer", "paid"), [(Approve(), 900), (Edit({"amount": 5}), 5)])
+@pytest.mark.parametrize("body", [ASKS, RUNS])
+@pytest.mark.parametrize("is_sent_again", [False, True])
+def test_an_answer_that_served_an_equal_call_does_not_serve_its_own(
+    shop, answer, paid, body, is_sent_again
+):
+    desk = shop.worker(ASKS)
+    desk.answer(pay(desk.conversation("t"), call_id="c").question_id, answer)
+    assert pay(desk.conversation("t")).status == "ran"
+    chat = shop.chat(body)
+    again = pay(chat, call_id="c", answer=answer if is_sent_again else None)
+    assert (again.status, shop.done) == ("paused", [paid])
+    assert pay(chat, call_id="c", answer=Approve()).status == "ran"
+
+
+@pytest.mark.parametrize(("note", "who"), [("other", "u_1"), ("refused", "u_2")])
+def test_approving_another_secret_or_caller_does_not_end_the_doubt(shop, note, who):
+    def cancel(body, note, who, **keys):
+        chat = shop.chat(BY_ID + f"commits: {{cancel: {{{marks}{body}}}}}", context={"id": who})
+        return chat.call("cancel", {"order_id": "A-1", "note": note}, **keys)
+
+    marks = "sensitive: [note], " * (note == "other")
+    name = cancel("confirm: true", "refused", "u_1").question_id
+    shop.guards[-1].answer(name, Reject(reviewer="lead"))
+    shop.prune()
+    assert cancel("", note, who, call_id="c").status == "paused"
+    assert cancel("", note, who, call_id="c", answer=Approve(reviewer="lead")).status == "ran"
+    assert cancel("", "refused", "u_1").status == "paused"

@@ -94,9 +94,9 @@ class Review:
     edit: Exchange | None = None
     """What gave it other arguments."""
     is_in_doubt: bool = False
-    """A reviewer may have objected to it, so one must approve it whatever the policy says."""
+    """It may have been refused or made, so a reviewer must approve it, whatever the policy says."""
     lost: Sequence[Exchange] = ()
-    """The questions about it or an equal call that are gone. Its run ends the doubt about them."""
+    """The questions about an identical call that are gone. Its run ends the doubt about them."""
 
     @property
     def is_edited(self) -> bool:
@@ -134,17 +134,17 @@ def review(attempt: Attempt) -> Steps[Review]:
     if frozen(plainly(invocation.given)) == frozen(plainly(attempt.invocation.given)):
         invocation = attempt.invocation
 
-    # What cannot be told to be this caller's, or cannot be read, does not bind. It raises a doubt.
     heeded = spent | {each.id for each in (*own, *others, *former) if each.question}
-    alike = (name for name in stubs.of_equal_calls(host, attempt.sent) if name not in heeded)
-    doubts = list(filter(_may_object, _exchanges(attempt, alike)))
+    doubts, lost = _unheeded(attempt, heeded)
     is_in_doubt = (
         is_disputed
         or bool(doubts)
         or _may_have_lost_an_answer(own, former)
+        # An equal call may have run in this one's place.
+        or any(e and e.id in spent and _is_a_reviewers_yes(e) for e in (edit, *former[-1:]))
+        # It still waits, under another `caller`.
         or any(e.is_open(now) and e.question and e.question.by == "reviewer" for e in former)
     )
-    lost = [Exchange(each.id, None, None, True) for each in doubts if each.question is None]
     return Review(invocation, own, usable, None, waiting, note, edit, is_in_doubt, lost)
 
 
@@ -166,10 +166,29 @@ def objection(host: Host, call: Invocation) -> Steps[Ruling | None]:
     return next((each for each in bound if each.decision == "reject"), latest)
 
 
+def _unheeded(attempt: Attempt, heeded: set[str]) -> tuple[list[Exchange], list[Exchange]]:
+    """Objections to equal calls that cannot bind, as they are lost or may be another caller's.
+
+    Also gives those of them that this call's run settles.
+    """
+    host, call = attempt.host, attempt.sent
+    alike = (name for name in stubs.of_equal_calls(host, call) if name not in heeded)
+    doubts = list(filter(_may_object, _exchanges(attempt, alike)))
+    identical = stubs.of_identical_calls(host, call) if doubts else []
+    lost = (each.id for each in doubts if each.question is None and each.id in identical)
+    return doubts, [Exchange(name, None, None, True) for name in lost]
+
+
 def _may_have_lost_an_answer(own: list[Exchange], former: list[Exchange]) -> bool:
     """Whether the call itself had one. A question that was put since then has made up for that."""
     is_asked_again = bool(own) and own[-1].question is not None
     return not is_asked_again and any(e.is_ended and e.ruling is None for e in (*own, *former))
+
+
+def _is_a_reviewers_yes(exchange: Exchange) -> bool:
+    question, ruling = exchange.question, exchange.ruling
+    is_yes = ruling is not None and ruling.decision in ("approve", "edit")
+    return is_yes and (question is None or question.by == "reviewer")
 
 
 def _may_object(exchange: Exchange) -> bool:
@@ -458,7 +477,7 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
         description = messages.for_reviewer(thread.rulebook, attempt.rules, decision, texts)
         # A client may make the call anew to bring its answer, and must then get the same form.
         if not host.elicits:
-            description += messages.MAY_BE_REFUSED * review.is_in_doubt
+            description += messages.ASKED_BEFORE * review.is_in_doubt
             description += _about_equal_calls(attempt, review)
     sent, given = plainly(attempt.sent.given), plainly(attempt.invocation.given)
     names_only = inputs.history and {tool: [] for tool in inputs.history}

@@ -17,7 +17,7 @@ from episem_guard.policy.model import Commit, Rulebook
 _MAX_LISTED = 20
 _MAX_SUBJECT = 200
 MADE_BEFORE = "\n  (The same call was already made in this conversation. A yes makes it again.)"
-MAY_BE_REFUSED = "\nA reviewer was asked about such a call before, and it may have been refused."
+ASKED_BEFORE = "\nA reviewer was asked about such a call before. It may have been refused, or made."
 NOTHING_CHANGED = (
     "\nThis same call was withheld before, and nothing has changed since."
     " Repeating it will not help."

@@ -25,7 +25,8 @@ def leave(attempt: Attempt, question_id: str, *, for_equal_calls: bool = True) -
     host = attempt.host
     calls = [attempt.sent, attempt.invocation] if for_equal_calls else []
     secrets = sorted({name for call in calls for name in _storable(host, call).dropped})
-    keys = [host.run_keys[0], *(key for call in calls for key in _digests(host, call, secrets))]
+    digests = [key for call in calls for key in _digests(host, call, secrets)]
+    keys = [host.run_keys[0], *digests, *(key_of(d, host.caller) for d in digests if not secrets)]
     return [(_KIND + json.dumps([question_id, secrets]), key, {}) for key in dict.fromkeys(keys)]
 
 
@@ -37,6 +38,11 @@ def of_this_call(host: Host) -> list[str]:
 def of_equal_calls(host: Host, call: Invocation) -> list[str]:
     """The ids of reviewers' questions about a call like this one, under any id and caller."""
     return _ids(host, cache(lambda secrets: _digests(host, call, secrets)))
+
+
+def of_identical_calls(host: Host, call: Invocation) -> list[str]:
+    """Those of them that had this caller, and no secret argument that could have differed."""
+    return _ids(host, cache(lambda _: [key_of(d, host.caller) for d in _digests(host, call, ())]))
 
 
 def _ids(host: Host, keys: Callable[[tuple[str, ...]], Iterable[str]]) -> list[str]:
