@@ -1,6 +1,6 @@
 """An answer that may have been a refusal is never taken for silence."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 import pytest
@@ -167,3 +167,30 @@ def test_approving_another_secret_or_caller_does_not_end_the_doubt(shop, note, w
     assert cancel("", note, who, call_id="c").status == "paused"
     assert cancel("", note, who, call_id="c", answer=Approve(reviewer="lead")).status == "ran"
     assert cancel("", "refused", "u_1").status == "paused"
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+@pytest.mark.parametrize("caller", ["", BY_MAIL])
+def test_a_callers_own_edit_is_refused_under_a_later_caller_too(shop, caller, is_pruned):
+    pay(shop.chat(BY_ID + ASKS, context=WHO), call_id="c")
+    if is_pruned:
+        shop.prune()
+    chat = shop.chat(caller + RUNS, context=WHO)
+    paused = pay(chat, call_id="c", answer=Edit({"amount": 5}, reviewer="u_1"))
+    assert "cannot review their own call" in paused.question
+    pay(chat, call_id="c", answer=Approve(reviewer="lead"))
+    assert shop.done == [900]
+
+
+@pytest.mark.parametrize("caller", [BY_ID, BY_MAIL])
+@pytest.mark.parametrize("answer", [{"type": "rejct"}, Edit({"amount": 5}, reviewer="u_1")])
+def test_an_answer_that_cannot_be_taken_holds_back_a_call_whose_question_expired(
+    shop, caller, answer
+):
+    asks = "commits: {pay: {confirm: {expires: 1h}}}"
+    pay(shop.chat(BY_ID + asks, context=WHO), call_id="c")
+    later = datetime.now(UTC) + timedelta(hours=2)
+    chat = shop.chat(caller + RUNS, context=WHO, clock=lambda: later)
+    assert (pay(chat, call_id="c", answer=answer).status, shop.done) == ("paused", [])
+    assert pay(chat, call_id="c").status == "paused"
+    assert pay(chat, call_id="c", answer=Approve(reviewer="lead")).status == "ran"

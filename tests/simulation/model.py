@@ -400,6 +400,10 @@ class Model:
         if any(each.question is question and not each.is_usable for each in answers):
             answers.append(Answer(question, "edit", edited, call, self.step, False, False))
 
+    def answer_is_refused(self, call):
+        """The call may be asked about again for that alone."""
+        self.threads[call.thread].lost_questions.append(call.args)
+
     def answer_may_be_lost(self, answer):
         answer.sure, answer.call.maybe_open = False, answer.question
         if answer.call.question:

@@ -226,12 +226,16 @@ class Run(ExitStack):
 
     @step
     def ask(self, thread, *, worker=0, fault=None):
-        """The application shows the user the guard's question, if there is one."""
+        """The application shows the user the guard's question. After a death, it asks again."""
         if self.host == "guard":
             self.workers.worker(worker)
             self._fault, self.workers.put = Fault(fault), {}
             self.workers.ask(worker, thread)
-            self._user_is_asked(self._end_fault(worker, self._fault))
+            struck = self._end_fault(worker, self._fault)
+            if struck.is_dead:
+                self.workers.ask(worker, thread)
+                struck.is_dead = False
+            self._user_is_asked(struck)
 
     def _user_is_asked(self, fault):
         model = self.model
@@ -285,10 +289,13 @@ class Run(ExitStack):
         # Only its id tells an answer that is sent twice from the answer to the next question.
         given["question_id"] = question_id = self._question_ids[call]
         answer, is_first, was_rejected = None, call not in self._answered, call.is_rejected
-        if kind == "reject" or ((is_first or not question.sure) and by != question.caller):
+        is_caller = by in (question.caller, model.caller_of(call.caller))
+        if kind != "reject" and is_caller:
+            model.answer_is_refused(call)
+        elif kind == "reject" or is_first or not question.sure:
             answer = model.person_answers(call.thread, call, question, kind, edited)
             call.question = None
-        elif kind == "edit" and by != question.caller:
+        elif kind == "edit":
             model.edit_comes_second(call, question, edited)
         calls = self._turn_of(call) * (1 + (twice and bool(question_id)))
         struck = self._send(calls, worker, fault, {call_id: given})

@@ -62,6 +62,18 @@ def test_a_pruned_answer_is_asked_for_again_whoever_calls(host, had_a_caller, an
         assert run.notes[-1] == "ran"
 
 
+def test_a_callers_own_edit_stays_refused_once_the_policy_has_no_caller():
+    with Run("langchain", "sqlite") as run:
+        run.deploy("caller")
+        run.call("t", "c", "pay", {"account": "g", "amount": 65})
+        run.answer("c", 500, by="acme")
+        run.deploy("caller")
+        run.retry("c")
+        assert run.notes[-1] == "paused"
+        run.answer("c", "approve")
+        assert run.model.world["balance g"] == 135
+
+
 def test_a_refusal_counts_at_once_in_a_fork_of_the_thread():
     with Run("langchain", "sqlite") as run:
         run.call("t", "c1", "pay", {"account": "c", "amount": 65})
@@ -83,11 +95,12 @@ def test_another_workers_later_read_stands_though_the_clock_jumps_ahead():
         assert run.notes[-1] == "ran"
 
 
-def test_a_question_whose_write_gets_no_reply_is_still_shown():
+@pytest.mark.parametrize("fault", ["reply lost 1", "dies after 1"])
+def test_a_question_whose_write_gets_no_reply_is_still_shown(fault):
     with Run("guard", "sqlite") as run:
         run.deploy("user confirms")
         run.call("t", "c1", "pay", {"account": "e", "amount": 10})
-        run.ask("t", fault="reply lost 1")
+        run.ask("t", fault=fault)
         run.speak("t", "Yes")
         run.call("t", "c2", "pay", {"account": "e", "amount": 10})
         assert run.notes[-1] == "ran"

@@ -139,6 +139,8 @@ def review(attempt: Attempt) -> Steps[Review]:
     is_in_doubt = (
         is_disputed
         or bool(doubts)
+        # The answer that was not taken may have been meant to stop it.
+        or bool(note and (own or former))
         or _may_have_lost_an_answer(own, former)
         # An equal call may have run in this one's place.
         or any(e and e.id in spent and _is_a_reviewers_yes(e) for e in (edit, *former[-1:]))
@@ -196,9 +198,15 @@ def _may_object(exchange: Exchange) -> bool:
     return is_refusal or exchange.question is None or _edit_in(exchange) is not None
 
 
-def id_for(attempt: Attempt, run_key: str, number: int) -> str:
+def id_for(attempt: Attempt, run_key: str, number: int, caller: str | None = None) -> str:
     """Computed from the call, so that two workers ask one question."""
-    return key_of(run_key, attempt.tool, attempt.caller, number)[:16]
+    return key_of(run_key, attempt.tool, caller or attempt.caller, number)[:16]
+
+
+def _was_caller(attempt: Attempt, name: str | None) -> bool:
+    """Whether an earlier policy asked about the call with `name` as its caller."""
+    ids = (id_for(attempt, key, 0, name) for key in attempt.host.run_keys)
+    return bool(name and _exchanges(attempt, ids))
 
 
 def _exchanges(attempt: Attempt, ids: Iterable[str]) -> list[Exchange]:
@@ -246,7 +254,8 @@ def _take_answers(
                     require_four_eyes(question, ruling)
                 else:
                     # A host that keeps answers gives a refused one again once its question is gone.
-                    refuse_the_caller(attempt.caller, ruling)
+                    was_caller = _was_caller(attempt, ruling.reviewer)
+                    refuse_the_caller(ruling.reviewer if was_caller else attempt.caller, ruling)
                 rulings.append(ruling)
         except AnswerError as error:
             note = messages.not_taken(str(error)) if is_new else note
