@@ -7,7 +7,7 @@ import pytest
 from langchain_core.tools import StructuredTool
 from pydantic import BaseModel, Field
 
-from episem_guard import Approve, Edit, Reject
+from episem_guard import AnswerError, Approve, Edit, Reject
 
 ASKS, RUNS = "commits: {pay: {confirm: {when: args.amount > 500}}}", "commits: {pay: {}}"
 BY_ID, BY_MAIL = "caller: context.id\n", "caller: context.mail\n"
@@ -169,21 +169,28 @@ def test_approving_another_secret_or_caller_does_not_end_the_doubt(shop, note, w
     assert cancel("", "refused", "u_1").status == "paused"
 
 
-@pytest.mark.parametrize("is_pruned", [False, True])
-@pytest.mark.parametrize("caller", ["", BY_MAIL])
-def test_a_callers_own_edit_is_refused_under_a_later_caller_too(shop, caller, is_pruned):
+@pytest.mark.parametrize("reviewer", [None, WHO["mail"]])
+def test_an_edit_needs_four_eyes_even_without_its_question(shop, reviewer):
     pay(shop.chat(BY_ID + ASKS, context=WHO), call_id="c")
-    if is_pruned:
-        shop.prune()
-    chat = shop.chat(caller + RUNS, context=WHO)
-    paused = pay(chat, call_id="c", answer=Edit({"amount": 5}, reviewer="u_1"))
-    assert "cannot review their own call" in paused.question
+    chat = shop.chat(BY_MAIL + RUNS, context=WHO)
+    assert pay(chat, call_id="c", answer=Edit({"amount": 5}, reviewer=reviewer)).status == "paused"
     pay(chat, call_id="c", answer=Approve(reviewer="lead"))
     assert shop.done == [900]
 
 
+@pytest.mark.parametrize("answer", [Approve(reviewer="lead"), Reject(reviewer="lead")])
+def test_a_question_under_an_earlier_caller_ends_with_its_call(shop, answer):
+    first = pay(shop.chat(BY_ID + ASKS, context=WHO), call_id="c").question_id
+    chat = shop.chat(BY_MAIL + ASKS, context=WHO)
+    for _ in range(2):
+        pay(chat, call_id="c", answer=answer)
+    assert shop.guards[-1].questions() == []
+    with pytest.raises(AnswerError):
+        shop.guards[-1].answer(first, Approve(reviewer="lead"))
+
+
 @pytest.mark.parametrize("caller", [BY_ID, BY_MAIL])
-@pytest.mark.parametrize("answer", [{"type": "rejct"}, Edit({"amount": 5}, reviewer="u_1")])
+@pytest.mark.parametrize("answer", [{"type": "rejct"}, Edit({"amount": 5})])
 def test_an_answer_that_cannot_be_taken_holds_back_a_call_whose_question_expired(
     shop, caller, answer
 ):
@@ -194,3 +201,8 @@ def test_an_answer_that_cannot_be_taken_holds_back_a_call_whose_question_expired
     assert (pay(chat, call_id="c", answer=answer).status, shop.done) == ("paused", [])
     assert pay(chat, call_id="c").status == "paused"
     assert pay(chat, call_id="c", answer=Approve(reviewer="lead")).status == "ran"
+
+
+def test_a_refused_edit_holds_back_a_call_that_was_never_asked_about(shop):
+    chat = shop.chat(BY_ID + RUNS, context=WHO)
+    assert (pay(chat, answer=Edit({"amount": 5})).status, shop.done) == ("paused", [])

@@ -25,7 +25,13 @@ class Break(NamedTuple):
 
 BREAKS = {
     "rejection-needs-its-question": Break(
-        [("guard.asking:_take_answers", 'if r.decision == "r', 'if question and r.decision == "r')],
+        [
+            (
+                "guard.exchanges:take_answers",
+                'if r.decision == "r',
+                'if question and r.decision == "r',
+            )
+        ],
         "review",
         seed=50,
     ),
@@ -114,7 +120,7 @@ BREAKS = {
         host="proxy",
     ),
     "edit-is-ignored": Break(
-        [("guard.asking:_edit_in", "return (ruling.edited_args,)", "return None")],
+        [("guard.exchanges:edit_in", "return (ruling.edited_args,)", "return None")],
         "review",
     ),
     "caller-reviews-their-own-call": Break(

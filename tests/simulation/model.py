@@ -398,7 +398,12 @@ class Model:
         for each in answers:
             each.sure &= each.question is not question or each.args == edited
         if any(each.question is question and not each.is_usable for each in answers):
-            answers.append(Answer(question, "edit", edited, call, self.step, False, False))
+            self.edit_may_bind(call, question, edited)
+
+    def edit_may_bind(self, call, question, edited):
+        """It approves nothing. So it is with one whose refusal never reached the journal."""
+        answer = Answer(question, "edit", edited, call, self.step, False, False)
+        self.threads[call.thread].answers.append(answer)
 
     def answer_is_refused(self, call):
         """The call may be asked about again for that alone."""

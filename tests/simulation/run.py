@@ -289,8 +289,8 @@ class Run(ExitStack):
         # Only its id tells an answer that is sent twice from the answer to the next question.
         given["question_id"] = question_id = self._question_ids[call]
         answer, is_first, was_rejected = None, call not in self._answered, call.is_rejected
-        is_caller = by in (question.caller, model.caller_of(call.caller))
-        if kind != "reject" and is_caller:
+        is_refused = kind != "reject" and by == model.caller_of(call.caller)
+        if is_refused:
             model.answer_is_refused(call)
         elif kind == "reject" or is_first or not question.sure:
             answer = model.person_answers(call.thread, call, question, kind, edited)
@@ -301,6 +301,8 @@ class Run(ExitStack):
         struck = self._send(calls, worker, fault, {call_id: given})
         self._resumed.add(call)
         is_cut_off = struck.has_struck and struck.kind in faults.OF_JOURNAL
+        if is_refused and is_cut_off and edited and self.workers.resumes_turns:
+            model.edit_may_bind(call, question, edited)
         # A fork drops the answers that a call was resumed with, and the next may pass for one.
         is_cut_off |= call in self._miscounted and kind != "reject"
         if answer and (is_cut_off or call.name != model.name_of(call.tool)):

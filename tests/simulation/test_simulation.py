@@ -74,6 +74,29 @@ def test_a_callers_own_edit_stays_refused_once_the_policy_has_no_caller():
         assert run.model.world["balance g"] == 135
 
 
+@pytest.mark.parametrize("answer", ["approve", 75])
+def test_a_callers_own_answer_stays_refused_after_a_rollback(answer):
+    with Run("langchain", "sqlite") as run:
+        run.call("t", "c", "pay", {"account": "g", "amount": 65})
+        run.deploy("caller")
+        run.answer("c", answer, by="acme")
+        run.deploy("caller")
+        run.retry("c")
+        assert run.notes[-1] == "paused"
+        run.answer("c", "approve")
+        assert run.model.world["balance g"] == 135
+
+
+def test_the_user_is_asked_about_a_call_that_paused_before_the_policy_listened():
+    with Run("langchain", "sqlite") as run:
+        run.deploy("words")
+        run.speak("t", "Hmm.")
+        run.call("t", "c", "pay", {"account": "d", "amount": 65})
+        run.deploy("user confirms")
+        run.answer("c", "approve")
+        assert run.model.threads["t"].asked
+
+
 def test_a_refusal_counts_at_once_in_a_fork_of_the_thread():
     with Run("langchain", "sqlite") as run:
         run.call("t", "c1", "pay", {"account": "c", "amount": 65})

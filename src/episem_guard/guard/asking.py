@@ -4,12 +4,11 @@ An approval covers one tool, its exact arguments and the exact question, for one
 """
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
 from secrets import token_hex
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from episem_guard.data.values import UnreadableError, frozen, has_secret, plain
 from episem_guard.evidence.decision import Judgement
@@ -20,6 +19,15 @@ from episem_guard.guard import chat, messages, stubs
 from episem_guard.guard.attempt import Attempt
 from episem_guard.guard.edited import may_be_misread
 from episem_guard.guard.effects import Steps
+from episem_guard.guard.exchanges import (
+    Exchange,
+    edit_in,
+    exchange_of,
+    exchanges_of,
+    id_for,
+    own_questions,
+    take_answers,
+)
 from episem_guard.guard.host import Host
 from episem_guard.guard.invocation import Invocation
 from episem_guard.guard.questions import (
@@ -27,54 +35,20 @@ from episem_guard.guard.questions import (
     Grounds,
     Question,
     Ruling,
-    answering,
     binding,
     body_of,
     ending,
     question_in,
-    refuse_the_caller,
-    require_four_eyes,
     ruling_in,
     understand,
 )
 from episem_guard.guard.recovery import Advice
 from episem_guard.journal.base import Entry
-from episem_guard.journal.receipt import Approval, Inputs
+from episem_guard.journal.receipt import Inputs
 
 Person = Literal["reviewer", "user"]
 
 _logger = logging.getLogger("episem_guard")
-
-
-class Exchange(NamedTuple):
-    """A question and its answer. Either is None if it is yet to come, or its record is gone."""
-
-    id: str
-    question: Question | None
-    ruling: Ruling | None
-    is_ended: bool
-    """It has had an answer, or was withdrawn."""
-
-    def is_open(self, now: datetime) -> bool:
-        return not (self.is_ended or self.question is None or self.question.is_expired(now))
-
-    def approval(self, args: dict[str, Any]) -> Approval:
-        """For a receipt. `args` stands in for those of a question that is gone."""
-        question, ruling = self.question, self.ruling
-        assert ruling is not None and ruling.decision != "lapsed"
-        return Approval(
-            args=question.args if question else args,
-            description=question.description if question else "",
-            rules=question.rules if question else [],
-            missing=question.missing if question else [],
-            by=question.by if question else "reviewer",
-            question_id=self.id or None,
-            decision=ruling.decision,
-            message=ruling.message,
-            edited_args=ruling.edited_args,
-            at=ruling.at,
-            reviewer=ruling.reviewer,
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +71,8 @@ class Review:
     """It may have been refused or made, so a reviewer must approve it, whatever the policy says."""
     lost: Sequence[Exchange] = ()
     """The questions about an identical call that are gone. Its run ends the doubt about them."""
+    outdated: Sequence[Exchange] = ()
+    """Its unanswered questions under another `caller`."""
 
     @property
     def is_edited(self) -> bool:
@@ -110,17 +86,19 @@ def review(attempt: Attempt) -> Steps[Review]:
     if not given and not thread.log.of("asked", "put"):
         return Review(attempt.invocation)
     own = list(own_questions(attempt))
-    own, refusals, note, is_disputed = yield from _take_answers(attempt, own, given)
+    own, refusals, note, is_disputed = yield from take_answers(attempt, own, given)
     spent = chat.spent_answers(thread.log)
     others = [each for each in _equal_calls(attempt, own) if each.id not in spent]
 
     # A refusal or an edit binds, even without its question, and whoever the caller has become.
-    former = _exchanges(attempt, stubs.of_this_call(host))
+    former = exchanges_of(attempt, stubs.of_this_call(host))
+    ours = {each.id for each in own}
+    outdated = [each for each in former if not each.is_ended and each.id not in ours]
     answered = [each for each in (*own, *refusals, *others, *former) if each.ruling]
     if rejection := next((e for e in answered if e.ruling and e.ruling.decision == "reject"), None):
-        return Review(attempt.invocation, own, rejection=rejection)
-    edit = next(filter(_edit_in, reversed([*others, *former, *own])), None)
-    edited = edit and _edit_in(edit)
+        return Review(attempt.invocation, own, rejection=rejection, outdated=outdated)
+    edit = next(filter(edit_in, reversed([*others, *former, *own])), None)
+    edited = edit and edit_in(edit)
     invocation = attempt.sent.edited(edited[0]) if edited else attempt.sent
 
     now = attempt.now()
@@ -147,7 +125,7 @@ def review(attempt: Attempt) -> Steps[Review]:
         # It still waits, under another `caller`.
         or any(e.is_open(now) and e.question and e.question.by == "reviewer" for e in former)
     )
-    return Review(invocation, own, usable, None, waiting, note, edit, is_in_doubt, lost)
+    return Review(invocation, own, usable, None, waiting, note, edit, is_in_doubt, lost, outdated)
 
 
 def objection(host: Host, call: Invocation) -> Steps[Ruling | None]:
@@ -175,7 +153,7 @@ def _unheeded(attempt: Attempt, heeded: set[str]) -> tuple[list[Exchange], list[
     """
     host, call = attempt.host, attempt.sent
     alike = (name for name in stubs.of_equal_calls(host, call) if name not in heeded)
-    doubts = list(filter(_may_object, _exchanges(attempt, alike)))
+    doubts = list(filter(_may_object, exchanges_of(attempt, alike)))
     identical = stubs.of_identical_calls(host, call) if doubts else []
     lost = (each.id for each in doubts if each.question is None and each.id in identical)
     return doubts, [Exchange(name, None, None, True) for name in lost]
@@ -195,92 +173,7 @@ def _is_a_reviewers_yes(exchange: Exchange) -> bool:
 
 def _may_object(exchange: Exchange) -> bool:
     is_refusal = exchange.ruling is not None and exchange.ruling.decision == "reject"
-    return is_refusal or exchange.question is None or _edit_in(exchange) is not None
-
-
-def id_for(attempt: Attempt, run_key: str, number: int, caller: str | None = None) -> str:
-    """Computed from the call, so that two workers ask one question."""
-    return key_of(run_key, attempt.tool, caller or attempt.caller, number)[:16]
-
-
-def _was_caller(attempt: Attempt, name: str | None) -> bool:
-    """Whether an earlier policy asked about the call with `name` as its caller."""
-    ids = (id_for(attempt, key, 0, name) for key in attempt.host.run_keys)
-    return bool(name and _exchanges(attempt, ids))
-
-
-def _exchanges(attempt: Attempt, ids: Iterable[str]) -> list[Exchange]:
-    return list(filter(None, (_exchange(attempt, name) for name in ids)))
-
-
-def _exchange(attempt: Attempt, question_id: str) -> Exchange | None:
-    thread = attempt.host.thread
-    if (asked := thread.get("asked", question_id)) is None:
-        return None
-    answered = thread.get("answered", question_id)
-    return Exchange(question_id, question_in(asked), ruling_in(answered), answered is not None)
-
-
-def own_questions(attempt: Attempt) -> Iterator[Exchange]:
-    number, keys = 0, attempt.host.run_keys
-    while True:
-        ids = (id_for(attempt, key, number) for key in keys)
-        if (found := next(filter(None, (_exchange(attempt, each) for each in ids)), None)) is None:
-            return
-        yield found
-        number += 1
-
-
-def _take_answers(
-    attempt: Attempt, own: list[Exchange], given: Sequence[Any]
-) -> Steps[tuple[list[Exchange], list[Exchange], str, bool]]:
-    """Log what came with the call.
-
-    Gives its questions, any refusals, why an answer failed, and whether an edit came too late.
-    """
-    last = own[-1] if own else None
-    question = last.question if last else None
-    rulings, note = [], ""
-    for number, answer in enumerate(given):
-        # A fork of the thread counts its answers anew, so a refusal binds wherever it stands.
-        is_new = question is None or number >= question.answers_before
-        try:
-            ruling = understand(answer, attempt.tool, attempt.rules.spec.sensitive, attempt.now())
-            ruling = answering(question, ruling) if question else binding(attempt.sent, ruling)
-            if ruling.decision == "reject":
-                rulings.append(ruling)
-            elif question is None or (is_new and ruling.question_id in (None, question.id)):
-                if question is not None:
-                    require_four_eyes(question, ruling)
-                else:
-                    # A host that keeps answers gives a refused one again once its question is gone.
-                    was_caller = _was_caller(attempt, ruling.reviewer)
-                    refuse_the_caller(ruling.reviewer if was_caller else attempt.caller, ruling)
-                rulings.append(ruling)
-        except AnswerError as error:
-            note = messages.not_taken(str(error)) if is_new else note
-    events = []
-    edit = next((each for each in rulings[::-1] if each.decision == "edit"), None)
-    if last and question and not last.is_ended and rulings:
-        events = [ending(question.id, rulings[0])]
-    elif question is None and edit and not (last and _edit_in(last) == (edit.edited_args,)):
-        name = id_for(attempt, attempt.host.run_keys[0], len(own))
-        events = [*stubs.leave(attempt, name), ending(name, edit), ("asked", name, {})]
-    if events:
-        yield from attempt.host.thread.write(events)
-        yield from attempt.host.thread.refresh()
-        own = list(own_questions(attempt))
-    name = question.id if question else ""
-    refusals = [Exchange(name, question, r, True) for r in rulings if r.decision == "reject"]
-    first = next((each.ruling for each in own if each.id == name), None)
-    if edit and first and frozen(first.edited_args) != frozen(edit.edited_args):
-        return (
-            own,
-            refusals,
-            messages.not_taken("the question had ended before this edit came"),
-            True,
-        )
-    return own, refusals, note, False
+    return is_refusal or exchange.question is None or edit_in(exchange) is not None
 
 
 def _equal_calls(attempt: Attempt, own: Sequence[Exchange]) -> Iterator[Exchange]:
@@ -292,7 +185,7 @@ def _equal_calls(attempt: Attempt, own: Sequence[Exchange]) -> Iterator[Exchange
         body = event.body
         if not body or body["tool"] != attempt.tool or body["id"] in ours:
             continue
-        each = _exchange(attempt, body["id"])
+        each = exchange_of(attempt, body["id"])
         if each is None or (question := each.question) is None or question.caller != attempt.caller:
             continue
         is_awaited = not each.is_ended and host.shares_questions and question.by == "reviewer"
@@ -356,13 +249,6 @@ def plainly(given: dict[str, Any]) -> dict[str, Any]:
     except UnreadableError:
         return {}
     return copied
-
-
-def _edit_in(exchange: Exchange) -> tuple[dict[str, Any]] | None:
-    question, ruling = exchange.question, exchange.ruling
-    if ruling is not None and ruling.edited_args is not None:
-        return (ruling.edited_args,)
-    return (question.given,) if question and question.is_edited else None
 
 
 def _is_in_time(exchange: Exchange) -> bool:
@@ -528,7 +414,7 @@ def ask(attempt: Attempt, review: Review, judgement: Judgement, by: Person) -> S
     replaced = [e for e in (*review.own, *review.usable) if e.question and e.question.by == by]
     yield from thread.write(stubs.leave(attempt, question.id, for_equal_calls=by == "reviewer"))
     yield from thread.write([("asked", question.id, body_of(question))])
-    yield from withdraw(attempt, replaced)
+    yield from withdraw(attempt, [*replaced, *(review.outdated if by == "reviewer" else ())])
     return question
 
 
@@ -548,11 +434,11 @@ def _about_equal_calls(attempt: Attempt, review: Review) -> str:
     asked = (event.body for event in log.of("asked") if event.body)
     alike = [b["id"] for b in asked if (b["tool"], b["by"]) == (attempt.tool, "reviewer")]
     spent, note = chat.spent_answers(log), ""
-    for each in _exchanges(attempt, dict.fromkeys([*alike, *own])):
+    for each in exchanges_of(attempt, dict.fromkeys([*alike, *own])):
         question, ruling = each.question, each.ruling
         if question and (question.by != "reviewer" or not _as_in(question, attempt.invocation)):
             continue
-        if each.is_open(attempt.now()) and each.id not in own:
+        if each.is_open(attempt.now()) and each.id not in own and each not in review.outdated:
             return messages.also_asked(each.id)
         if ruling and ruling.decision == "approve" and each.id in spent:
             note = messages.approved_before(each.id)

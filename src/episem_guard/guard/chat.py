@@ -97,7 +97,7 @@ def hear(
             marks = {"yes_to": put["id"], "caller": caller, "at": now.isoformat()}
     if is_missed or (not rulebook.hears and not marks):
         # Its words are not needed, but a later policy must know that something was said.
-        text, marks = None, {"missed": True}
+        text, marks = None, {"missed": True, "is_gap": is_missed}
     yield from thread.write([events.said(text, message_id or token_hex(16), **marks)])
     if rulebook.asks_user or rulebook.keeps_words:
         yield from thread.refresh()
@@ -236,6 +236,7 @@ def _pending(log: Log) -> list[Question]:
                 for each in waiting
                 if each.body and (each.position > position or each.body["caller"] != caller)
             ]
-        else:
+        elif not (event.body or {}).get("is_gap"):
+            # A gap is logged when it is noticed, which may be after the calls that followed it.
             waiting = []
     return list(filter(None, map(question_in, waiting)))

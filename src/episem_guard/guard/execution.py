@@ -13,9 +13,9 @@ from episem_guard.evidence.events import NewEvent, body_of
 from episem_guard.evidence.replies import Moment, Reply, tick
 from episem_guard.evidence.returned import NO_REPLY, Returned
 from episem_guard.guard import asking, locks
-from episem_guard.guard.asking import Exchange
 from episem_guard.guard.attempt import Attempt, refused, without_journal
 from episem_guard.guard.effects import Steps
+from episem_guard.guard.exchanges import Exchange
 from episem_guard.guard.host import Outcome
 from episem_guard.guard.locks import NOT_BEGUN
 from episem_guard.guard.queries import take_in

@@ -232,13 +232,14 @@ def withhold(state: State) -> Steps[Next]:
         return END, {"outcome": _NO_QUESTION}
     answers = [each for each in review.usable if each in review.own][-2:]
     entry = attempt.entry(judgement, "withheld", [each.approval(attempt.args) for each in answers])
+    asked = [*review.own, *review.outdated]
     try:
         if review.rejection is not None:
             entry = asking.rejection_entry(attempt, review.rejection, judgement)
             note = review.rejection.approval(attempt.args).message
             message = messages.rejected(attempt.tool, attempt.redactor(decision).scrub(note))
             yes = asking.agreed_to(attempt, attempt.invocation)
-            yield from asking.withdraw(attempt, [*review.own, review.rejection, *yes])
+            yield from asking.withdraw(attempt, [*asked, review.rejection, *yes])
         elif excuse is not None:
             message = excuse.message
         else:
@@ -246,7 +247,7 @@ def withhold(state: State) -> Steps[Next]:
             message = attempt.explain(judgement, advice)
             if decision.verdict == "deny" and not is_refused(judgement):
                 reviewed = [e for e in review.usable if e.question and e.question.by == "reviewer"]
-                yield from asking.withdraw(attempt, [*review.own, *reviewed])
+                yield from asking.withdraw(attempt, [*asked, *reviewed])
             elif advice and host.shared.options.on_unknown == "ask":
                 yield from host.thread.write(
                     list(filter(None, [asking.give_turn(attempt, decision, advice)]))

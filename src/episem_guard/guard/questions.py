@@ -281,15 +281,17 @@ def _one(decision: Any, outer: Mapping[str, Any], tool: str, sensitive: Containe
 
 def require_four_eyes(question: Question, ruling: Ruling) -> None:
     """Raise `AnswerError` unless the reviewer is known to be somebody other than the caller."""
-    if question.caller is None or question.by == "user":
+    if question.by != "user":
+        refuse_the_caller(question.caller, ruling, or_nobody=True)
+
+
+def refuse_the_caller(caller: str | None, ruling: Ruling, *, or_nobody: bool) -> None:
+    if caller is None:
         return
-    if not _person(ruling.reviewer or ""):
+    reviewer = _person(ruling.reviewer or "")
+    if or_nobody and not reviewer:
         raise AnswerError("this call has a caller, so the answer must name its `reviewer`")
-    refuse_the_caller(question.caller, ruling)
-
-
-def refuse_the_caller(caller: str | None, ruling: Ruling) -> None:
-    if caller is not None and _person(ruling.reviewer or "") == _person(caller):
+    if reviewer == _person(caller):
         raise AnswerError("the caller cannot review their own call; somebody else must answer")
 
 

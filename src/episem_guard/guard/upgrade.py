@@ -6,9 +6,10 @@ it in place once it was answered. Only the call's key can find it.
 
 from episem_guard.evidence.records import Confirmation
 from episem_guard.guard import stubs
-from episem_guard.guard.asking import id_for, own_questions, plainly, secrets_in
+from episem_guard.guard.asking import plainly, secrets_in
 from episem_guard.guard.attempt import Attempt
 from episem_guard.guard.effects import Steps
+from episem_guard.guard.exchanges import id_for, own_questions
 from episem_guard.guard.questions import Question, body_of
 
 
