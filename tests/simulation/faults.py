@@ -48,12 +48,13 @@ class Fault:
         if self.is_dead or kind in ("away", "blip"):
             raise JournalError("the journal cannot be reached")
         result = work()
-        # After a pruning, reading the log takes a second use.
-        events = result if self.meanwhile and isinstance(result, list) else []
-        if self._has_waited or all(each.kind != "blanked" for each in events):
+        if not isinstance(result, list):
+            # The message is in the log by now, so there is no race left to stage.
+            self.meanwhile = None
+        # After a pruning, reading the log may take a second use.
+        if self.meanwhile and (self._has_waited or all(each.kind != "blanked" for each in result)):
             meanwhile, self.meanwhile = self.meanwhile, None
-            if meanwhile:
-                meanwhile()
+            meanwhile()
         self._has_waited = True
         self.is_dead |= kind == "dies after"
         if kind in ("dies after", "reply lost"):
