@@ -224,3 +224,14 @@ def test_a_secret_in_a_reviewers_note_is_neither_kept_nor_passed_on(shop, by_inb
     told = chat.call("cancel", args, call_id="c", answer=None if by_inbox else answer).message
     assert "<sensitive>!" in told
     assert "4111" not in repr([event.body for event in guard._shared.journal.events("t")])
+
+
+def test_a_rejected_edit_leaves_a_receipt_that_verifies_after_a_deploy(shop):
+    body = "commits: {pay: {%sconfirm: [{}, {when: args.amount < 9, message: Tiny.}]}}"
+    chat = shop.chat(body % "")
+    pay(chat, call_id="c")
+    shop.guards[-1].answer(pay(chat, call_id="c", answer=Edit({"amount": 5})).question_id, Reject())
+    receipt = pay(shop.chat(body % "rules: {small: args.amount < 100}, "), call_id="c").receipt
+    assert (receipt.verdict, receipt.args["amount"]) == ("deny", 900)
+    assert (receipt.approval.args["amount"], shop.done) == (5, [])
+    shop.verify()

@@ -489,5 +489,5 @@ def rejection_entry(attempt: Attempt, rejection: Exchange, judgement: Judgement)
     if grounds is None or grounds.policy != entry.receipt.policy.digest:
         return entry
     inputs = Inputs.model_validate(grounds.inputs)
-    receipt = attempt.receipt(grounds.decision, "withheld", inputs, [approval])
+    receipt = attempt.receipt(grounds.decision, "withheld", inputs, [approval], approval.args)
     return replace(entry, receipt=receipt, bookmark=grounds.bookmark)

@@ -226,8 +226,9 @@ class Attempt(NamedTuple):
         outcome: ReceiptOutcome,
         inputs: Inputs,
         approvals: Sequence[Approval],
+        args: dict[str, Any] | None = None,
     ) -> Receipt:
-        """`approvals` has the user's first."""
+        """`approvals` has the user's first. Give `args` if the decision was about other ones."""
         shared = self.host.shared
         shown = (args for each in approvals for args in (each.args, each.edited_args))
         evidence = [inputs.context, inputs.result, *(fact.value for fact in decision.facts)]
@@ -244,7 +245,7 @@ class Attempt(NamedTuple):
             caller=self.caller,
             at=self.now() if is_rejected else inputs.now,
             tool=self.tool,
-            args=storable.args(approvals[-1].args if is_rejected else self.args),
+            args=storable.args(self.args if args is None else args),
             policy=PolicyStamp(name=shared.rulebook.name, digest=shared.rulebook.digest),
             verdict=decision.verdict,
             outcome=outcome,
