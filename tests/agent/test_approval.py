@@ -377,3 +377,23 @@ def test_a_rejection_binds_a_resume_that_names_no_caller(bank, tmp_path):
     file.write_text(head + "unguarded: [pay]")
     g.reload()
     assert ("Not today." in answers(bank.invoke(agent, None, "t"))[0].text, bank.paid) == (True, [])
+
+
+@pytest.mark.parametrize(("reviewer", "amount"), [("u_1", 900), (None, 900), ("lead", 5)])
+def test_only_an_edit_that_was_taken_binds_once_the_tool_is_no_commit(
+    bank, sqlite_url, reviewer, amount
+):
+    saver, options = InMemorySaver(), {"thread": "t", "context": {"id": "u_1"}}
+
+    def agent(body):
+        policy = Policy.parse(f"version: 2\nname: desk\n{body}")
+        tools = [each for each in bank.tools() if each.name == "pay"]
+        g = guard(policy, journal=sqlite_url)
+        return bank.agent([pay(amount=900)], g, tools=tools, checkpointer=saver)
+
+    asks = agent("caller: context.id\ncommits: {pay: {confirm: [{}, {when: args.amount < 9}]}}")
+    bank.invoke(asks, **options)
+    answer = Edit({"invoice_id": "INV-7", "amount": 5}, reviewer=reviewer)
+    assert request(bank.invoke(asks, Command(resume={"decisions": [answer]}), **options))
+    bank.invoke(agent("unguarded: [pay]"), None, **options)
+    assert bank.paid == [("INV-7", amount)]

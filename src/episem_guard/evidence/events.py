@@ -11,7 +11,7 @@
 | `spent` | each commit that ends a message, a reply or an answer | their order |
 | `proposed`, `put`, `ended` | a call that needs the user's yes, and its question | `by: user` |
 | `asked`, `answered` | a question that is bound to one call | reviewers |
-| `untaken` | each refused answer that its host will bring again | a new `caller` |
+| `untaken` | each refused answer that its host will bring again | a later policy |
 | `stub:…` | each such question, and each key of its call | pruning, and a new `caller` |
 | `advised` | a turn given to the model or the user to supply a fact | `on_unknown="ask"` |
 | `restarted` | a new conversation under an id that another process used | all of these |

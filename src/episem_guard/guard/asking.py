@@ -27,6 +27,7 @@ from episem_guard.guard.exchanges import (
     id_for,
     own_questions,
     take_answers,
+    was_refused,
 )
 from episem_guard.guard.host import Host
 from episem_guard.guard.invocation import Invocation
@@ -136,9 +137,11 @@ def objection(host: Host, call: Invocation) -> Steps[Ruling | None]:
     if not ids and not thread.get("question", f"{host.run_keys[0]}:{tool}"):
         return None
     rulings = [ruling_in(thread.get("answered", name)) for name in ids]
-    for answer in host.answers():
+    for number, answer in enumerate(host.answers()):
         with suppress(AnswerError):
-            rulings.append(understand(answer, tool, (), host.shared.options.now()))
+            ruling = understand(answer, tool, (), host.shared.options.now())
+            if ruling.decision == "reject" or not was_refused(host, number):
+                rulings.append(ruling)
     bound = [
         binding(call, each) for each in rulings if each and each.decision in ("reject", "edit")
     ]

@@ -9,6 +9,7 @@ from episem_guard.evidence.events import NewEvent, key_of
 from episem_guard.guard import messages, stubs
 from episem_guard.guard.attempt import Attempt
 from episem_guard.guard.effects import Steps
+from episem_guard.guard.host import Host
 from episem_guard.guard.questions import (
     AnswerError,
     Question,
@@ -85,6 +86,15 @@ def own_questions(attempt: Attempt) -> Iterator[Exchange]:
         number += 1
 
 
+def was_refused(host: Host, number: int) -> bool:
+    """Whether this one of the answers that the host keeps was not taken when it first came."""
+    return host.thread.get("untaken", _place(host, number)) is not None
+
+
+def _place(host: Host, number: int) -> str:
+    return key_of(host.run_keys[0], number)
+
+
 def take_answers(
     attempt: Attempt, own: list[Exchange], given: Sequence[Any]
 ) -> Steps[tuple[list[Exchange], list[Exchange], str, bool]]:
@@ -99,7 +109,7 @@ def take_answers(
     for number, answer in enumerate(given):
         # A fork of the thread counts its answers anew, so a refusal binds wherever it stands.
         is_new = question is None or number >= question.answers_before
-        place, ruling = key_of(host.run_keys[0], number), None
+        ruling = None
         try:
             ruling = understand(answer, attempt.tool, attempt.rules.spec.sensitive, attempt.now())
             ruling = answering(question, ruling) if question else binding(attempt.sent, ruling)
@@ -110,15 +120,15 @@ def take_answers(
                     require_four_eyes(question, ruling)
                 else:
                     refuse_the_caller(attempt.caller, ruling, or_nobody=ruling.decision == "edit")
-                if host.thread.get("untaken", place):
+                if was_refused(host, number):
                     raise AnswerError("it was refused when it first came; send another")
                 rulings.append(ruling)
         except AnswerError as error:
             note = messages.not_taken(str(error)) if is_new else note
             is_disputed |= question is None and ruling is not None and ruling.decision == "edit"
-            if ruling is not None and host.keeps_answers:
+            if ruling is not None and host.keeps_answers and not was_refused(host, number):
                 # It will come again, perhaps under a policy that cannot see its flaw.
-                events.append(("untaken", place, {}))
+                events.append(("untaken", _place(host, number), {}))
     edit = next((each for each in rulings[::-1] if each.decision == "edit"), None)
     if last and question and not last.is_ended and rulings:
         events += [ending(question.id, rulings[0])]
