@@ -77,12 +77,10 @@ def exchange_of(attempt: Attempt, question_id: str) -> Exchange | None:
 def own_questions(attempt: Attempt) -> Iterator[Exchange]:
     number, keys = 0, attempt.host.run_keys
     while True:
-        ids = (id_for(attempt, key, number) for key in keys)
-        if (
-            found := next(filter(None, (exchange_of(attempt, each) for each in ids)), None)
-        ) is None:
+        found = exchanges_of(attempt, (id_for(attempt, key, number) for key in keys))
+        if not found:
             return
-        yield found
+        yield found[0]
         number += 1
 
 
